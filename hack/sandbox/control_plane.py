@@ -23,6 +23,14 @@ CONTROLLERS = (
     "serviceaccount-controller",
     "ttl-after-finished-controller",
 )
+# Beside the default ones: those that GKE, EKS or AKS turn on, and one that hardened clusters add.
+ADMISSION_PLUGINS = (
+    "ExtendedResourceToleration",
+    "NodeRestriction",
+    "PodNodeSelector",
+    "PodTolerationRestriction",
+    "OwnerReferencesPermissionEnforcement",
+)
 QPS = 2000
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -136,6 +144,7 @@ class ControlPlane:
             "service-account-issuer": self.url,
             "service-account-key-file": signing_key,
             "service-account-signing-key-file": signing_key,
+            "enable-admission-plugins": ",".join(ADMISSION_PLUGINS),
             # Only the node controller would lift the taint that this plugin puts on a new node.
             "disable-admission-plugins": "TaintNodesByCondition",
             "allow-privileged": "true",
