@@ -23,7 +23,8 @@ class Address(click.ParamType[tuple[str, int]]):
         host, _, port = value.rpartition(":")
         host = host.removeprefix("[").removesuffix("]")
         if not host or not port.isdecimal() or len(port) > 5 or not 0 < int(port) < 65536:
-            self.fail(f"{value!r} is not HOST:PORT; write, for example, 127.0.0.1:8080", param, ctx)
+            examples = "127.0.0.1:8080, [::1]:8080, or [::]:8080 for every IPv4 and IPv6 address"
+            self.fail(f"{value!r} is not HOST:PORT; write, for example, {examples}", param, ctx)
         return host, int(port)
 
 

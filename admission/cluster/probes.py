@@ -34,13 +34,16 @@ async def serve(
     """Serves until the block ends, and then finishes the requests in hand."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=10)
     await runner.setup()
+    host, port = listen
     try:
-        site = web.TCPSite(runner, *listen, ssl_context=tls, backlog=1024)
+        # asyncio takes "::" for IPv6 alone. With no host it listens in each family that the kernel has.
+        site = web.TCPSite(runner, None if host == "::" else host, port, ssl_context=tls, backlog=1024)
         try:
             await site.start()
         except OSError as error:
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             raise ClusterError(
-                f"cannot listen on {listen[0]}:{listen[1]}: {error.strerror}; choose another address"
+                f"cannot listen on {address}: {error.strerror or error}; choose another address"
             ) from error
         yield site
     finally:

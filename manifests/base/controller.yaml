@@ -40,7 +40,7 @@ spec:
       containers:
       - name: controller
         image: tidegate:0.1.0
-        args: [controller, --metrics-listen, "0.0.0.0:8080"]
+        args: [controller, --metrics-listen, "[::]:8080"]
         ports:
         - {name: metrics, containerPort: 8080}
         startupProbe:

@@ -61,7 +61,7 @@ spec:
       containers:
       - name: webhooks
         image: tidegate:0.1.0
-        args: [webhooks, --listen, "0.0.0.0:9443", --metrics-listen, "0.0.0.0:8080"]
+        args: [webhooks, --listen, "[::]:9443", --metrics-listen, "[::]:8080"]
         ports:
         - {name: https, containerPort: 9443}
         - {name: metrics, containerPort: 8080}
