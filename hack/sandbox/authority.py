@@ -1,4 +1,4 @@
-"""The sandbox's certificate authority: it vouches for servers on loopback and for users."""
+"""The sandbox's certificate authority: it vouches for servers and for users."""
 
 import datetime
 import ipaddress
@@ -23,16 +23,18 @@ class Authority:
         may_sign = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.certificate = self._sign(self._name, self._key, x509.BasicConstraints(True, None), may_sign)
 
-    def issue(self, name: str, groups: Sequence[str] = ()) -> KeyPair:
-        """Good for serving on 127.0.0.1, and for logging in as this user."""
+    def issue(
+        self, name: str, groups: Sequence[str] = (), addresses: Sequence[str] = ("127.0.0.1",)
+    ) -> KeyPair:
+        """Good for serving on these addresses, and for logging in as this user."""
         key = ec.generate_private_key(ec.SECP256R1())
-        loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+        served = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(a)) for a in addresses])
         pem = key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL,
             serialization.NoEncryption(),
         )
-        return KeyPair(self._sign(_subject(name, groups), key, loopback), pem.decode())
+        return KeyPair(self._sign(_subject(name, groups), key, served), pem.decode())
 
     def _sign(
         self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,19 +19,29 @@ def cache_dir() -> Path:
     return path
 
 
-def conda_prefix(name: str, *specs: str) -> Path:
-    """The prefix that holds these packages. Only the first call needs the network."""
-    prefix = cache_dir() / f"{name}-{hashlib.sha256(repr(specs).encode()).hexdigest()[:8]}"
-    complete = prefix / ".complete"
-    with prefix.with_suffix(".lock").open("w") as lock:
+def cached(name: str, inputs: object, make: Callable[[Path], None]) -> Path:
+    """A directory that `make` fills, once for these inputs. Other callers wait for the first."""
+    directory = cache_dir() / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:8]}"
+    complete = directory / ".complete"
+    with directory.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"Fetching {', '.join(specs)} from conda-forge into {prefix}", file=sys.stderr)
-            shutil.rmtree(prefix, ignore_errors=True)
-            with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
-                thread.submit(asyncio.run, _install(specs, prefix)).result()
+            shutil.rmtree(directory, ignore_errors=True)
+            directory.mkdir()
+            make(directory)
             complete.touch()
-    return prefix
+    return directory
+
+
+def conda_prefix(name: str, *specs: str) -> Path:
+    """The prefix that holds these packages. Only the first call needs the network."""
+
+    def fetch(prefix: Path) -> None:
+        print(f"Fetching {', '.join(specs)} from conda-forge into {prefix}", file=sys.stderr)
+        with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
+            thread.submit(asyncio.run, _install(specs, prefix)).result()
+
+    return cached(name, specs, fetch)
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:
@@ -42,8 +53,12 @@ async def _install(specs: tuple[str, ...], prefix: Path) -> None:
 
 
 def kubernetes(program: str) -> Path:
-    """etcd, kubectl or one of the kube-* servers."""
+    """etcd, kubectl, the kubelet or one of the kube-* servers."""
     return conda_prefix("kubernetes", *KUBERNETES) / "bin" / program
+
+
+def coredns() -> Path:
+    return conda_prefix("coredns", "coredns") / "bin" / "coredns"
 
 
 def prometheus() -> Path:

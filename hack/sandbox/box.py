@@ -28,6 +28,7 @@ class Sandbox:
     """
 
     wait_for = staticmethod(wait_for)
+    control_plane_class = ControlPlane
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Sandbox:
             self.workspace = Workspace()
             stack.callback(self.workspace.close)
             self.dir = self.workspace.dir
-            self.control_plane = ControlPlane(self.workspace, audit)
+            self.control_plane = self.control_plane_class(self.workspace, audit)
             self.api = self.control_plane.api
             self.kubeconfig = self.control_plane.kubeconfig
             if scheduler:

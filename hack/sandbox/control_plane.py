@@ -41,18 +41,26 @@ AUDIT_POLICY = {
 
 
 class ControlPlane:
+    addresses: Sequence[str] = ("127.0.0.1",)  # of the API server, which listens on the first
+
     def __init__(self, workspace: Workspace, audit: bool) -> None:
         self._workspace = workspace
         self.authority = Authority()
         self.ca_file = workspace.write("ca.crt", self.authority.certificate)
         self.audit_log = workspace.dir / "audit.jsonl"
         port = workspace.free_port()
-        self.url = f"https://127.0.0.1:{port}"
+        self.url = f"https://{self.addresses[0]}:{port}"
         token = secrets.token_hex(16)
         self.api = Client(self.url, self.ca_file, token)
         self.kubeconfig = self._kubeconfig("admin", {"token": token})
         self.api_server = self._start_api_server(port, self._start_etcd(), token, audit)
         self.api_server.wait_until(self.api.ready)
+
+    def api_server_overrides(self) -> Json:
+        return {}
+
+    def controller_manager_overrides(self) -> Json:
+        return {}
 
     def restart_api_server(self) -> None:
         """Crash it, and return when it is back."""
@@ -84,7 +92,7 @@ class ControlPlane:
             "kube-api-qps": QPS,
             "kube-api-burst": QPS,
         }
-        return self._spawn("kube-controller-manager", flags)
+        return self._spawn("kube-controller-manager", flags | self.controller_manager_overrides())
 
     def user_kubeconfig(self, name: str, groups: Sequence[str] = ()) -> Path:
         pair = self.authority.issue(name, groups)
@@ -127,12 +135,12 @@ class ControlPlane:
 
     def _start_api_server(self, port: int, etcd: str, token: str, audit: bool) -> Process:
         write = self._workspace.write
-        serving = self.authority.issue("kube-apiserver")
+        serving = self.authority.issue("kube-apiserver", addresses=self.addresses)
         signing_key = write("service-accounts.key", self.authority.issue("service-accounts").key)
         flags = {
             "etcd-servers": etcd,
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.addresses[0],
+            "advertise-address": self.addresses[0],
             "secure-port": port,
             "endpoint-reconciler-type": "none",
             "service-cluster-ip-range": "127.96.0.0/16",
@@ -153,7 +161,7 @@ class ControlPlane:
             flags["audit-policy-file"] = write("audit-policy.json", json.dumps(AUDIT_POLICY))
             flags["audit-log-path"] = self.audit_log
             flags["audit-log-maxsize"] = 10_000  # megabytes: never rotated
-        return self._spawn("kube-apiserver", flags)
+        return self._spawn("kube-apiserver", flags | self.api_server_overrides())
 
     def _spawn(self, program: str, flags: Json) -> Process:
         arguments = [f"--{flag}={value}" for flag, value in flags.items()]

@@ -17,6 +17,14 @@ from sandbox.waiting import wait_for
 PORTS = range(15000, 32000)
 
 
+def output_of(*argv: str | Path) -> str:
+    """Runs a command to its end. A failure shows what it printed."""
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"`{' '.join(map(str, argv))}` failed:\n{(done.stdout + done.stderr)[-6000:]}")
+    return done.stdout
+
+
 class Process:
     """A child that can be stopped, killed, frozen and started again, always with the same log."""
 

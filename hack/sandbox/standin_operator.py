@@ -70,7 +70,12 @@ class StandInOperator(Reconciler):
         found = self._child(job, "configmaps", wanted["metadata"]["name"])
         if not found:
             self.api.apply(objects.service(job))
-            self.api.apply(objects.secret(job))
+            secret = objects.secret(job)
+            namespace, name = key_of(secret)
+            kept = self.api.find("secrets", name, namespace)
+            # Pods may have mounted the keys already.
+            if not kept or kept["metadata"].get("ownerReferences") != secret["metadata"]["ownerReferences"]:
+                self.api.apply(secret)
         if not found or found["data"] != wanted["data"]:
             self.api.apply(wanted)
 

@@ -2,10 +2,14 @@
 
 import copy
 
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
 from sandbox.client import Json
 
 LABEL = "training.kubeflow.org/"
 HOSTFILE = "/etc/mpi/hostfile"
+SSH_OPTIONS = "-o ConnectionAttempts=10"
 RESTART_POLICIES = {"Launcher": "OnFailure", "Worker": "Never"}
 
 
@@ -50,9 +54,18 @@ def launcher_template(job: Json) -> Json:
     template = _template(job, "Launcher", f"{name}-launcher")
     slots = str(job["spec"]["slotsPerWorker"])
     env = {
-        "OpenMPI": {"OMPI_MCA_orte_default_hostfile": HOSTFILE, "OMPI_MCA_orte_set_default_slots": slots},
-        "Intel": {"I_MPI_HYDRA_HOST_FILE": HOSTFILE, "I_MPI_PERHOST": slots},
-        "MPICH": {"HYDRA_HOST_FILE": HOSTFILE},
+        "OpenMPI": {
+            "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
+            "OMPI_MCA_orte_default_hostfile": HOSTFILE,
+            "OMPI_MCA_plm_rsh_args": SSH_OPTIONS,
+            "OMPI_MCA_orte_set_default_slots": slots,
+        },
+        "Intel": {
+            "I_MPI_HYDRA_HOST_FILE": HOSTFILE,
+            "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": SSH_OPTIONS,
+            "I_MPI_PERHOST": slots,
+        },
+        "MPICH": {"HYDRA_HOST_FILE": HOSTFILE, "HYDRA_LAUNCH_EXTRA_ARGS": SSH_OPTIONS},
     }[job["spec"]["mpiImplementation"]]
     if job["spec"].get("runLauncherAsWorker"):
         template["metadata"]["labels"][LABEL + "replica-index"] = "0"
@@ -66,11 +79,20 @@ def launcher_template(job: Json) -> Json:
 
 
 def service(job: Json) -> Json:
-    return _owned(job, "v1", "Service", job["metadata"]["name"], spec={"clusterIP": "None"})
+    name = job["metadata"]["name"]
+    spec = {
+        "clusterIP": "None",
+        "selector": {LABEL + "operator-name": "mpi-operator", LABEL + "job-name": name},
+        "publishNotReadyAddresses": bool(job["spec"].get("runLauncherAsWorker")),
+    }
+    return _owned(job, "v1", "Service", name, spec=spec)
 
 
 def secret(job: Json) -> Json:
-    keys = {"ssh-privatekey": "not a key", "ssh-publickey": "not a key"}
+    key = ec.generate_private_key(ec.SECP521R1())
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    keys = {"ssh-privatekey": private.decode(), "ssh-publickey": f"{public.decode()}\n"}
     return _owned(job, "v1", "Secret", f"{job['metadata']['name']}-ssh", stringData=keys)
 
 
@@ -104,6 +126,8 @@ def _template(job: Json, role: str, hostname: str) -> Json:
     template = {"metadata": {"labels": labels, "annotations": given.get("annotations") or {}}, "spec": spec}
     files = {"id_rsa": "ssh-privatekey", "id_rsa.pub": "ssh-publickey", "authorized_keys": "ssh-publickey"}
     source = {"secretName": f"{name}-ssh", "items": [{"key": k, "path": path} for path, k in files.items()]}
+    if job["spec"]["sshAuthMountPath"] == "/root/.ssh":
+        source["defaultMode"] = 0o600
     _mount(template, "ssh-auth", job["spec"]["sshAuthMountPath"], secret=source)
     return template
 

@@ -1,0 +1,25 @@
+"""Runs a command where it can start a `RealNodeSandbox`, or says why this machine cannot.
+
+PYTHONPATH=hack python -m sandbox.real_nodes COMMAND...
+"""
+
+import sys
+
+from sandbox import binaries
+from sandbox.real_nodes import images, isolation, tools
+
+
+def fetch() -> None:
+    """Nothing can be fetched from inside."""
+    binaries.kubernetes("kubelet")
+    binaries.coredns()
+    tools.directory()
+    images.trainer()
+
+
+if __name__ == "__main__":
+    if reason := isolation.obstacle():
+        print(f"Skipped: {reason}. See docs/real-nodes.md.")
+        sys.exit(0)
+    fetch()
+    sys.exit(isolation.run(sys.argv[1:]))

@@ -1,0 +1,20 @@
+"""One cluster of three real nodes for all tests, emptied before each. `hack/test nodes` runs them."""
+
+import pytest
+
+from sandbox.real_nodes import RealNodeSandbox
+
+CLUSTER = pytest.StashKey()
+
+
+@pytest.fixture
+def real_box(pytestconfig):
+    """The cluster belongs to the run, so that a folder which imports this fixture shares it."""
+    if CLUSTER not in pytestconfig.stash:
+        pytestconfig.stash[CLUSTER] = box = RealNodeSandbox()
+        pytestconfig.add_cleanup(box.__exit__)
+    box = pytestconfig.stash[CLUSTER]
+    box.reset()
+    yield box
+    for kind in ("nodes", "pods", "events"):  # a failure shows these
+        print(box.kubectl("get", kind, "--all-namespaces", "--output=wide", check=False).stdout)
