@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 from sandbox.client import Json
 from sandbox.reconciler import timestamp
 
-NOT_READY = "node.kubernetes.io/not-ready"
+# By the status of the Ready condition. None stands for Unknown: the kubelet is silent.
+TAINTS = {False: "node.kubernetes.io/not-ready", None: "node.kubernetes.io/unreachable"}
+CONDITIONS = {
+    True: ("True", "KubeletReady", "kubelet is posting ready status"),
+    False: ("False", "KubeletNotReady", "node is shutting down"),
+    None: ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."),
+}
 
 
 def node(
@@ -29,10 +35,15 @@ def node(
     }
 
 
-def ready_condition(ready: bool) -> Json:
-    return {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp()}
+def ready_condition(ready: bool | None) -> Json:
+    status, reason, message = CONDITIONS[ready]
+    said = {"status": status, "reason": reason, "message": message}
+    return {"type": "Ready", **said, "lastTransitionTime": timestamp()}
 
 
-def taints_when(ready: bool, taints: Sequence[Json]) -> list[Json]:
-    added = [] if ready else [{"key": NOT_READY, "effect": effect} for effect in ("NoSchedule", "NoExecute")]
-    return [taint for taint in taints if taint["key"] != NOT_READY] + added
+def taints_when(ready: bool | None, taints: Sequence[Json]) -> list[Json]:
+    kept = [taint for taint in taints if taint["key"] not in TAINTS.values()]
+    if ready:
+        return kept
+    taint = {"key": TAINTS[ready], "timeAdded": timestamp()}
+    return kept + [taint | {"effect": effect} for effect in ("NoSchedule", "NoExecute")]

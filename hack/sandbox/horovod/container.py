@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -85,9 +86,20 @@ class Container:
     def exit_code(self) -> int | None:
         return self._process.poll()
 
-    def exec(self, argv: Sequence[str], quiet: bool = False) -> subprocess.Popen[bytes]:
+    def exec(self, argv: Sequence[str], output: Path | None = None) -> subprocess.Popen[bytes]:
         inside = [_program("nsenter"), "-t", str(self.pid), *NAMESPACES, "--preserve-credentials", "--"]
-        return self._spawn([*inside, *argv], Path(os.devnull) if quiet else self.log)
+        return self._spawn([*inside, *argv], output or self.log)
+
+    def probe(self, argv: Sequence[str], timeout: int) -> tuple[bool, str]:
+        """Whether the command succeeded in time, and what it printed."""
+        with tempfile.NamedTemporaryFile(dir=self.log.parent) as output:
+            process = self.exec(argv, Path(output.name))
+            try:
+                return process.wait(timeout) == 0, output.read().decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                return False, f'command timed out: "{" ".join(argv)}" timed out after {timeout}s'
 
     def signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError):

@@ -18,8 +18,9 @@ from sandbox.client import Client, Json
 from sandbox.horovod import volumes
 from sandbox.horovod.container import Container, Network
 from sandbox.horovod.image import Image
+from sandbox.horovod.probes import Prober
 from sandbox.reconciler import Key, key_of
-from sandbox.standin_kubelet import StandInKubelet
+from sandbox.standin_kubelet import SHORTEST_GRACE, StandInKubelet, is_ready
 
 IMAGE = "horovod:0.28.1"
 FIRST_POD_IP = ipaddress.ip_address("10.200.0.1")
@@ -30,62 +31,58 @@ class RunningPod(threading.Thread):
     """The life of one pod's container. `changed` is called when `ready` or `exit_code` has changed."""
 
     def __init__(
-        self, pod: Json, container: Container, start: Callable[[], None], changed: Callable[[], None]
+        self,
+        pod: Json,
+        container: Container,
+        start: Callable[[], None],
+        changed: Callable[[], None],
+        probe_failed: Callable[[str, str], None],
     ):
         super().__init__(daemon=True)
         self.pod = pod
         self.container = container
         self.started = threading.Event()
-        self.ready = False
         self.exit_code: int | None = None
-        self.kill_at: float | None = None
+        self.deadline: float | None = None  # set it, and the container is stopped by then
         self._start_container = start
         self._changed = changed
         self._spec = pod["spec"]["containers"][0]
+        self._prober = Prober(self._spec, container, changed, probe_failed)
+        self._abandoned = False
 
-    def stop_within(self, seconds: float) -> None:
-        """A later call can shorten the grace period, but not extend it."""
-        deadline = time.monotonic() + seconds
-        self.kill_at = min(deadline, self.kill_at or deadline)
+    @property
+    def ready(self) -> bool:
+        return self._prober.ready
+
+    def kill(self) -> None:
+        self._abandoned = True
+        self.join()
 
     def run(self) -> None:
         try:
             self._start_container()
         finally:
             self.started.set()
-        # A probe that has passed is not run again: the tests' probes never fail after that.
-        self.ready = all(self._passes(self._spec.get(kind)) for kind in ("startupProbe", "readinessProbe"))
-        self._changed()
-        self._wait(lambda: self.kill_at is not None)
-        if self.container.exit_code is None:
-            self._shut_down()
+        self._prober.start()
+        self._wait(lambda: self.deadline is not None)
+        if self.deadline is not None:
+            self._shut_down(self.deadline)
         self.container.close()
+        self._prober.stop()
         self.exit_code = self.container.exit_code
         self._changed()
 
-    def _passes(self, probe: Json | None) -> bool:
-        if probe is None:
-            return True
-        while self.kill_at is None and self.container.exit_code is None:
-            if self.container.exec(probe["exec"]["command"], quiet=True).wait() == 0:
-                return True
-            self._wait(lambda: self.kill_at is not None, probe["periodSeconds"])
-        return False
-
-    def _shut_down(self) -> None:
-        def overdue() -> bool:
-            return time.monotonic() >= (self.kill_at or 0)
-
+    def _shut_down(self, deadline: float) -> None:
         if hook := self._spec.get("lifecycle", {}).get("preStop"):
             process = self.container.exec(hook["exec"]["command"])
             threading.Thread(target=process.wait, daemon=True).start()
-            self._wait(lambda: process.returncode is not None or overdue())
+            self._wait(lambda: process.returncode is not None or time.monotonic() >= deadline)
         self.container.signal(signal.SIGTERM)
-        self._wait(overdue)
+        kill_at = max(deadline, time.monotonic() + SHORTEST_GRACE)
+        self._wait(lambda: time.monotonic() >= kill_at)
 
-    def _wait(self, done: Callable[[], bool], seconds: float = float("inf")) -> None:
-        until = time.monotonic() + seconds
-        while not done() and self.container.exit_code is None and time.monotonic() < until:
+    def _wait(self, done: Callable[[], bool]) -> None:
+        while not (done() or self._abandoned) and self.container.exit_code is None:
             time.sleep(TICK)
 
 
@@ -133,14 +130,15 @@ class ProcessKubelet(StandInKubelet):
         if running is None:
             super().terminate(pod)
         elif running.exit_code is None:
-            running.stop_within(pod["metadata"]["deletionGracePeriodSeconds"])
+            running.deadline = self.deadline(pod)
+            if is_ready(pod) != running.ready:
+                self.report_running(pod, running.ready)
         else:
             self.report_exit(pod, running.exit_code)
 
     def forget(self, key: Key) -> None:
         if running := self._running.pop(key, None):
-            running.stop_within(0)
-            running.join()
+            running.kill()
 
     def pod_ip(self, pod: Json) -> str:
         uid = pod["metadata"]["uid"]
@@ -176,6 +174,7 @@ class ProcessKubelet(StandInKubelet):
             container,
             start=lambda: container.start(argv, pod["metadata"]["name"], address, mounts),
             changed=lambda: self.enqueue(key_of(pod)),
+            probe_failed=lambda kind, output: self.report_failed_probe(pod, output, kind),
         )
         self.history.append(running)
         running.start()

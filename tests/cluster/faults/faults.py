@@ -64,8 +64,7 @@ class Faults:
 
     def lose_a_node(self):
         node = yield from self._busy_node()
-        with suppress(ApiError):  # One of its pods went by itself.
-            self.box.kubelet.lose_node(node)
+        self.box.kubelet.lose_node(node)
         yield from self._replace(node)
 
     def drain_a_node(self):
@@ -80,8 +79,7 @@ class Faults:
 
     def stall_a_node(self):
         node = yield from self._busy_node()
-        with suppress(ApiError):
-            self.box.kubelet.set_node_ready(node, False)
+        self.box.kubelet.set_node_ready(node, False)
         yield from self._until_a_job_ends()
         self.box.kubelet.set_node_ready(node, True)
 
