@@ -11,7 +11,7 @@ from admission.model.shapes import Toleration, parse_tolerations
 from admission.planner.audit import Problem
 from admission.planner.words import listed
 
-NOT_INSTALLED = "Kueue is not installed, or does not serve kueue.x-k8s.io/v1beta2; install or upgrade it"
+NOT_INSTALLED = "Kueue is not installed, or does not serve kueue.x-k8s.io/v1beta2; install 0.15 or later"
 UNREADABLE = "Tidegate cannot read Kueue's objects; see the controller's log"
 LEAVE_ALONE = (
     "turn off manageJobsWithoutQueueName, or leave the namespace out of managedJobsNamespaceSelector"

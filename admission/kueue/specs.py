@@ -1,5 +1,6 @@
 """The Workloads that a job asks for. Their names follow from its UID, so none can be made twice."""
 
+from collections import Counter
 from hashlib import sha256
 
 import orjson
@@ -8,10 +9,11 @@ from admission.kueue.setup import Setup
 from admission.kueue.workloads import BASE, EXTRA, LAUNCHER_SET, WORKER_SET, Workload
 from admission.model import keys
 from admission.model.constraints import REQUIRED
-from admission.model.jobs import Job
+from admission.model.jobs import Job, Template
 from admission.model.keys import Json
+from admission.model.needs import Needs, effective_requests
 from admission.model.policies import QueuePolicy
-from admission.model.quantities import format_amount
+from admission.model.quantities import Amounts, format_amount
 from admission.model.reasons import State
 from admission.model.selectors import NODE_NAME, Requirement, Selector
 from admission.model.shapes import Shape
@@ -37,9 +39,10 @@ def base_for(job: Job, policy: QueuePolicy, surroundings: Surroundings) -> Json 
     surroundings.describe(gang, policy, None)
     if not gang.allowed or gang.missing_class:
         return None
-    pod_sets = [_pod_set(LAUNCHER_SET, 1, _pod_of(gang.launcher.shape))]
-    if job.min_workers:
-        pod_sets.append(_pod_set(WORKER_SET, job.min_workers, _pod_of(gang.worker.shape)))
+    ranges = list(surroundings.limit_ranges.get(job.namespace, {}).values())
+    pod_sets = [_pod_set(LAUNCHER_SET, 1, _pod_of(gang.launcher.shape, job.launcher, ranges))]
+    if job.worker and job.min_workers:
+        pod_sets.append(_pod_set(WORKER_SET, job.min_workers, _pod_of(gang.worker.shape, job.worker, ranges)))
     spec = {"queueName": policy.local_queue, "priority": gang.priority, "podSets": pod_sets}
     return _workload(job, base_name(job), BASE, spec)
 
@@ -53,7 +56,7 @@ def extra_for(job: Job, name: str, base: Workload, setup: Setup) -> Json:
         *(Requirement(key, "In", (value,)) for key, value in labels.items()),
         *(Requirement(key, "DoesNotExist") for key in others),
     )
-    pod_sets = [_pod_set(WORKER_SET, 1, _pod(base.requests, base.tolerations, [term]))]
+    pod_sets = [_pod_set(WORKER_SET, 1, _pod(base.size, base.tolerations, [term]))]
     spec = {"queueName": base.local_queue, "priority": EXTRA_PRIORITY, "podSets": pod_sets}
     return _workload(job, name, EXTRA, spec)
 
@@ -84,20 +87,50 @@ def _pod_set(name: str, count: int, pod: Json) -> Json:
     return {"name": name, "count": count, "template": {"spec": pod}}
 
 
-def _pod_of(shape: Shape) -> Json:
-    """Kueue counts pods itself, and looks only at a flavor's labels, never at a node's name."""
-    requests = {name: format_amount(amount, name) for name, amount in shape.requests if name != "pods"}
+def _pod_of(shape: Shape, template: Template, limit_ranges: list[Amounts]) -> Json:
+    """Kueue looks only at a flavor's labels, never at a node's name."""
+    if limit_ranges:
+        defaults = tuple(sorted(default for each in limit_ranges for default in each))
+        size = _by_container(shape.requests, template.needs, defaults)
+    else:
+        size = {"containers": [_container("total", shape.requests)]}
     terms = [
         tuple(each for each in (*shape.selector, *term) if each.key != NODE_NAME)
         for term in shape.terms or [()]
     ]
-    return _pod(requests, [each.to_json() for each in shape.tolerations], terms)
+    return _pod(size, [each.to_json() for each in shape.tolerations], terms)
 
 
-def _pod(requests: Json, tolerations: list[Json], terms: list[Selector]) -> Json:
+def _by_container(total: Amounts, needs: Needs, defaults: Amounts) -> Json:
+    """Kueue holds each container to a LimitRange's bounds, which their sum may break.
+
+    What the pod needs beyond its containers (a runtime's share, an injected sidecar) is given as overhead.
+    """
+    size: Json = {
+        "containers": [_container(f"main-{i}", defaults + each) for i, each in enumerate(needs.containers)]
+    }
+    for i, (requests, sidecar) in enumerate(needs.init_containers):
+        restarts = {"restartPolicy": "Always"} if sidecar else {}
+        size.setdefault("initContainers", []).append(_container(f"init-{i}", defaults + requests) | restarts)
+    counted = effective_requests(Needs(needs.containers, needs.init_containers), defaults)
+    if rest := Counter(dict(total)) - Counter(dict(counted)):
+        size["overhead"] = _quantities(tuple(rest.items()))
+    return size
+
+
+def _container(name: str, amounts: Amounts) -> Json:
     # Without limits, Kueue would apply a LimitRange's default ones, and refuse requests above them.
-    container = {"name": "total", "resources": {"requests": requests, "limits": requests}}
-    pod: Json = {"containers": [container], "tolerations": tolerations}
+    requests = _quantities(amounts)
+    return {"name": name, "resources": {"requests": requests, "limits": requests}}
+
+
+def _quantities(amounts: Amounts) -> Json:
+    """The last amount of each resource. Kueue counts pods itself."""
+    return {name: format_amount(amount, name) for name, amount in amounts if name != "pods"}
+
+
+def _pod(size: Json, tolerations: list[Json], terms: list[Selector]) -> Json:
+    pod: Json = {**size, "tolerations": tolerations}
     if all(terms):
         required = [{"matchExpressions": [each.to_json() for each in term]} for term in terms]
         pod["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": required}}}

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from admission.model import keys
 from admission.model.keys import Json, Key
+from admission.model.needs import effective_requests, parse_needs
+from admission.model.quantities import format_amount
 from admission.model.times import parse_time
 
 WORKER_SET, LAUNCHER_SET = "worker", "launcher"
@@ -31,13 +33,19 @@ class Workload:
     created_at: float
     workers: int
     tolerations: list[Json]  # the workers'
-    requests: Json  # one worker's
+    size: Json  # the fields of a worker's pod that say what it asks for
     flavors: dict[str, dict[str, str]]  # by pod set, then resource
     active: bool
     deleted: bool
     requeues: int
     conditions: dict[str, Condition]
     raw_conditions: list[Json] = field(repr=False)  # a merge patch must repeat those that it keeps
+
+    @property
+    def requests(self) -> Json:
+        """One worker's, as Kueue adds them up."""
+        total = effective_requests(parse_needs(self.size, "spec"))
+        return {name: format_amount(amount, name) for name, amount in total if name != "pods"}
 
     def condition(self, kind: str) -> Condition:
         return self.conditions.get(kind, Condition())
@@ -95,7 +103,7 @@ def parse_workload(item: Json) -> Workload | None:
         created_at=parse_time(metadata.get("creationTimestamp")) or 0.0,
         workers=workers.get("count", 0),
         tolerations=pod.get("tolerations") or [],
-        requests=((pod.get("containers") or [{}])[0].get("resources") or {}).get("requests") or {},
+        size={name: pod[name] for name in ("containers", "initContainers", "overhead") if name in pod},
         flavors={each["name"]: each.get("flavors") or {} for each in assignments},
         active=spec.get("active", True),
         deleted="deletionTimestamp" in metadata,

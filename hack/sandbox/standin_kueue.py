@@ -1,8 +1,9 @@
 """A stand-in for Kueue's side of the Workload protocol, and for its batch Job integration.
 
-It knows nominal quota, flavors, `withinClusterQueue: LowerPriority`, deactivation and a ClusterQueue's
-`stopPolicy`. It has no cohorts, admission checks, topology, time-outs or webhooks, and it takes a
-ClusterQueue to have one resource group. tests/cluster/kueue holds it to the real program's behaviour.
+It knows nominal quota, flavors, `withinClusterQueue: LowerPriority`, deactivation, a ClusterQueue's
+`stopPolicy` and a LimitRange's maximum for a container. It has no cohorts, admission checks, topology,
+time-outs or webhooks, and it takes a ClusterQueue to have one resource group. tests/cluster/kueue holds it
+to the real program's behaviour.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ from pathlib import Path
 from admission.model import keys
 from admission.model.constraints import parse_member
 from admission.model.needs import effective_requests, parse_needs
-from admission.model.quantities import parse_quantity
+from admission.model.quantities import parse_amounts, parse_quantity
 from admission.model.selectors import Selector, matches
 from sandbox.box import Sandbox
 from sandbox.builders import kueue_object
@@ -25,7 +26,7 @@ Usage = Counter[tuple[str, str]]  # by flavor and resource
 class StandInKueue(Reconciler):
     """Installs its CRDs and starts, at any time in a sandbox's life."""
 
-    resources = ("workloads", "localqueues", "clusterqueues", "resourceflavors", "jobs")
+    resources = ("workloads", "localqueues", "clusterqueues", "resourceflavors", "jobs", "limitranges")
 
     def __init__(self, box: Sandbox) -> None:
         super().__init__(box.api)
@@ -86,10 +87,28 @@ class StandInKueue(Reconciler):
             self._refuse(workload, f"LocalQueue {spec['queueName']} doesn't exist")
         elif stop != "None":
             self._refuse(workload, f"ClusterQueue {queue['metadata']['name']} is inactive")
+        elif self._breaks_a_limit_range(workload):
+            self._refuse(workload, "resources didn't satisfy LimitRange constraints")
         elif requeued.get("status") != "False":
             self._schedule(workload, queue)
         elif requeued["reason"] in ("Deactivated", "ClusterQueueStopped"):
             self._set(workload, Requeued=(True, "Restarted", ""))
+
+    def _breaks_a_limit_range(self, workload: Json) -> bool:
+        maxima = [
+            parse_amounts(limit.get("max"), "max")
+            for (namespace, _), limit_range in list(self.cache["limitranges"].items())
+            for limit in limit_range["spec"]["limits"]
+            if namespace == workload["metadata"]["namespace"] and limit["type"] == "Container"
+        ]
+        pods = [parse_needs(each["template"]["spec"], "spec") for each in workload["spec"]["podSets"]]
+        return any(
+            amount > most.get(name, amount)
+            for pod in pods
+            for requests in (*pod.containers, *(requests for requests, _ in pod.init_containers))
+            for name, amount in requests
+            for most in maxima
+        )
 
     def _schedule(self, workload: Json, queue: Json) -> None:
         name = queue["metadata"]["name"]

@@ -347,3 +347,12 @@ def test_a_queue_names_the_set_ups_that_cannot_work(box, tidegate, kueue):
     wait_for(
         lambda: "flavor racked of ClusterQueue gpus is topology-aware" in run(box.kubeconfig, "doctor", None)
     )
+
+
+def test_a_limit_ranges_maximum_holds_for_each_container_and_not_for_their_sum(box, kueue):
+    kueue.set_up(nodes=4, quota=4)  # The launcher gets the maximum as its default.
+    limit = {"type": "Container", "max": {keys.GPU: 4}}
+    box.api.create(manifest("v1", "LimitRange", "small", spec={"limits": [limit]}))
+    job = box.submit(elastic(high=3, worker={"containers": [container(4), container(4, "second")]}))
+    job.wait_running(3)
+    kueue.wait_held(job, 3)

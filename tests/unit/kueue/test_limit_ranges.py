@@ -1,0 +1,57 @@
+"""In a namespace with a LimitRange, a Workload has the pod's own containers, and the same total."""
+
+from admission.kueue.setup import Setup
+from admission.kueue.specs import base_for, extra_for
+from admission.kueue.workloads import parse_workload
+from admission.model.jobs import parse_job
+from admission.model.policies import QueuePolicy
+from admission.model.surroundings import RuntimeClass
+from admission.planner.members import Surroundings
+from sandbox.builders import container, mpijob
+from webhooks.jobs import review_job
+
+
+def cpus(amount, **fields):
+    return container(resources={"requests": {"cpu": amount}}, **fields)
+
+
+def workloads(limit_ranges, **worker):
+    """The base and an extra, as they read back."""
+    job = parse_job(review_job(mpijob("train", worker=worker), None, None)[0])
+    surroundings = Surroundings(
+        limit_ranges={"default": limit_ranges}, runtime_classes={"kata": RuntimeClass((("cpu", 250),))}
+    )
+
+    def stored(workload):
+        workload["metadata"] |= {"uid": "u", "resourceVersion": "1"}
+        return parse_workload(workload)
+
+    base = stored(base_for(job, QueuePolicy("research", local_queue="training"), surroundings))
+    return base, stored(extra_for(job, "extra", base, Setup()))
+
+
+def sizes(workload):
+    containers = (*workload.size["containers"], *workload.size.get("initContainers", ()))
+    assert all(each["resources"]["limits"] == each["resources"]["requests"] for each in containers)
+    return [each["resources"]["requests"]["cpu"] for each in containers]
+
+
+def test_containers_sidecars_defaults_and_overhead_are_kept_apart():
+    for workload in workloads(
+        {"range": (("cpu", 1000),)},
+        containers=[cpus(4), container()],
+        initContainers=[cpus(3, restartPolicy="Always"), cpus(2)],
+        runtimeClassName="kata",
+    ):
+        assert (sizes(workload), workload.requests) == (["4", "1", "3", "2"], {"cpu": "8.25"})
+
+
+def test_a_request_of_the_whole_pod_is_counted_and_is_no_containers():
+    for workload in workloads({"range": ()}, containers=[cpus(4)], resources={"requests": {"cpu": 16}}):
+        assert (sizes(workload), workload.requests) == (["4"], {"cpu": "16"})
+
+
+def test_elsewhere_a_workload_keeps_the_form_that_every_release_reads():
+    total = {"name": "total", "resources": {"requests": {"cpu": "6"}, "limits": {"cpu": "6"}}}
+    for workload in workloads({}, containers=[cpus(4), cpus(2)]):
+        assert workload.size == {"containers": [total]}
