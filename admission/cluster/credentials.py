@@ -6,10 +6,9 @@ import ssl
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import proxy_bypass
 
 from admission.cluster.errors import ClusterError
+from admission.cluster.proxies import proxy_for
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -34,7 +33,7 @@ def load_credentials(context: str | None) -> Credentials:
     if not has_file and (context or "KUBERNETES_SERVICE_HOST" not in os.environ):
         raise ClusterError(f"no kubeconfig at {paths}; set KUBECONFIG to the file that kubectl uses")
 
-    found = client.Configuration()
+    found = client.Configuration(proxy="")  # So that only a kubeconfig's proxy-url sets it.
     # The loader logs a failed exec plugin and carries on without credentials. Make that an error.
     logging.root.addFilter(_raise_loader_error)
     try:
@@ -51,6 +50,7 @@ def load_credentials(context: str | None) -> Credentials:
         files = [path for path in (found.ssl_ca_cert, found.cert_file) if path]
         contents = b"".join(Path(path).read_bytes() for path in files)
         tls = _tls(found.ssl_ca_cert, certificate, found.verify_ssl, contents)
+        proxy = found.proxy or proxy_for(found.host)
     except Exception as error:  # A malformed kubeconfig makes the loader raise almost anything.
         source = paths if has_file else "the pod's service account"
         raise ClusterError(
@@ -59,13 +59,17 @@ def load_credentials(context: str | None) -> Credentials:
     finally:
         logging.root.removeFilter(_raise_loader_error)
 
-    direct = proxy_bypass(urlsplit(found.host).hostname or "")
+    if proxy and not proxy.lower().startswith(("http://", "https://")):
+        raise ClusterError(
+            f"the proxy for {found.host} is not an http:// or https:// one, and Tidegate speaks to no other; "
+            "change HTTPS_PROXY or the kubeconfig's proxy-url, or add the server to NO_PROXY"
+        )
     return Credentials(
         context=context,
         namespace=namespace,
         server=found.host,
         server_name=found.tls_server_name,
-        proxy=None if direct else found.proxy,
+        proxy=proxy,
         tls=tls,
         authorization=found.api_key.get("BearerToken", "").strip() or None,
     )
