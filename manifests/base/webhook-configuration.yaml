@@ -5,6 +5,9 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: tidegate
   labels: {app.kubernetes.io/name: tidegate}
+  annotations:
+    # Or AKS adds to each namespaceSelector and owns it from then on, so that the next apply conflicts.
+    admissions.enforcer/disabled: "true"
 webhooks:
 - name: mpijobs.tidegate.io
   clientConfig:

@@ -8,8 +8,8 @@ patches:
 - target: {kind: MutatingWebhookConfiguration, name: tidegate}
   patch: |
     - op: add
-      path: /metadata/annotations
-      value: {cert-manager.io/inject-ca-from: tidegate-system/tidegate-webhooks-ca}
+      path: /metadata/annotations/cert-manager.io~1inject-ca-from
+      value: tidegate-system/tidegate-webhooks-ca
 - target: {kind: Deployment, name: tidegate-webhooks}
   patch: |
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --cert-dir}

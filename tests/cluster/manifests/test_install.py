@@ -75,6 +75,7 @@ def test_with_cert_manager_the_webhooks_read_its_secret_and_may_write_nothing(in
     assert volume["secret"]["secretName"] == certificate["secretName"]
 
     configuration = overlay["MutatingWebhookConfiguration", "tidegate"]
+    assert configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true"
     service = configuration["webhooks"][0]["clientConfig"]["service"]
     assert certificate["dnsNames"] == [f"{service['name']}.{service['namespace']}.svc"]
     _, authority = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].split("/")

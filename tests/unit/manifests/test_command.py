@@ -42,6 +42,10 @@ def test_webhook_url_replaces_the_service_and_keeps_the_paths(url):
     ]
 
 
+def test_aks_is_told_to_leave_the_webhook_configuration_alone():
+    assert printed()[-1]["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
+
+
 def test_monitoring_only_adds():
     base, whole = printed(), printed("--monitoring")
     assert whole[: len(base)] == base
