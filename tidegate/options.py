@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
+from ipaddress import IPv6Address
 from typing import Any, TypeVar
 
 import click
@@ -22,10 +23,21 @@ class Address(click.ParamType[tuple[str, int]]):
             return value
         host, _, port = value.rpartition(":")
         host = host.removeprefix("[").removesuffix("]")
-        if not host or not port.isdecimal() or len(port) > 5 or not 0 < int(port) < 65536:
+        if not _is_host(host) or not port.isdecimal() or len(port) > 5 or not 0 < int(port) < 65536:
             examples = "127.0.0.1:8080, [::1]:8080, or [::]:8080 for every IPv4 and IPv6 address"
             self.fail(f"{value!r} is not HOST:PORT; write, for example, {examples}", param, ctx)
         return host, int(port)
+
+
+def _is_host(text: str) -> bool:
+    """An IPv6 address given without a port loses its last group to the port, and fails here."""
+    if ":" not in text:
+        return bool(text)
+    try:
+        IPv6Address(text)
+    except ValueError:
+        return False
+    return True
 
 
 ADDRESS = Address()

@@ -22,7 +22,7 @@ def test_an_address(text, address):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "8080", ":8080", "host:", "host:0", "host:65536", "host:-1", "host:http"]
+    "text", ["", "8080", ":8080", "host:", "host:0", "host:65536", "host:-1", "host:http", "fd00::1", "[::1]"]
 )
 def test_not_an_address(text):
     with pytest.raises(click.BadParameter, match="is not HOST:PORT"):
