@@ -12,6 +12,7 @@ import kopf
 from admission.cluster.api import Api
 from admission.cluster.credentials import Credentials
 from admission.cluster.errors import ClusterError
+from webhooks.advisor import Advisor
 from webhooks.handlers import register
 from webhooks.lookups import Lookups
 
@@ -38,7 +39,8 @@ async def admission_engine(api: Api) -> AsyncIterator[tuple[kopf.WebhookFn | Non
         return kopf.AiohttpSession(server=api.credentials.server, aiohttp_session=session)
 
     registry = kopf.OperatorRegistry()
-    register(registry, Lookups(api))
+    advisor = Advisor(api)
+    register(registry, Lookups(api), advisor)
     kopf.on.login(registry=registry)(login)
     settings = kopf.OperatorSettings()
     settings.admission.server = hand_over
@@ -51,6 +53,7 @@ async def admission_engine(api: Api) -> AsyncIterator[tuple[kopf.WebhookFn | Non
         tasks = await kopf.spawn_tasks(
             registry=registry, settings=settings, standalone=True, clusterwide=True
         )
+        tasks = [*tasks, asyncio.create_task(advisor.run())]
         stopped = asyncio.ensure_future(asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))
         try:
             either: list[asyncio.Future[Any]] = [started, stopped]

@@ -1,7 +1,6 @@
 """kopf's handlers: fetch what a pure review function needs, call it, and pass on its verdict."""
 
 import logging
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from admission.cluster.resources import MPIJOBS, NAMESPACES, PODS, Resource
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
+from webhooks.advisor import Advisor
 from webhooks.jobs import review_job
 from webhooks.lookups import Lookups
 from webhooks.pods import review_pod
@@ -33,10 +33,7 @@ async def _job_with_default_queue(lookups: Lookups, new: Json, old: Json | None)
 
 
 async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
-    name = _label(new, keys.JOB_NAME) or ""
-    # The API server validates labels only after admission.
-    is_name = re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", name)
-    job = await lookups.get(MPIJOBS, name, new["metadata"]["namespace"]) if is_name else None
+    job = await lookups.get(MPIJOBS, _label(new, keys.JOB_NAME) or "", new["metadata"]["namespace"])
     return review_pod(new, job), []
 
 
@@ -48,15 +45,17 @@ WEBHOOKS: dict[str, tuple[Resource, Review]] = {
 """By path."""
 
 
-def register(registry: kopf.OperatorRegistry, lookups: Lookups) -> None:
+def register(registry: kopf.OperatorRegistry, lookups: Lookups, advisor: Advisor | None = None) -> None:
     for path, (res, review) in WEBHOOKS.items():
         group, _, version = res.api_version.rpartition("/")
         kopf.on.mutate(group, version, res.plural, id=path, registry=registry)(
-            _handler(path, review, lookups)
+            _handler(path, review, lookups, advisor if res == MPIJOBS else None)
         )
 
 
-def _handler(path: str, review: Review, lookups: Lookups) -> Callable[..., Awaitable[None]]:
+def _handler(
+    path: str, review: Review, lookups: Lookups, advisor: Advisor | None
+) -> Callable[..., Awaitable[None]]:
     async def handle(new: Json, old: Json | None, patch: kopf.Patch, warnings: list[str], **_: Any) -> None:
         metadata = new["metadata"]
         name = metadata.get("name") or metadata.get("generateName")
@@ -80,6 +79,8 @@ def _handler(path: str, review: Review, lookups: Lookups) -> Callable[..., Await
         if mutated != dict(new):
             patch.fns.append(become_mutated)  # kopf turns the difference into a JSON patch.
         warnings.extend(notes)
+        if advisor:
+            warnings.extend(await advisor.warnings(mutated, dict(old) if old else None))
 
     return handle
 

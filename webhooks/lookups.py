@@ -1,6 +1,7 @@
 """The reads that a review needs. A gang's pods arrive together, and share them."""
 
 import asyncio
+import re
 from functools import partial
 
 from admission.cluster.api import Api
@@ -10,6 +11,7 @@ from admission.model.keys import Json
 
 _Key = tuple[Resource, str, str | None]
 _Read = asyncio.Task[Json | None]
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _TIMEOUT_SECONDS = 4  # Two in a row must fit in the 10 s that the API server waits for a review.
 
 
@@ -24,6 +26,8 @@ class Lookups:
 
         A read already sent may predate the write that caused this review, so callers share the next one.
         """
+        if not _NAME.fullmatch(name):  # The API server validates a review's object only afterwards.
+            return None
         key = (res, name, namespace)
         if key not in self._unsent:
             self._unsent.add(key)
@@ -46,5 +50,7 @@ class Lookups:
             return None
 
     def _forget(self, key: _Key, read: _Read) -> None:
+        if not read.cancelled():
+            read.exception()  # Or asyncio would log it, when every caller has given up.
         if self._newest.get(key) is read:
             del self._newest[key]

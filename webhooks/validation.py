@@ -135,7 +135,8 @@ def _check_annotations(job: Json) -> list[str]:
         raise InvalidField(f"metadata.annotations[{keys.REQUIRED_TOPOLOGY}]", problem)
     known = _ANNOTATIONS | {keys.STATUS, keys.DEFAULTED}
     return [
-        f"the annotation {name} means nothing to Tidegate; it reads {', '.join(sorted(_ANNOTATIONS))}"
+        f"the annotation {name if _LABEL_KEY.fullmatch(name) else quoted(name)} means nothing to Tidegate; "
+        f"it reads {', '.join(sorted(_ANNOTATIONS))}"
         for name in annotations
         if name.startswith("tidegate.io/") and name not in known
     ]

@@ -32,6 +32,35 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate
 subjects:
 - {kind: ServiceAccount, name: tidegate-webhooks, namespace: tidegate-system}
 ---
+# For the warnings at submit. Without these rights there are none, and jobs are accepted all the same.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate-webhooks-warnings
+  labels: {app.kubernetes.io/name: tidegate}
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [tidegate.io]
+  resources: [queuepolicies, capacitypools]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [get, list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tidegate-webhooks-warnings
+  labels: {app.kubernetes.io/name: tidegate}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate-webhooks-warnings}
+subjects:
+- {kind: ServiceAccount, name: tidegate-webhooks, namespace: tidegate-system}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
