@@ -10,6 +10,7 @@ from admission.model.keys import Json
 from admission.model.pods import DEFAULT_GRACE, LAUNCHER, slot_of
 from admission.model.status import parse_status
 from webhooks.equip import equip_launcher, equip_worker
+from webhooks.podgroups import leave_blocking_group
 
 
 def review_pod(new: Json, job: Json | None) -> Json:
@@ -31,6 +32,7 @@ def review_pod(new: Json, job: Json | None) -> Json:
     if job is None:
         return pod
 
+    leave_blocking_group(pod, job)
     status = parse_status((job["metadata"].get("annotations") or {}).get(keys.STATUS))
     longest = status.grant.max_drain if status.grant else math.inf
     if status.declared and slot == LAUNCHER:

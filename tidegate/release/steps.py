@@ -18,6 +18,7 @@ from admission.model.keys import Json
 from admission.model.pods import LAUNCHER, Pod, parse_pod
 from admission.model.times import format_time
 from tidegate.kubectl import annotations_of, labels_of
+from webhooks.podgroups import LEFT_GROUP
 
 _OVER = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
@@ -160,12 +161,17 @@ class Handback:
         if self._elastic and self._replicas != self._elastic.replicas:
             roles["Worker"]["replicas"] = self._replicas
             words += f"; set Worker.replicas to {self._replicas}"
+        spec: Json = {"mpiReplicaSpecs": roles}
+        if not (self._suspended or self._finished) and any(LEFT_GROUP in labels_of(pod) for pod in self.pods):
+            # New pods will join the PodGroup, and must not wait there for those that have left it.
+            spec["runPolicy"] = {"schedulingPolicy": {"minAvailable": 1}}
+            words += "; set schedulingPolicy.minAvailable to 1"
         metadata = {
             "resourceVersion": self.job["metadata"]["resourceVersion"],
             "labels": {keys.STATE: None},
             "annotations": {keys.RELEASED: stamp, keys.STATUS: annotations_of(self.job).get(keys.STATUS, "")},
         }
-        return _step(words, MPIJOBS, self.job, {"metadata": metadata, "spec": {"mpiReplicaSpecs": roles}})
+        return _step(words, MPIJOBS, self.job, {"metadata": metadata, "spec": spec})
 
     def _let_go(self, stamp: str) -> Step:
         annotations = {keys.RELEASED: stamp, keys.STATUS: None, keys.DEFAULTED: None}
