@@ -11,6 +11,9 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries a copy; an editable install reads the checkout.
 MANIFESTS = _PACKAGE / "_manifests" if (_PACKAGE / "_manifests").is_dir() else _PACKAGE.parent / "manifests"
 
+WEBHOOK_URL = "tidegate.io/webhook-url"
+"""An annotation on the Deployments, from which `doctor` learns the URL of a lost webhook configuration."""
+
 _UNDERSTOOD = {"apiVersion", "kind", "resources", "configMapGenerator"}
 
 
@@ -23,6 +26,8 @@ def objects(image: str | None = None, webhook_url: str | None = None, monitoring
         if image and obj["kind"] == "Deployment":
             for container in obj["spec"]["template"]["spec"]["containers"]:
                 container["image"] = image
+        if webhook_url and obj["kind"] == "Deployment":
+            obj["metadata"].setdefault("annotations", {})[WEBHOOK_URL] = webhook_url.rstrip("/")
         if webhook_url and obj["kind"] == "MutatingWebhookConfiguration":
             for webhook in obj["webhooks"]:
                 path = webhook["clientConfig"]["service"]["path"]

@@ -36,6 +36,8 @@ RUNTIME_CLASSES = Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", n
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 BATCH_JOBS = Resource("batch/v1", "Job", "jobs")
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
+POD_MONITORS = Resource("monitoring.coreos.com/v1", "PodMonitor", "podmonitors")
 WEBHOOK_CONFIGURATIONS = Resource(
     "admissionregistration.k8s.io/v1",
     "MutatingWebhookConfiguration",

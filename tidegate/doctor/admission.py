@@ -12,6 +12,7 @@ from admission.cluster.resources import MPIJOBS, NAMESPACES, PODS, SECRETS, WEBH
 from admission.model import keys
 from admission.model.keys import Json
 from tidegate.doctor.findings import Finding, Findings, Verdict, read_logs
+from tidegate.doctor.reinstall import CERT_MANAGER_ANNOTATION
 from tidegate.kubectl import annotations_of, find, labels_of, list_if_allowed
 from webhooks.certificates import KeyPair, read_bundle
 from webhooks.rotation import CONFIGURATION, SECRET
@@ -78,7 +79,8 @@ async def _probe(api: Api, path: str, kind: Resource, item: Json, acted: Callabl
         cause = error.message.rpartition("failed to call webhook: ")[2]
         return Finding(Verdict.FAIL, f"/{path} does not answer: {cause}", fix_for(cause))
     if not acted(stored):
-        return Finding(Verdict.FAIL, f"/{path} was not called for a dry-run {kind.kind}", INSTALL)
+        fix = f"{INSTALL}; to undo an edit of the webhook configuration, add --force-conflicts"
+        return Finding(Verdict.FAIL, f"/{path} was not called for a dry-run {kind.kind}", fix)
     return Finding(Verdict.OK, f"/{path} answered a dry-run {kind.kind}")
 
 
@@ -97,7 +99,7 @@ async def certificate(api: Api) -> Findings:
     if not configuration or not configuration.get("webhooks"):
         yield Finding(Verdict.FAIL, f"there is no MutatingWebhookConfiguration {CONFIGURATION}", INSTALL)
         return
-    if "cert-manager.io/inject-ca-from" in annotations_of(configuration):
+    if CERT_MANAGER_ANNOTATION in annotations_of(configuration):
         name, fix = CERT_MANAGER_SECRET, f"see `kubectl describe certificates -n {keys.NAMESPACE}`"
     else:
         name, fix = SECRET, f"a running webhook server mends this itself; {read_logs('webhooks')}"

@@ -4,12 +4,23 @@ import asyncio
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError, Unreachable
-from admission.cluster.preflight import preflight
+from admission.cluster.preflight import INSTALL, preflight
 from tidegate.doctor import admission, controllers, policies
 from tidegate.doctor.findings import Finding, Findings, Verdict
+from tidegate.doctor.reinstall import how_to_reinstall
 
 
 async def check_up(api: Api, namespace: str) -> dict[str, list[Finding]]:
+    checks = await _run_checks(api, namespace)
+    for findings in checks.values():
+        for index, finding in enumerate(findings):
+            if finding.fix and INSTALL in finding.fix:
+                fix = finding.fix.replace(INSTALL, await how_to_reinstall(api))
+                findings[index] = finding._replace(fix=fix)
+    return checks
+
+
+async def _run_checks(api: Api, namespace: str) -> dict[str, list[Finding]]:
     try:
         await preflight(api)
     except (ApiError, Unreachable):

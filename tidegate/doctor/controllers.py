@@ -4,7 +4,8 @@ import time
 
 from admission.cluster.api import Api
 from admission.cluster.lease import LEASE_NAME
-from admission.cluster.resources import LEASES, MPIJOBS
+from admission.cluster.preflight import UPGRADE_OPERATOR
+from admission.cluster.resources import LEASES, MPIJOBS, PODS
 from admission.controller.observer import key_of
 from admission.model import keys
 from admission.model.errors import InvalidField
@@ -13,9 +14,10 @@ from admission.model.keys import Json
 from admission.model.reasons import Reason
 from admission.planner.words import counted, listed
 from tidegate.doctor.findings import Finding, Findings, Verdict, read_logs
-from tidegate.kubectl import find, labels_of
+from tidegate.kubectl import find, labels_of, list_if_allowed
 from tidegate.leases import silence_of
 from tidegate.release.steps import is_unfinished_release
+from webhooks.podgroups import LEFT_GROUP, VOLCANO
 
 OPERATOR_LEASE = "mpi-operator"
 PATIENCE = 60.0  # how long a new job may go unnoticed
@@ -46,11 +48,27 @@ async def operator(api: Api) -> Findings:
 async def jobs(api: Api) -> Findings:
     for finding in judge_jobs(await api.list(MPIJOBS), time.time()):
         yield finding
+    if pods := await list_if_allowed(api, PODS, labels=f"{keys.MANAGED},{LEFT_GROUP}={VOLCANO}"):
+        names = sorted({f"{key_of(pod)[0]}/{labels_of(pod)[keys.JOB_NAME]}" for pod in pods})
+        yield Finding(
+            Verdict.WARN,
+            f"the pods of {listed(names)} bypass Volcano, whose PodGroup would wait for the launcher, "
+            "and Volcano may keep room for the empty group",
+            "submit jobs with runPolicy.schedulingPolicy.minAvailable: 1, "
+            "or run mpi-operator without --gang-scheduling",
+        )
+
+
+def _ran_while_suspended(item: Json) -> bool:
+    """For a suspended job. An mpi-operator that honours `suspend` gives such a job a condition."""
+    status = item.get("status") or {}
+    said = any(each["type"] == "Suspended" for each in status.get("conditions") or ())
+    return bool(status.get("startTime") and not said and not status.get("completionTime"))
 
 
 def judge_jobs(items: list[Json], now: float) -> list[Finding]:
     managed = [item for item in items if keys.STATE in labels_of(item)]
-    unread, untouched, unconsidered = [], [], []
+    unread, untouched, unconsidered, unheld = [], [], [], []
     for item in managed:
         try:
             job = parse_job(item)
@@ -62,10 +80,13 @@ def judge_jobs(items: list[Json], now: float) -> list[Finding]:
                 untouched.append(item)
             if job.status.reason is Reason.PENDING:
                 unconsidered.append(item)
+            if job.suspended and _ran_while_suspended(item):
+                unheld.append(item)
     halfway = list(filter(is_unfinished_release, items))
     troubles = (
         (unconsidered, Verdict.FAIL, "the controller has not looked at", read_logs("controller")),
         (untouched, Verdict.FAIL, "mpi-operator has not looked at", "see its log, and its --namespace flag"),
+        (unheld, Verdict.FAIL, "mpi-operator ignores runPolicy.suspend of", UPGRADE_OPERATOR),
         (unread, Verdict.WARN, "Tidegate cannot read", "`tidegate explain JOB` says what is wrong"),
         (halfway, Verdict.FAIL, "a release was cut short for", "run `tidegate release JOB` again"),
     )

@@ -1,5 +1,6 @@
 """What stops a command at its start is said in one line, with the fix."""
 
+import asyncio
 import json
 
 import pytest
@@ -32,6 +33,10 @@ def test_a_port_in_use(box, install):
     assert f"cannot listen on {taken}" in complaint(install, "webhooks", "--listen", taken)
 
 
+def holding(**fields):
+    return {"type": "object", "properties": fields}
+
+
 async def test_missing_crds(monkeypatch):
     async def problem():
         async with connect() as api:
@@ -39,8 +44,13 @@ async def test_missing_crds(monkeypatch):
                 await preflight(api)
         return str(raised.value)
 
-    def serve(version):
-        schema = {"openAPIV3Schema": {"type": "object"}}
+    async def comes_to_say(text):
+        async with asyncio.timeout(60):
+            while text not in await problem():
+                await asyncio.sleep(0.1)
+
+    def serve(version, run_policy=None):
+        schema = {"openAPIV3Schema": holding(spec=holding(runPolicy=run_policy)) if run_policy else holding()}
         spec = {
             "group": "kubeflow.org",
             "scope": "Namespaced",
@@ -62,3 +72,10 @@ async def test_missing_crds(monkeypatch):
         assert "training-operator's kubeflow.org/v1" in await problem()
         serve("v2beta1")
         assert "no QueuePolicy CRD" in await problem()
+
+        monkeypatch.setenv("KUBECONFIG", str(box.user_kubeconfig("no-rights")))
+        for recent in (holding(suspend={"type": "boolean"}), {"x-kubernetes-preserve-unknown-fields": True}):
+            serve("v2beta1", holding(cleanPodPolicy={"type": "string"}))
+            await comes_to_say("has no spec.runPolicy.suspend, so no job can be held back; upgrade")
+            serve("v2beta1", recent)
+            await comes_to_say("no QueuePolicy CRD")

@@ -91,3 +91,23 @@ def test_nothing_runs_and_the_certificate_is_wrong(box, install, cli, monkeypatc
     assert "fail QueuePolicy research has a stale status" in found["policies"]
     if isinstance(box.operator, StandInOperator):  # The real one has a live Lease of its own.
         assert "operator-0 last renewed it" in found["mpi-operator"]
+
+
+def test_following_the_advice_restores_a_lost_webhook_configuration_as_it_was(box, install, cli):
+    url = f"https://127.0.0.1:{install.webhook_port}"
+
+    def apply(*options):
+        box.kubectl("apply", "--server-side", "-f", "-", stdin=install.cli(*options).stdout)
+
+    install.stop_webhooks()
+    try:
+        apply("manifests", "--image", "example.com/tidegate:7", "--webhook-url", url)
+        box.api.delete("mutatingwebhookconfigurations", "tidegate")
+        advice = troubles(cli)["certificate"]
+        apply(*advice.partition("`tidegate ")[2].partition(" | ")[0].split())
+        pod = box.api.get("deployments", "tidegate-webhooks", keys.NAMESPACE)["spec"]["template"]["spec"]
+        hooks = box.api.get("mutatingwebhookconfigurations", "tidegate")["webhooks"]
+    finally:
+        install.apply()
+    assert pod["containers"][0]["image"] == "example.com/tidegate:7"
+    assert hooks[0]["clientConfig"]["url"] == f"{url}/mpijobs"

@@ -87,3 +87,13 @@ def stored(reason=Reason.INSUFFICIENT_NODES, age=600, seen=True, state="Queued",
 )
 def test_doctor_finds_jobs_that_are_overlooked(job, finding):
     assert [f"{each.verdict} {each.message}" for each in judge_jobs([job], NOW)] == [finding]
+
+
+@pytest.mark.parametrize(("conditions", "verdict"), [(["Created"], "FAIL"), (["Created", "Suspended"], "ok")])
+def test_doctor_finds_an_operator_that_starts_suspended_jobs(conditions, verdict):
+    job = stored()
+    job["spec"]["runPolicy"] = {"suspend": True}
+    met = [{"type": kind, "status": "True"} for kind in conditions]
+    job["status"] = {"startTime": "2026-01-01T00:00:00Z", "conditions": met}
+    [finding] = judge_jobs([job], NOW)
+    assert finding.verdict == verdict and (verdict == "ok" or "0.4 or later" in finding.fix)

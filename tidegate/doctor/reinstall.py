@@ -1,0 +1,51 @@
+"""How to apply the manifests again without changing the install, as far as the cluster shows its options."""
+
+import shlex
+
+from admission.cluster.api import Api
+from admission.cluster.errors import ClusterError
+from admission.cluster.preflight import INSTALL
+from admission.cluster.resources import DEPLOYMENTS, POD_MONITORS, WEBHOOK_CONFIGURATIONS
+from admission.model.keys import NAMESPACE, Json
+from tidegate.install import WEBHOOK_URL
+from tidegate.kubectl import annotations_of, find, list_if_allowed
+from webhooks.rotation import CONFIGURATION
+
+CERT_MANAGER_ANNOTATION = "cert-manager.io/inject-ca-from"
+_OURS = "app.kubernetes.io/name=tidegate"
+
+
+async def how_to_reinstall(api: Api) -> str:
+    try:
+        deployments = await api.list(DEPLOYMENTS, NAMESPACE, labels=_OURS)
+        configuration = await find(api, WEBHOOK_CONFIGURATIONS, CONFIGURATION)
+        monitors = await list_if_allowed(api, POD_MONITORS, NAMESPACE, labels=_OURS)
+    except ClusterError:
+        return INSTALL
+    return advice(deployments, configuration, monitoring=bool(monitors))
+
+
+def advice(deployments: list[Json], configuration: Json | None, monitoring: bool) -> str:
+    containers = [each["spec"]["template"]["spec"]["containers"][0] for each in deployments]
+    images = {container["image"] for container in containers}
+    if len(images) != 1:
+        return INSTALL
+    [image] = images
+    own_certificate = any(word.startswith("--cert-dir") for c in containers for word in c.get("args", ()))
+    if own_certificate or (configuration and CERT_MANAGER_ANNOTATION in annotations_of(configuration)):
+        return (
+            "run `kubectl apply --server-side -k` on your overlay, which keeps cert-manager's certificate "
+            f"(or your own) and the image {image}"
+        )
+
+    words, caveat = ["tidegate", "manifests", "--image", image], ""
+    if hooks := (configuration or {}).get("webhooks"):
+        url = hooks[0]["clientConfig"].get("url", "").rpartition("/")[0]
+    elif not (url := annotations_of(deployments[0]).get(WEBHOOK_URL, "")):
+        caveat = ", with your --webhook-url if you gave one"
+    words += ["--webhook-url", url] if url else []
+    words += ["--monitoring"] if monitoring else []
+    return (
+        f"run `{shlex.join(words)} | kubectl apply --server-side -f -`{caveat} "
+        "(if you installed from an overlay, apply that instead)"
+    )
