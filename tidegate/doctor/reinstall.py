@@ -7,12 +7,15 @@ from admission.cluster.errors import ClusterError
 from admission.cluster.preflight import INSTALL
 from admission.cluster.resources import DEPLOYMENTS, POD_MONITORS, WEBHOOK_CONFIGURATIONS
 from admission.model.keys import NAMESPACE, Json
-from tidegate.install import WEBHOOK_URL
+from tidegate.install import WEBHOOK_URL, objects
 from tidegate.kubectl import annotations_of, find, list_if_allowed
 from webhooks.rotation import CONFIGURATION
 
 CERT_MANAGER_ANNOTATION = "cert-manager.io/inject-ca-from"
 _OURS = "app.kubernetes.io/name=tidegate"
+# What overlays change, and the API server leaves as written.
+_POD_FIELDS = ("nodeSelector", "affinity", "tolerations", "imagePullSecrets", "hostNetwork")
+_CONTAINER_FIELDS = ("args", "env", "envFrom", "resources")
 
 
 async def how_to_reinstall(api: Api) -> str:
@@ -45,7 +48,31 @@ def advice(deployments: list[Json], configuration: Json | None, monitoring: bool
         caveat = ", with your --webhook-url if you gave one"
     words += ["--webhook-url", url] if url else []
     words += ["--monitoring"] if monitoring else []
+    command = f"`{shlex.join(words)} | kubectl apply --server-side -f -`{caveat}"
+    if changed := _changed_settings(deployments):
+        return (
+            f"apply your overlay, since this version's manifests would change the Deployments' "
+            f"{', '.join(changed)} (if you have none, run the installed version's {command})"
+        )
+    return f"run {command} (if you installed from an overlay, apply that instead)"
+
+
+def _changed_settings(deployments: list[Json]) -> list[str]:
+    stock = {each["metadata"]["name"]: _settings(each) for each in objects() if each["kind"] == "Deployment"}
+    return sorted(
+        {
+            field
+            for each in deployments
+            for field, value in _settings(each).items()
+            if value != stock.get(each["metadata"]["name"], {}).get(field)
+        }
+    )
+
+
+def _settings(deployment: Json) -> Json:
+    pod = deployment["spec"]["template"]["spec"]
     return (
-        f"run `{shlex.join(words)} | kubectl apply --server-side -f -`{caveat} "
-        "(if you installed from an overlay, apply that instead)"
+        {"replicas": deployment["spec"].get("replicas")}
+        | {field: pod.get(field) for field in _POD_FIELDS}
+        | {field: pod["containers"][0].get(field) for field in _CONTAINER_FIELDS}
     )

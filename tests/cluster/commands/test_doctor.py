@@ -104,7 +104,7 @@ def test_following_the_advice_restores_a_lost_webhook_configuration_as_it_was(bo
         apply("manifests", "--image", "example.com/tidegate:7", "--webhook-url", url)
         box.api.delete("mutatingwebhookconfigurations", "tidegate")
         advice = troubles(cli)["certificate"]
-        apply(*advice.partition("`tidegate ")[2].partition(" | ")[0].split())
+        apply(*advice.partition("; run `tidegate ")[2].partition(" | ")[0].split())
         pod = box.api.get("deployments", "tidegate-webhooks", keys.NAMESPACE)["spec"]["template"]["spec"]
         hooks = box.api.get("mutatingwebhookconfigurations", "tidegate")["webhooks"]
     finally:

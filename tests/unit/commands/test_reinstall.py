@@ -39,6 +39,14 @@ def test_an_install_with_cert_manager_is_sent_to_its_overlay():
         assert "apply --server-side -k" in said and "tidegate manifests" not in said
 
 
+def test_an_install_with_other_changes_is_told_what_the_command_would_undo():
+    deployments, configuration = installed()
+    deployments[0]["spec"]["replicas"] = 3
+    deployments[1]["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "registry"}]
+    said = advice(deployments, configuration, False)
+    assert said.startswith("apply your overlay") and "imagePullSecrets, replicas" in said
+
+
 def test_no_command_is_given_when_the_image_is_not_known():
     deployments, configuration = installed()
     deployments[0]["spec"]["template"]["spec"]["containers"][0]["image"] = "other:1"
