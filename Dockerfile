@@ -4,13 +4,16 @@ FROM python:3.11-slim AS build
 ARG VENV=/opt/tidegate
 WORKDIR /src
 COPY pyproject.toml README.md ./
+RUN python -m venv "$VENV"
+# All the dependencies but matplotlib. Only `simulate --plot` uses it, and it would nearly double the install.
+RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+    | grep -v ^matplotlib >requirements.txt
+RUN "$VENV/bin/pip" install --requirement requirements.txt
 COPY admission admission
 COPY webhooks webhooks
 COPY tidegate tidegate
 COPY manifests manifests
-RUN python -m venv "$VENV"
-RUN "$VENV/bin/pip" wheel --no-deps --wheel-dir dist .
-RUN "$VENV/bin/pip" install dist/tidegate-*.whl
+RUN "$VENV/bin/pip" install --no-deps .
 
 FROM python:3.11-slim
 RUN useradd --uid 65532 --no-create-home --shell /usr/sbin/nologin tidegate

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +38,11 @@ def _picture(_context: click.Context, _option: click.Parameter, path: Path | Non
         raise click.BadParameter(f"{quoted(path.name)} names no format; end it in {', '.join(PICTURES)}")
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"there is no directory {quoted(str(path.parent))}; create it first")
+    if path and not find_spec("matplotlib"):
+        raise click.BadParameter(
+            "it needs matplotlib, which Tidegate's container image leaves out; "
+            "run this where Tidegate was installed with pip, or `pip install matplotlib`"
+        )
     return path
 
 

@@ -20,7 +20,7 @@ def run(*argv, cwd, **env):
 
 
 def install_as_the_dockerfile_does(workdir, venv):
-    build_stage = (ROOT / "Dockerfile").read_text().split("\nFROM ")[1]
+    build_stage = (ROOT / "Dockerfile").read_text().replace("\\\n", "").split("\nFROM ")[1]
     in_context = (ROOT / ".dockerignore").read_text().split()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for instruction, _, arguments in (line.partition(" ") for line in build_stage.splitlines()):
@@ -40,7 +40,7 @@ def install_as_the_dockerfile_does(workdir, venv):
 
 
 def install_from_git(repository, venv):
-    """From a commit of the work tree as it stands, over the wheel, whose dependencies stay."""
+    """From a commit of the work tree as it stands, over the image's install, whose dependencies stay."""
     run("git", "init", "--bare", repository, cwd=ROOT)
     git = [
         "git",
@@ -66,12 +66,18 @@ def check(venv):
     run(sys.executable, "-m", "sandbox.private_network", *script, cwd=venv, PYTHONPATH=str(ROOT / "hack"))
 
 
+def plot(venv):
+    options = ["--nodes=8", "--gpus-per-node=8", f"--plot={venv / 'out.png'}"]
+    argv = [venv / "bin/tidegate", "simulate", ROOT / "examples/trace.csv", *options]
+    return subprocess.run(argv, env=os.environ | {"PYTHONPATH": ""}, capture_output=True, text=True)
+
+
 def files(directory):
     return {path.relative_to(directory) for path in directory.rglob("*") if "__pycache__" not in path.parts}
 
 
 @pytest.mark.slow
-def test_the_wheel_and_the_git_url_each_admit_a_job(tmp_path):
+def test_the_wheel_and_the_git_url_each_admit_a_job_and_only_the_image_cannot_plot(tmp_path):
     if subprocess.run(["unshare", "-Urnm", "true"]).returncode and not os.environ.get("CI"):
         pytest.skip("needs unprivileged user namespaces, since the Deployments listen on every interface")
     venv, workdir = tmp_path / "venv", tmp_path / "src"
@@ -79,6 +85,9 @@ def test_the_wheel_and_the_git_url_each_admit_a_job(tmp_path):
     install_as_the_dockerfile_does(workdir, venv)
     shutil.rmtree(workdir)
     check(venv)
+    assert "needs matplotlib" in plot(venv).stderr
     install_from_git(tmp_path / "tidegate.git", venv)
     check(venv)
+    assert plot(venv).returncode == 0
+    assert (venv / "out.png").read_bytes().startswith(b"\x89PNG")
     shutil.rmtree(venv)  # pytest would keep three of these, at 300 MB each
