@@ -26,14 +26,18 @@ spec:
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
       topologySpreadConstraints:
+      # The replicas of one version share a node only if every other is tainted, or there is no other.
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
+        whenUnsatisfiable: DoNotSchedule
+        nodeTaintsPolicy: Honor
         labelSelector: {matchLabels: *labels}
+        matchLabelKeys: [pod-template-hash]
       - topologyKey: topology.kubernetes.io/zone
         maxSkew: 1
         whenUnsatisfiable: ScheduleAnyway
         labelSelector: {matchLabels: *labels}
+        matchLabelKeys: [pod-template-hash]
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
