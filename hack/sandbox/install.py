@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from admission.model import keys
 from sandbox.box import Sandbox
 from sandbox.builders import mpijob
-from sandbox.client import ApiError
+from sandbox.client import ApiError, Client
 from sandbox.processes import Process
 from sandbox.standin_service import StandInService
 
@@ -122,7 +122,7 @@ class Tidegate:
             )
         for replica in self.webhooks:
             replica.wait_until(replica.probe)
-        self.webhooks[0].wait_until(self._reviews, "reviewing jobs")
+        self.webhooks[0].wait_until(lambda: reviews_jobs(self.box.api), "reviewing jobs")
         return self.webhooks
 
     def stop_controllers(self) -> None:
@@ -161,11 +161,12 @@ class Tidegate:
         replica.plain = not (extra or env)
         return replica
 
-    def _reviews(self) -> bool:
-        """Whether the API server has loaded the webhook configuration and trusts the certificate."""
-        try:
-            return keys.STATE in self.box.api.create(mpijob("probe"), dryRun="All")["metadata"]["labels"]
-        except ApiError as error:
-            if error.code < 500:
-                raise
-            return False
+
+def reviews_jobs(api: Client) -> bool:
+    """Whether the API server has loaded the webhook configuration and trusts the certificate."""
+    try:
+        return keys.STATE in api.create(mpijob("probe"), dryRun="All")["metadata"]["labels"]
+    except ApiError as error:
+        if error.code < 500:
+            raise
+        return False

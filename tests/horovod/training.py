@@ -92,6 +92,12 @@ class Training:
         return self.box.kubelet.logs(self.launcher_pod)
 
     @property
+    def launches(self):
+        """The launcher pod's uid, for each time that a launcher was started."""
+        started = (running.pod["metadata"] for running in self.box.kubelet.history)
+        return [pod["uid"] for pod in started if pod["labels"][keys.JOB_ROLE] == "launcher"]
+
+    @property
     def steps(self):
         return read_steps(self.log)
 
@@ -138,10 +144,7 @@ class Training:
         self.hurry()
         wait_for(lambda: {"Succeeded", "Failed"} & self.job.conditions, "the job to end", PATIENCE)
         assert "Succeeded" in self.job.conditions
-        launchers = [
-            r for r in self.box.kubelet.history if r.pod["metadata"]["labels"][keys.JOB_ROLE] == "launcher"
-        ]
-        assert [running.pod["metadata"]["uid"] for running in launchers] == [self.uid]
+        assert self.launches == [self.uid]
         steps = self.steps
         assert list(dict.fromkeys(step.number for step in steps)) == list(range(1, STEPS + 1))
         assert len(steps) - STEPS <= repeated

@@ -6,7 +6,8 @@ PYTHONPATH=hack python -m sandbox.real_nodes COMMAND...
 import sys
 
 from sandbox import binaries
-from sandbox.real_nodes import images, isolation, tools
+from sandbox.horovod.build import horovod_prefix
+from sandbox.real_nodes import images, isolation, releases, tools
 
 
 def fetch() -> None:
@@ -15,6 +16,9 @@ def fetch() -> None:
     binaries.coredns()
     tools.directory()
     images.trainer()
+    for release in filter(None, [releases.Release(), releases.earlier()]):
+        release.wheels()
+    horovod_prefix()
 
 
 if __name__ == "__main__":

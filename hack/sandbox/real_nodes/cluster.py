@@ -30,6 +30,7 @@ class RealNodeSandbox(Sandbox):
         isolation.require()
         network.create()
         super().__init__(kubelet=None)
+        self._images: set[Path] = set()
         with self._stack as stack:
             self.control_plane.start_dns()
             started = (Node(index, self.workspace, self.control_plane) for index in range(nodes))
@@ -40,8 +41,10 @@ class RealNodeSandbox(Sandbox):
 
     def load(self, archive: Path) -> None:
         """Every node gets this image."""
-        with ThreadPoolExecutor() as threads:
-            list(threads.map(lambda node: node.load(archive), self.nodes.values()))
+        if archive not in self._images:
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(lambda node: node.load(archive), self.nodes.values()))
+            self._images.add(archive)
 
     def logs(self, pod: Json) -> str:
         """Of its first container."""

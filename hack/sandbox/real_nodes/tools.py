@@ -28,6 +28,13 @@ def network_plugins() -> Path:
     return _prefix() / "root/usr/lib/cni"
 
 
+def buildah() -> list[str]:
+    """In mounts of its own: it keeps a cache in /var/lib, and calls itself without LD_LIBRARY_PATH."""
+    layers = shlex.quote(f"lowerdir=/usr/lib:{_prefix()}/root/usr/lib")
+    mounts = f"mount -t tmpfs lib /var/lib && mount -t overlay lib -o {layers} /usr/lib"
+    return ["unshare", "--mount", "sh", "-c", f'{mounts} && exec buildah "$@"', "sh"]
+
+
 def _prefix() -> Path:
     return cached("node-tools", (PACKAGES, PROGRAMS), _install)
 
