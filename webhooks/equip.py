@@ -7,6 +7,7 @@ the launcher's host list. Like mpi-operator, this takes the first container for 
 import json
 from functools import cache
 from importlib.resources import files
+from posixpath import basename
 
 from admission.model import keys
 from admission.model.elastic import names_its_program
@@ -24,7 +25,8 @@ _LAUNCHER_FILES = (
     "sitecustomize.py",
     *(f"tidegate_hook/{m}.py" for m in _HOOK_MODULES),
 )
-_WORKER_FILES = ("drain.sh", "hold.sh", "listening.sh")
+_WORKER_FILES = ("drain.sh", "hold.sh", "init.sh", "listening.sh")
+_OWN_INITS = ("sshd", "init", "systemd")  # These stop when told to, or must be PID 1.
 # A startup probe that may fail this often delays readiness, but never kills the container.
 _PATIENT = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 2**31 - 1}
 
@@ -66,6 +68,8 @@ def equip_worker(pod: Json, drain_seconds: int) -> None:
     own_grace = DEFAULT_GRACE if own_grace is None else own_grace
     grace = spec["terminationGracePeriodSeconds"] = drain_seconds + own_grace
     pod["metadata"]["annotations"][keys.OWN_GRACE] = str(own_grace)
+    if (command := container.get("command")) and basename(command[0]) not in _OWN_INITS:
+        container["command"] = _script("init.sh", str(own_grace), *command)
 
     lifecycle = container["lifecycle"] = container.get("lifecycle") or {}
     own_hook = _take_action(pod, lifecycle.get("preStop") or {})

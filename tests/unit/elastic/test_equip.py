@@ -126,3 +126,14 @@ def test_the_grace_period_covers_the_drain_and_the_users_own(own, recorded):
 def test_a_workers_own_probes_are_untouched():
     container = worker(startupProbe=HTTP, readinessProbe=HTTP)
     assert container["startupProbe"] == container["readinessProbe"] == HTTP
+
+
+@pytest.mark.parametrize("command", [None, ["/usr/sbin/sshd", "-De"], ["/init"]])
+def test_a_workers_command_is_left_alone_if_it_is_sshd_an_init_or_unknown(command):
+    assert worker(command=command)["command"] == command
+
+
+def test_any_other_command_is_ended_after_its_own_grace_period():
+    container = worker(command=["sh", "-c"], args=["sshd; sleep infinity"])
+    assert container["command"] == ["/bin/sh", "/opt/tidegate/init.sh", "30", "sh", "-c"]
+    assert container["args"] == ["sshd; sleep infinity"]

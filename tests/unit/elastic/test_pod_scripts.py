@@ -5,16 +5,24 @@ import http.server
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from admission.model.hosts import Host, render_hosts, reported_workers
 from sandbox import wait_for
 from webhooks import podfiles
+from webhooks.podfiles.tidegate_hook.discovery import Discovery
+from webhooks.podfiles.tidegate_hook.listing import read_listing
+from webhooks.podfiles.tidegate_hook.roster import UNREACHABLE_SECONDS, Roster
+from webhooks.podfiles.tidegate_hook.session import Session
 
 SOURCE = Path(podfiles.__file__).parent
 
@@ -63,6 +71,38 @@ def test_the_launcher_is_ready_once_hooked_and_if_its_own_probe_passes(volume):
     assert run(volume / "hooked.sh", "true")[1] == 1
     Path(f"/dev/shm/tidegate-{(volume / 'uid').read_text()}.hooked").touch()
     assert [run(volume / "hooked.sh", *own)[1] for own in ([], ["true"], ["false"])] == [0, 0, 1]
+
+
+def test_a_complaint_fails_the_launchers_probe_once_and_reads_as_it_was_meant(volume):
+    state = f"/dev/shm/tidegate-{(volume / 'uid').read_text()}"
+    Path(f"{state}.hooked").touch()
+    (volume / "hosts").write_text(render_hosts(1, 1, [Host("w-0", "uid-0", "")]))
+    roster = Roster(lambda host: Session(host, []))
+    roster.offer(read_listing(volume / "hosts").hosts, time.monotonic() - UNREACHABLE_SECONDS)
+    Discovery(roster, volume / "hosts", Path(f"{state}.complaint")).find_available_hosts_and_slots()
+    said, code = run(volume / "hooked.sh")
+    assert (reported_workers(f"Readiness probe failed: {said}"), code) == ({"uid-0": "isolated"}, 1)
+    assert run(volume / "hooked.sh") == ("", 0)
+
+
+@pytest.mark.parametrize(
+    ("on_signal", "grace", "code"), [("exit 7", "300", 7), ("", "0", 137), ("-", "300", 143)], ids=str
+)
+def test_a_workers_command_gets_the_stop_signal_and_then_only_its_own_grace(volume, on_signal, grace, code):
+    script = f"trap '{on_signal}' TERM; read -r word; echo $word; while :; do sleep 0.1; done"
+    argv = ["/bin/sh", volume / "init.sh", grace, "/bin/sh", "-c", script]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, bufsize=1, process_group=0) as init:
+        init.stdin.write("started\n")
+        assert init.stdout.readline() == "started\n"
+        init.terminate()
+        assert init.wait(60) == code
+        with suppress(ProcessLookupError):  # In a pod, the timer ends with the container.
+            os.killpg(init.pid, signal.SIGKILL)
+
+
+def test_a_workers_command_keeps_its_words_and_its_exit_code(volume):
+    assert run(volume / "init.sh", "30", "sh", "-c", 'echo "$0"; exit 3', "a; $b") == ("a; $b\n", 3)
 
 
 def test_a_drain_tells_the_launcher_and_waits_until_it_lets_go(volume):

@@ -102,6 +102,30 @@ def test_a_worker_that_keeps_crashing_waits_longer_each_time_up_to_a_minute(laun
     assert waits == [2, 4, 8, 16, 32, 60, 60, 60]
 
 
+def test_a_worker_is_unusable_after_three_crashes_within_an_hour(launcher):
+    launcher.train_on("a")
+    for crashes, pause in enumerate((3600, 0, 0, 0), 1):
+        launcher.sessions[B].crashed = True
+        launcher.offer(A, B)
+        launcher.now += pause
+        launcher.admit(A, B)
+        assert launcher.roster.unusable(launcher.now) == ({B: "crashing"} if crashes == 4 else {})
+
+
+def test_a_worker_is_unusable_once_ssh_has_not_reached_it_for_a_minute(launcher):
+    launcher.offer(A, B, C)
+    launcher.offer(A, B, C, after=59)
+    assert launcher.roster.unusable(launcher.now) == {}
+    launcher.offer(A, B, C)
+    assert launcher.roster.unusable(launcher.now) == {C: "unreachable"}
+
+    launcher.sessions[B].ended = True
+    launcher.train_on("a")
+    launcher.offer(A, B)
+    launcher.offer(A, B, after=60)
+    assert launcher.roster.unusable(launcher.now) == {B: "unreachable"}
+
+
 def test_the_hook_reads_what_the_controller_writes(tmp_path):
     listed = [hosts.Host("w-0.j.n.svc", "u0", "fd00::7"), hosts.Host("w-1.j.n.svc", "u1", "")]
     (tmp_path / "hosts").write_text(hosts.render_hosts(4, 8, listed))

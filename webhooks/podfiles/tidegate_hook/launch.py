@@ -61,8 +61,10 @@ def _take_over(launch: Any, args: Any) -> Roster:
         ssh += ["-i", os.path.expanduser(args.ssh_identity_file)]
 
     roster = Roster(lambda host: Session(host, ssh).open(str(FILES / "hold.sh")))
-    steer(launch, importlib.import_module("horovod.runner.gloo_run"), Discovery(roster, FILES / "hosts"))
-    Path("/dev/shm/tidegate-{}.hooked".format((FILES / "uid").read_text().strip())).touch()
+    state = "/dev/shm/tidegate-" + (FILES / "uid").read_text().strip()
+    discovery = Discovery(roster, FILES / "hosts", Path(state + ".complaint"))
+    steer(launch, importlib.import_module("horovod.runner.gloo_run"), discovery)
+    Path(state + ".hooked").touch()
     log(f"training starts at {listing.min_np} processes or more, {listing.slots} to a worker")
     return roster
 

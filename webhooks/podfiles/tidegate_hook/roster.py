@@ -14,6 +14,9 @@ from .session import Session, log
 # Hosts that are listed together should cost one pause, so the first to answer wait this long for the rest.
 GATHER_SECONDS = 5
 MAX_RETRY_SECONDS = 60
+# A worker is unusable once ssh has not reached it for this long, or its ranks have crashed this often.
+UNREACHABLE_SECONDS = 60
+CRASHES, CRASHES_WITHIN = 3, 3600
 
 
 class Roster:
@@ -27,14 +30,16 @@ class Roster:
         self._sessions: Dict[Host, Session] = {}
         self._offered: List[Session] = []
         self._listed_at: Dict[Host, float] = {}
+        self._heard_at: Dict[Host, float] = {}
+        self._crashed_at: Dict[Host, List[float]] = {}
         self._retry_at: Dict[Host, float] = {}
         self._complaints: Dict[Host, str] = {}
-        self._crashes: Counter[Host] = Counter()
         self._stays: Counter[str] = Counter()
 
     def offer(self, hosts: Sequence[Host], now: float) -> List[str]:
         """The names to train on, given the controller's list."""
         self._listed_at = {host: self._listed_at.get(host, now) for host in hosts}
+        self._heard_at.update((host, now) for host, session in self._sessions.items() if session.answered)
         self._withdraw()
         self._let_go(now)
         for host in hosts:
@@ -42,6 +47,16 @@ class Roster:
                 self._sessions[host] = self._connect(host)
         self._add_newcomers(now)
         return [session.name for session in self._offered]
+
+    def unusable(self, now: float) -> Dict[Host, str]:
+        """The listed workers that should be replaced, with the trouble in the controller's words."""
+        found = {}
+        for host, listed_at in self._listed_at.items():
+            if sum(now < moment + CRASHES_WITHIN for moment in self._crashed_at.get(host, ())) >= CRASHES:
+                found[host] = "crashing"
+            elif now >= max(listed_at, self._heard_at.get(host, listed_at)) + UNREACHABLE_SECONDS:
+                found[host] = "unreachable" if self._heard_at else "isolated"
+        return found
 
     def wanted(self, session: Session) -> bool:
         return session.host in self._listed_at and not (
@@ -73,8 +88,10 @@ class Roster:
             elif session.ended and not session.answered and self._complaints.get(host) != session.last_words:
                 self._complaints[host] = session.last_words
                 log(f"no ssh to {host.name} yet: {session.last_words}")
-            self._crashes[host] += session.crashed
-            self._retry_at[host] = now + min(2 ** self._crashes[host] - 0.5, MAX_RETRY_SECONDS)
+            if session.crashed:
+                self._crashed_at.setdefault(host, []).append(now)
+            crashes = min(len(self._crashed_at.get(host, ())), 10)
+            self._retry_at[host] = now + min(2**crashes - 0.5, MAX_RETRY_SECONDS)
             del self._sessions[host]
 
     def _add_newcomers(self, now: float) -> None:
