@@ -1,11 +1,12 @@
 """A pod's effective resource requests, by the scheduler's own arithmetic."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from admission.model.keys import Json
-from admission.model.quantities import ONE, Amounts, parse_amounts, rounded_up
+from admission.model.quantities import ONE, Amounts, parse_amounts, rounded_up, stored_amounts
 from admission.model.shapes import in_checking_order
 
 
@@ -23,39 +24,54 @@ def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
 
-def _amounts(resources: Json | None, field: str) -> Amounts:
-    return tuple(parse_amounts(resources, field).items())
+def parse_needs(spec: Json, field: str, statuses: Iterable[Json] | None = None) -> Needs:
+    """Of a template, which nobody has validated. Raises InvalidField."""
+    return _needs(spec, field, parse_amounts, statuses or (), infeasible=False)
 
 
-def _requests(container: Json, field: str, status: Json | None) -> Amounts:
-    resources = container.get("resources") or {}
-    requests = parse_amounts(resources.get("limits"), f"{field}.resources.limits")
-    requests |= parse_amounts(resources.get("requests"), f"{field}.resources.requests")
-    if status:  # During an in-place resize the larger size is held.
+def pod_needs(pod: Json) -> Needs:
+    """During an in-place resize the larger size is held, unless the kubelet has ruled the new one out."""
+    status = pod.get("status") or {}
+    statuses = (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
+    infeasible = status.get("resize") == "Infeasible" or any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in status.get("conditions") or ()
+    )
+    return _needs(pod["spec"], "spec", stored_amounts, statuses, infeasible)
+
+
+def _needs(
+    spec: Json,
+    field: str,
+    read: Callable[[Json | None, str], dict[str, int]],
+    statuses: Iterable[Json],
+    infeasible: bool,
+) -> Needs:
+    status_of = {status["name"]: status for status in statuses}
+
+    def requests(container: Json, where: str) -> Amounts:
+        resources, status = container.get("resources") or {}, status_of.get(container.get("name"), {})
+        amounts = read(resources.get("limits"), f"{where}.resources.limits")
+        amounts |= read(resources.get("requests"), f"{where}.resources.requests")
+        if infeasible and status.get("resources") is not None:
+            amounts = {}
         for held in (status.get("allocatedResources"), (status.get("resources") or {}).get("requests")):
-            for name, amount in parse_amounts(held, "status").items():
-                requests[name] = max(amount, requests.get(name, 0))
-    return tuple(requests.items())
+            for name, amount in stored_amounts(held).items():
+                amounts[name] = max(amount, amounts.get(name, 0))
+        return tuple(amounts.items())
 
-
-def parse_needs(spec: Json, field: str, statuses: list[Json] | None = None) -> Needs:
-    status_of = {status["name"]: status for status in statuses or ()}
     whole_pod = spec.get("resources") or {}
     return Needs(
         containers=tuple(
-            _requests(each, f"{field}.containers[{i}]", status_of.get(each.get("name")))
-            for i, each in enumerate(spec.get("containers") or ())
+            requests(each, f"{field}.containers[{i}]") for i, each in enumerate(spec.get("containers") or ())
         ),
         init_containers=tuple(
-            (
-                _requests(each, f"{field}.initContainers[{i}]", status_of.get(each.get("name"))),
-                is_sidecar(each),
-            )
+            (requests(each, f"{field}.initContainers[{i}]"), is_sidecar(each))
             for i, each in enumerate(spec.get("initContainers") or ())
         ),
-        pod_requests=_amounts(whole_pod.get("requests"), f"{field}.resources.requests"),
-        pod_limits=_amounts(whole_pod.get("limits"), f"{field}.resources.limits"),
-        overhead=_amounts(spec.get("overhead"), f"{field}.overhead"),
+        pod_requests=tuple(read(whole_pod.get("requests"), f"{field}.resources.requests").items()),
+        pod_limits=tuple(read(whole_pod.get("limits"), f"{field}.resources.limits").items()),
+        overhead=tuple(read(spec.get("overhead"), f"{field}.overhead").items()),
     )
 
 

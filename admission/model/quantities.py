@@ -14,7 +14,7 @@ Amounts = tuple[tuple[str, int], ...]
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d{1,3}))?", re.ASCII)
 _BINARY = {f"{letter}i": 1024 ** (power + 1) for power, letter in enumerate("KMGTPE")}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_LARGEST = (2**63 - 1) * ONE
+LARGEST = (2**63 - 1) * ONE
 
 
 def _exact(text: str) -> Fraction | None:
@@ -34,7 +34,7 @@ def _thousandths(text: str) -> int | str:
         return "is not a quantity; write a number with an optional suffix, such as 8, 500m or 16Gi"
     if exact < 0:
         return "is negative; write zero or more"
-    if exact > _LARGEST:
+    if exact > LARGEST:
         return "is larger than Kubernetes can count; write less than 8Ei"
     return math.ceil(exact)
 
@@ -48,6 +48,18 @@ def parse_quantity(value: object, field: str) -> int:
 
 def parse_amounts(resources: Json | None, field: str) -> dict[str, int]:
     return {name: parse_quantity(value, f"{field}[{name}]") for name, value in (resources or {}).items()}
+
+
+def clamped(value: object) -> int:
+    """A quantity that the API server has stored. One that is out of range counts as the nearest in range."""
+    amount = _thousandths(str(value))
+    if isinstance(amount, int):
+        return amount
+    return 0 if str(value).startswith("-") else LARGEST
+
+
+def stored_amounts(resources: Json | None, _field: str = "") -> dict[str, int]:
+    return {name: clamped(value) for name, value in (resources or {}).items()}
 
 
 def rounded_up(resource: str, amount: int) -> int:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from admission.model.keys import Json
-from admission.model.quantities import Amounts, parse_amounts
+from admission.model.quantities import Amounts, stored_amounts
 from admission.model.selectors import Selector, from_labels
 from admission.model.shapes import Toleration, parse_tolerations
 
@@ -22,7 +22,7 @@ class PriorityClass(NamedTuple):
 def parse_runtime_class(runtime: Json) -> RuntimeClass:
     scheduling = runtime.get("scheduling") or {}
     return RuntimeClass(
-        tuple(parse_amounts((runtime.get("overhead") or {}).get("podFixed"), "overhead.podFixed").items()),
+        tuple(stored_amounts((runtime.get("overhead") or {}).get("podFixed")).items()),
         from_labels(scheduling.get("nodeSelector")),
         parse_tolerations(scheduling.get("tolerations")),
     )
@@ -37,5 +37,5 @@ def parse_limit_range(limit_range: Json) -> Amounts:
     defaults: dict[str, int] = {}
     for limit in (limit_range.get("spec") or {}).get("limits") or ():
         if limit.get("type") == "Container":
-            defaults |= parse_amounts(limit.get("defaultRequest"), "spec.limits.defaultRequest")
+            defaults |= stored_amounts(limit.get("defaultRequest"))
     return tuple(defaults.items())

@@ -30,7 +30,8 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_time(text: str | None) -> float | None:
-    return datetime.fromisoformat(text).timestamp() if text else None
+    """The API server also stores the year 0, which Python cannot read."""
+    return datetime.fromisoformat("0001" + text[4:] if text < "0001" else text).timestamp() if text else None
 
 
 def format_time(moment: float, timespec: str = "seconds") -> str:
