@@ -75,6 +75,7 @@ class Snapshot:
         await preflight(api)
         feeds = [feed for feed in self.observer.feeds if kinds is None or feed.resource in kinds]
         await asyncio.gather(*(self._load(api, feed, namespace) for feed in feeds))
+        self.observer.recall_failing_nodes()
         self.now = time.time()
         self.view.catch_up(self.now)
 

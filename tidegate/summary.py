@@ -1,6 +1,7 @@
 """A job in a few figures: a row of `tidegate jobs`, and the head of `tidegate explain -o json`."""
 
 from admission.model import keys
+from admission.model.endings import ending_of
 from admission.model.keys import Json, Key
 from admission.model.reasons import Reason, State
 from admission.model.times import parse_time
@@ -9,7 +10,10 @@ from tidegate.kubectl import labels_of
 from tidegate.snapshot import Snapshot
 
 _STATES = (State.ADMITTED, State.QUEUED, State.PAUSED, State.FINISHED)
-_ABSENT = dict.fromkeys(("position", "priority", "pool", "window", "range", "waitSeconds", "requeues"))
+_ENDING = ("outcome", "exitCode", "failureCause")
+_ABSENT = dict.fromkeys(
+    ("position", "priority", "pool", "window", "range", "waitSeconds", "requeues", *_ENDING)
+)
 
 
 def waited(gang: Gang, now: float) -> float | None:
@@ -22,6 +26,8 @@ def waited(gang: Gang, now: float) -> float | None:
 
 def summarize(snapshot: Snapshot, gang: Gang) -> Json:
     status, grant, wait = gang.status, gang.status.grant, waited(gang, snapshot.now)
+    # The first release stored no outcome.
+    ending = status.ending or (ending_of(gang.job, gang.ended_launcher) if gang.job.finished else None)
     return {
         "namespace": gang.job.namespace,
         "name": gang.job.name,
@@ -29,6 +35,7 @@ def summarize(snapshot: Snapshot, gang: Gang) -> Json:
         "state": gang.state,
         "reason": status.reason,
         "message": status.message,
+        **dict(zip(_ENDING, ending or (None, None, None), strict=True)),
         "position": snapshot.positions.get(gang.key),
         "priority": gang.priority if snapshot.sees_priorities else None,
         "pool": (grant and grant.pool) or None,

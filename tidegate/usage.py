@@ -1,7 +1,7 @@
 """How full the queues and pools are. It is read from their status, so it takes no right to see a job."""
 
 from admission.model.keys import Json
-from admission.model.quantities import parse_quantity
+from admission.model.quantities import clamped
 
 BAR = 20
 LEGEND = "# used within the guarantee, + borrowed, - guaranteed but unused, . may be borrowed"
@@ -23,6 +23,12 @@ def _health(policy: Json) -> Json:
         message = "the controller has not reported on this version yet; if that lasts, run `tidegate doctor`"
         problems.insert(0, {"reason": "Stale", "message": message})
     return {"status": ",".join(each["reason"] for each in problems) or "Ready", "problems": problems}
+
+
+def failing_nodes(policies: list[Json]) -> list[Json]:
+    """From the status of QueuePolicies. Queues that share a pool list the same nodes."""
+    pools = (pool for policy in policies for pool in (policy.get("status") or {}).get("pools") or ())
+    return list({node["name"]: node for pool in pools for node in pool.get("failingNodes", ())}.values())
 
 
 def queue_usage(policy: Json) -> Json:
@@ -50,7 +56,7 @@ def pool_usage(pool: Json) -> Json:
 
 def bar(account: Json) -> str:
     """One queue's use of one pool. The whole bar is its limit, and any use at all shows."""
-    used, guaranteed, limit = (parse_quantity(account[f], f) for f in ("used", "guaranteed", "limit"))
+    used, guaranteed, limit = (clamped(account[name]) for name in ("used", "guaranteed", "limit"))
     whole = max(used, guaranteed, limit, 1)
     filled, owed = (-(-amount * BAR // whole) for amount in (used, guaranteed))
     within = min(filled, owed, filled - (used > guaranteed))

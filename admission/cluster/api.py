@@ -100,9 +100,11 @@ class Api:
                         raise ApiError.from_response(status.get("code", 500), orjson.dumps(status))
                     yield event
 
-    async def create(self, res: Resource, body: Json, namespace: str | None = None) -> Json:
+    async def create(
+        self, res: Resource, body: Json, namespace: str | None = None, *, dry_run: bool = False
+    ) -> Json:
         path = res.path(namespace or body.get("metadata", {}).get("namespace"))
-        return await self._call("create", res, path, _typed(res, body))
+        return await self._call("create", res, path + ("?dryRun=All" if dry_run else ""), _typed(res, body))
 
     async def replace(self, res: Resource, body: Json) -> Json:
         path = res.path(body["metadata"].get("namespace"), body["metadata"]["name"])

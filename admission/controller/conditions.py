@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PAUSE = 1.0  # between rounds
 PAUSE_PER_WRITE = 0.1
+MOST_FAILING_NODES = 50  # in one status
 
 
 class Conditions:
@@ -109,13 +110,22 @@ def _queue_usage(view: View, policy: QueuePolicy) -> Json:
     pools = []
     for name, amounts in usage_by_pool(view, policy):
         resource = view.pools.resource(name)
-        pools.append(
-            {"pool": name, "resource": resource} | {k: format_amount(a, resource) for k, a in amounts.items()}
-        )
+        pool: Json = {"pool": name, "resource": resource}
+        pool |= {field: format_amount(amount, resource) for field, amount in amounts.items()}
+        pools.append(pool | ({"failingNodes": failing} if (failing := _failing_nodes(view, name)) else {}))
     return {
         "pools": pools,
         "usage": ", ".join("{pool} {used}/{limit} {resource}".format(**each) for each in pools),
     }
+
+
+def _failing_nodes(view: View, pool: str) -> list[Json]:
+    """A node outside every pool can hold any queue's launchers."""
+    return [
+        {"name": name, "until": format_time(until), "message": message}
+        for name, (until, message) in sorted(view.failing.verdicts.items())
+        if view.ledger.site(name).pool in (pool, "")
+    ][:MOST_FAILING_NODES]
 
 
 def _pool_usage(view: View, name: str) -> Json:
@@ -129,6 +139,6 @@ def _pool_usage(view: View, name: str) -> Json:
     }
     counts = {
         "nodes": len(pool.nodes),
-        "readyNodes": sum(bool(n and n.ready and not n.cordoned) for n in nodes),
+        "readyNodes": sum(bool(n and n.ready and not (n.cordoned or n.failing)) for n in nodes),
     }
     return counts | {field: format_amount(amount, resource) for field, amount in amounts.items()}

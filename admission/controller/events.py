@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import EVENTS
+from admission.cluster.resources import EVENTS, MPIJOBS, PODS
 from admission.controller import metrics
 from admission.model.jobs import Job
 from admission.model.keys import Json
+from admission.model.nodes import Node
 from admission.model.times import format_time
 from admission.planner.decisions import Change, Happening, Note
 
@@ -29,6 +30,8 @@ _WARNINGS = {
     Happening.POD_STUCK,
     Happening.PODS_REMAIN,
     Happening.NOT_RESIZABLE,
+    Happening.POD_LOST,
+    Happening.NODE_FAILING,
 }
 
 
@@ -60,7 +63,8 @@ class Announcer:
 
     def announce(self, change: Change) -> None:
         for note in change.notes:
-            fields = {"job": "/".join(note.about.key), "queue": change.job.queue, "detail": note.message}
+            about = change.job if isinstance(note.about, Node) else note.about
+            fields = {"job": "/".join(about.key), "queue": change.job.queue, "detail": note.message}
             log.info(
                 note.happening.lower(),
                 extra={"fields": fields | ({"cause": note.cause} if note.cause else {})},
@@ -96,11 +100,16 @@ class Announcer:
 
 def _event(note: Note) -> Json:
     about, now = note.about, time.time()
-    kind, version = ("MPIJob", "kubeflow.org/v2beta1") if isinstance(about, Job) else ("Pod", "v1")
-    identity = {"namespace": about.namespace, "name": about.name}
+    if isinstance(about, Node):  # as the kubelet names it, so that `kubectl describe node` finds the Event
+        subject = {"apiVersion": "v1", "kind": "Node", "uid": about.name}
+    else:
+        kind = MPIJOBS if isinstance(about, Job) else PODS
+        subject = {"apiVersion": kind.api_version, "kind": kind.kind}
+        subject |= {"namespace": about.namespace, "uid": about.uid}
+    name = f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}"
     return {
-        "metadata": identity | {"name": f"{about.name}.{time.time_ns():x}{secrets.token_hex(2)}"},
-        "involvedObject": identity | {"apiVersion": version, "kind": kind, "uid": about.uid},
+        "metadata": {"namespace": subject.get("namespace", "default"), "name": name},
+        "involvedObject": subject | {"name": about.name},
         "type": "Warning" if note.happening in _WARNINGS else "Normal",
         "reason": note.happening.value,
         "message": note.message[:1024],

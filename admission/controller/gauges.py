@@ -40,6 +40,7 @@ GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "pool_capacity": ("What a pool's nodes offer of its resource.", ("pool",)),
     "pool_free": ("What is free on a pool's ready, uncordoned nodes.", ("pool",)),
     "idle_while_waiting": ("What is free in a pool while a job waits for capacity there.", ("pool",)),
+    "node_failing": ("1 for each node that is avoided for having failed several jobs.", ("node", "pool")),
     "nodes_lacking": ("Nodes that a pool lacks for the gangs that wait for nodes.", ("pool",)),
 }
 FAILED_STARTS = 3
@@ -121,6 +122,8 @@ def _sample_pools(view: View, samples: Samples) -> None:
             wanted[name] += len(gangs) * demand.charge(resource)
             room = min(room_for(view, demand.worker, name, Horizon.NOW).total, demand.workers - 1)
             usable[name] = max(usable[name], room * demand.worker.amount(resource))
+    for name in view.failing.verdicts:
+        samples["node_failing"][name, view.ledger.site(name).pool] = 1
     for name, pool in view.pools.items():
         free = view.rooms.free(pool.spec.resource, name, Horizon.NOW) / ONE
         samples["pool_capacity"][name,] = pool.capacity / ONE

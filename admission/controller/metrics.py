@@ -14,6 +14,8 @@ EVICTIONS = Counter("tidegate_evictions", "Gangs evicted for another.", ["queue"
 REQUEUES = Counter(
     "tidegate_requeues", "Gangs returned to their queue, evicted ones too.", ["queue", "cause"]
 )
+LOST_PODS = Counter("tidegate_lost_pods", "Pods deleted by force from nodes that were not ready.", ["queue"])
+FAULTS = Counter("tidegate_controller_faults", "Unexpected errors that the controller has recovered from.")
 WAIT_SECONDS = Histogram(
     "tidegate_wait_seconds",
     "Time from queued to admitted.",
@@ -41,6 +43,8 @@ def count(job: Job, note: Note) -> None:
             RESIZES.labels(
                 job.queue, "grow" if note.happening is Happening.GROWN else "shrink", note.cause
             ).inc()
+        case Happening.POD_LOST:
+            LOST_PODS.labels(job.queue).inc()
         case Happening.PREEMPTED | Happening.REQUEUED:
             REQUEUES.labels(job.queue, note.cause).inc()
             if note.happening is Happening.PREEMPTED:
@@ -50,6 +54,7 @@ def count(job: Job, note: Note) -> None:
 def start_at_zero(queue: str) -> None:
     """Prometheus cannot see the first increase of a series that it has never seen at zero."""
     ADMISSIONS.labels(queue)
+    LOST_PODS.labels(queue)
     WAIT_SECONDS.labels(queue)
     RESIZES.labels(queue, "grow", Cause.SPARE_CAPACITY)
     RESIZES.labels(queue, "shrink", Cause.WAITING_GANG)

@@ -17,6 +17,8 @@ from admission.model.nodes import parse_node, shared_labels
 from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.surroundings import parse_limit_range, parse_priority_class, parse_runtime_class
+from admission.model.times import parse_time
+from admission.planner.failing_nodes import Verdict
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -85,9 +87,16 @@ class Observer:
         known = self.view.member(key)
         if item and known and _is_older(item, known.uid, known.version):
             return
-        if item is None and known and known.deadline and known.bound and known.own_grace is not None:
-            metrics.DRAIN_SECONDS.observe(max(0, time.time() - (known.deadline - known.grace)))
+        if item is None and known and known.deleted and known.bound and known.own_grace is not None:
+            metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted))
         self.view.put_pod(key, parse_pod(item) if item else None)
+
+    def recall_failing_nodes(self) -> None:
+        """Takes over the verdicts that the last leader left in the queues' status."""
+        pools = (pool for each in self.reported.values() for pool in each.status.get("pools", ()))
+        for node in (node for pool in pools for node in pool.get("failingNodes", ())):
+            if (until := parse_time(node["until"]) or 0) > time.time():
+                self.view.put_verdict(node["name"], Verdict(until, node["message"]))
 
     def _put_node(self, key: Key, item: Json | None) -> None:
         self.view.put_node(key[1], parse_node(item) if item else None)

@@ -11,6 +11,7 @@ from admission.model.patches import JobUpdate
 from admission.model.reasons import Reason, State
 from admission.planner.decisions import Change, Happening, Note
 from admission.planner.diagnose import Diagnoser, Diagnosis
+from admission.planner.faults import working_on
 from admission.planner.gangs import Gang
 from admission.planner.view import View
 
@@ -61,7 +62,8 @@ class Reporter:
         unsettled = gang.busy or gang.key in self._view.stale or gang.resting_until > diagnoser.now
         if unsettled or gang.gone or gang.state is not State.QUEUED:
             return None
-        diagnosis = diagnoser.diagnose(gang)
+        with working_on(gang.key):
+            diagnosis = diagnoser.diagnose(gang)
         known = diagnosis == (gang.status.reason, gang.status.message)
         return None if known or diagnosis.reason is Reason.PENDING else diagnosis
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from prometheus_client import REGISTRY
@@ -12,24 +14,31 @@ from admission.cluster.api import Api
 from admission.cluster.lease import Lease
 from admission.cluster.watch import Watch
 from admission.controller import metrics
+from admission.controller.complaints import hear_complaints
 from admission.controller.conditions import Conditions
 from admission.controller.events import Announcer
 from admission.controller.gauges import Gauges
 from admission.controller.observer import Feed, Observer, key_of
+from admission.controller.previews import Previewer
 from admission.controller.reporter import Reporter
 from admission.controller.writer import Writer
 from admission.kueue.bridge import Bridge
 from admission.model.keys import Json, Key
+from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
 from admission.planner.view import View
 
+log = logging.getLogger(__name__)
+
 POLL = 0.2  # while waiting for the watches to be current
 STANDBY_CATCH_UP = 5.0
+PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 
 class Controller:
     def __init__(self, api: Api, lease_seconds: int) -> None:
         self.api, self.view = api, View()
+        self.view.previewing = True
         self.observer = Observer(self.view)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
@@ -70,7 +79,7 @@ class Controller:
                 for watch in self.watches:
                     tasks.create_task(watch.run())
                 await self._until_current()
-                self.view.catch_up(time.time())
+                await self._despite_faults(self._catch_up)
                 gc.freeze()  # The view has no cycles, and scanning it would only stall passes.
                 tasks.create_task(self.lease.run())
                 await self._take_turns()
@@ -87,28 +96,51 @@ class Controller:
         while True:
             self._term_changed.clear()
             async with asyncio.TaskGroup() as term:
-                role = term.create_task(self._lead() if self.lease.held else self._stand_by())
+                role = term.create_task(
+                    self._despite_faults(self._lead if self.lease.held else self._stand_by)
+                )
                 await self._term_changed.wait()
                 role.cancel()
+
+    async def _despite_faults(self, role: Callable[[], Awaitable[None]]) -> None:
+        """Exiting would not help: the other replica would meet the same object, and the same bug."""
+        while True:
+            try:
+                return await role()
+            except Exception as error:
+                first = error
+                while isinstance(first, ExceptionGroup):
+                    first = first.exceptions[0]
+                subject = first.subject if isinstance(first, PlanningFault) else None
+                log.exception("fault", extra={"fields": {"set_aside": str(first) if subject else None}})
+                metrics.FAULTS.inc()
+                self.view.recover(subject, time.time())
+                await asyncio.sleep(PAUSE_AFTER_FAULT)
+
+    async def _catch_up(self) -> None:
+        self.view.catch_up(time.time())
 
     async def _stand_by(self) -> None:
         self.view.forget_plans()
         while True:
-            self.view.catch_up(time.time())
+            await self._catch_up()
             await asyncio.sleep(STANDBY_CATCH_UP)
 
     async def _lead(self) -> None:
         # All that the last leader wrote must be in the view before anything is decided.
         await asyncio.gather(*(watch.catch_up() for watch in self.watches))
         self.view.forget_plans()
+        self.observer.recall_failing_nodes()
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
         reporter = Reporter(self.view, writer, self.announcer)
         conditions = Conditions(self.api, self.observer, self.announcer)
         async with asyncio.TaskGroup() as tasks:
             kueue = Bridge(self.api, self.view, tasks, self._due.set)
             await kueue.begin()
-            for background in (self.announcer, reporter, conditions):
+            previewer = Previewer(self.api, self.view, writer, tasks, self._due.set)
+            for background in (self.announcer, reporter, conditions, previewer):
                 tasks.create_task(background.run())
+            tasks.create_task(hear_complaints(self.api, self.view, self._due.set))
             while True:
                 await self._until_current()
                 self._due.clear()
@@ -120,6 +152,7 @@ class Controller:
                 metrics.PLANNER_SECONDS.observe(took)
                 for change in decided.changes:
                     tasks.create_task(writer.write(change))
+                previewer.after_pass()
                 reporter.due.set()
                 conditions.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.

@@ -17,7 +17,7 @@ from admission.controller.observer import Observer
 from admission.model import keys
 from admission.model.jobs import Job, has_ended, launcher_failures
 from admission.model.keys import Json
-from admission.model.patches import JobUpdate, hosts_patch, job_patch, release_patch
+from admission.model.patches import JobUpdate, hosts_patch, job_patch, release_patch, untrack_patch
 from admission.model.pods import Pod
 from admission.model.reasons import Cause, State
 from admission.model.status import Requeue, render_status
@@ -120,12 +120,15 @@ class Writer:
 
         async def delete() -> Json:
             item = await self._api.delete(PODS, pod.name, pod.namespace, uid=pod.uid, grace=grace)
-            return item if item.get("metadata", {}).get("deletionGracePeriodSeconds") else {}
+            metadata = item.get("metadata", {})
+            return item if metadata.get("deletionGracePeriodSeconds") or metadata.get("finalizers") else {}
 
+        if pod.tracked and not grace:
+            await self._patch_pod(pod, untrack_patch(pod))
         await self._change_pod(pod, delete)
         fields = {"pod": "/".join(pod.key), "grace_seconds": grace}
         log.info(
-            "deleted pod" if pod.deadline is None else "shortened grace period", extra={"fields": fields}
+            "shortened grace period" if pod.deadline and grace else "deleted pod", extra={"fields": fields}
         )
 
     async def _change_pod(self, pod: Pod, request: Callable[[], Awaitable[Json]]) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import NamedTuple
 
+import orjson
+
 from admission.model import keys
 from admission.model.constraints import parse_member
 from admission.model.errors import InvalidField, quoted
@@ -13,13 +15,14 @@ from admission.model.nodes import shared_labels
 from admission.model.reasons import State
 from admission.model.shapes import NOTHING, Member
 from admission.model.status import Status, parse_status
-from admission.model.times import parse_duration
+from admission.model.times import parse_duration, parse_time
 
 DEFAULT_DRAIN_TIMEOUT = 300.0
 MAX_WORKERS = 10_000
 MAX_HOSTNAME = 63
 HOSTS_BYTES = 200_000  # what a launcher's 256 KiB of annotations leave for its host list
 HOST_LINE_OVERHEAD = 96  # an index, a UID, an IPv6 address and the punctuation
+_NOT_RUN = dict.fromkeys(("command", "args", "env"))
 
 
 class Template(NamedTuple):
@@ -27,6 +30,7 @@ class Template(NamedTuple):
     needs: Needs
     runtime_class: str | None = None
     priority_class: str | None = None
+    digest: int = 0  # equal for templates that admission can be expected to change alike
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +53,10 @@ class Job:
     keeps_pods: bool = False  # cleanPodPolicy: None
     suspended: bool = True
     shown_suspended: bool = False  # by mpi-operator's condition
+    shown_at: float | None = None  # when that last changed; None until mpi-operator has first set it
     finished: bool = False
     succeeded: bool = False
+    failure: str | None = None  # mpi-operator's reason, such as DeadlineExceeded
     deleted: bool = False
     version: int = field(default=0, compare=False)
 
@@ -119,19 +125,56 @@ def drain_timeout_of(job: Json) -> float:
     return DEFAULT_DRAIN_TIMEOUT if value is None else parse_duration(value, field)
 
 
+def trial_pod(job: Json, role: str) -> Json:
+    """A pod like those that mpi-operator makes for this role, for a dry run. It is no member of the gang."""
+    metadata, template = job["metadata"], (replica_spec(job, role) or {})["template"]
+    given, spec = template.get("metadata") or {}, template["spec"]
+    labels = _pod_labels(job, role, given)
+    labels.pop(keys.MANAGED, None)
+    owner = {name: job[name] for name in ("apiVersion", "kind")} | {"controller": True}
+    # A template may mount a volume that mpi-operator adds.
+    volumes = spec.get("volumes") or []
+    containers = (*spec["containers"], *(spec.get("initContainers") or ()))
+    mounted = {mount["name"] for each in containers for mount in each.get("volumeMounts") or ()}
+    added = [{"name": name, "emptyDir": {}} for name in sorted(mounted - {each["name"] for each in volumes})]
+    return {
+        "metadata": {
+            "generateName": f"{metadata['name']}-{role.lower()}-",
+            "namespace": metadata["namespace"],
+            "labels": labels,
+            "annotations": given.get("annotations"),
+            "ownerReferences": [owner | {"name": metadata["name"], "uid": metadata["uid"]}],
+        },
+        "spec": spec | {"volumes": volumes + added},
+    }
+
+
+def _pod_labels(job: Json, role: str, given: Json) -> dict[str, str]:
+    return shared_labels(given) | {
+        keys.JOB_NAME: job["metadata"]["name"],
+        keys.JOB_ROLE: intern(role.lower()),
+        keys.OPERATOR_NAME: "mpi-operator",
+    }
+
+
+def _digest(namespace: str, role: str, template: Json) -> int:
+    """The jobs of a sweep differ in what their containers run, which has no bearing on where."""
+    spec = template.get("spec") or {}
+    containers = [each | _NOT_RUN for each in spec.get("containers") or ()]
+    return hash(
+        (namespace, role, orjson.dumps([template.get("metadata"), spec | {"containers": containers}]))
+    )
+
+
 def _template(job: Json, role: str) -> Template | None:
     replica = replica_spec(job, role)
     if replica is None:
         return None
     template = replica.get("template") or {}
     spec = template.get("spec") or {}
-    labels = shared_labels(template.get("metadata") or {}) | {
-        keys.JOB_NAME: job["metadata"]["name"],
-        keys.JOB_ROLE: intern(role.lower()),
-        keys.OPERATOR_NAME: "mpi-operator",
-    }
+    namespace = intern(job["metadata"]["namespace"])
     try:
-        member = parse_member(spec, intern(job["metadata"]["namespace"]), labels)
+        member = parse_member(spec, namespace, _pod_labels(job, role, template.get("metadata") or {}))
     except KeyError as error:
         raise InvalidField(
             f"{pod_spec_field(role)}.affinity", f"a requirement lacks {error}; add it"
@@ -141,6 +184,7 @@ def _template(job: Json, role: str) -> Template | None:
         parse_needs(spec, pod_spec_field(role)),
         spec.get("runtimeClassName") or None,
         spec.get("priorityClassName") or None,
+        _digest(namespace, role, template),
     )
 
 
@@ -157,7 +201,9 @@ def parse_job(job: Json) -> Job:
     if state not in tuple(State) or (state == State.ADMITTED) != (status.grant is not None):
         problem = f"{quoted(state)} contradicts the job's status; delete the job and submit it again"
         raise InvalidField(f"metadata.labels[{keys.STATE}]", problem)
-    true = {each["type"] for each in progress.get("conditions") or () if each["status"] == "True"}
+    conditions = {each["type"]: each for each in progress.get("conditions") or ()}
+    true = {kind for kind, each in conditions.items() if each["status"] == "True"}
+    failure = conditions["Failed"].get("reason") if "Failed" in true else None
     return Job(
         namespace=intern(metadata["namespace"]),
         name=metadata["name"],
@@ -179,8 +225,10 @@ def parse_job(job: Json) -> Job:
         keeps_pods=run_policy.get("cleanPodPolicy", "None") == "None",
         suspended=bool(run_policy.get("suspend")),
         shown_suspended="Suspended" in true,
+        shown_at=parse_time(conditions.get("Suspended", {}).get("lastTransitionTime")),
         finished=bool(progress.get("completionTime")),
         succeeded="Succeeded" in true,
+        failure=failure and failure.partition("/")[0][:60],
         deleted=bool(metadata.get("deletionTimestamp")),
         version=int(metadata.get("resourceVersion") or 0),
     )

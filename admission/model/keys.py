@@ -41,6 +41,7 @@ JOB_NAME = "training.kubeflow.org/job-name"
 JOB_ROLE = "training.kubeflow.org/job-role"
 OPERATOR_NAME = "training.kubeflow.org/operator-name"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 HOSTNAME = "kubernetes.io/hostname"
 
 GPU = "nvidia.com/gpu"

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from sys import intern
 
 from admission.model.keys import Json
-from admission.model.quantities import parse_amounts, rounded_up
+from admission.model.quantities import rounded_up, stored_amounts
 from admission.model.selectors import NODE_NAME, Labels, matches
 from admission.model.shapes import Shape, Taint
+from admission.model.times import parse_time
 
 # Kubernetes puts taints with this prefix on a node while it is unwell, and takes them off again.
-_PASSING = "node.kubernetes.io/"
+PASSING = "node.kubernetes.io/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,8 @@ class Node:
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     ready: bool = True
+    unready_since: float | None = None
+    failing: bool = False  # set by the planner, while the node is avoided for having failed several jobs
 
     def objection(self, shape: Shape, *, ever: bool = False) -> str | None:
         """Why the shape may not run here, whatever is free. With `ever`, passing troubles do not count."""
@@ -31,8 +34,10 @@ class Node:
             return "not ready"
         if not ever and self.cordoned:
             return "cordoned"
+        if not ever and self.failing:
+            return "avoided for failing several jobs"
         for taint in self.taints:
-            excused = ever and taint.key.startswith(_PASSING)
+            excused = ever and taint.key.startswith(PASSING)
             if not excused and not any(each.tolerates(taint) for each in shape.tolerations):
                 return f"with the untolerated taint {taint.key}"
         return None
@@ -45,7 +50,10 @@ def shared_labels(metadata: Json) -> dict[str, str]:
 
 def parse_node(node: Json) -> Node:
     metadata, spec, status = node["metadata"], node.get("spec") or {}, node.get("status") or {}
-    allocatable = parse_amounts(status.get("allocatable"), "status.allocatable")
+    allocatable = stored_amounts(status.get("allocatable"))
+    readiness: Json = next((c for c in status.get("conditions") or () if c["type"] == "Ready"), {})
+    ready = readiness.get("status") == "True"
+    since = readiness.get("lastTransitionTime") or metadata.get("creationTimestamp")
     return Node(
         name=metadata["name"],
         labels=shared_labels(metadata) | {NODE_NAME: metadata["name"]},
@@ -56,5 +64,6 @@ def parse_node(node: Json) -> Node:
             if taint["effect"] != "PreferNoSchedule"
         ),
         cordoned=bool(spec.get("unschedulable") or metadata.get("deletionTimestamp")),
-        ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions") or ()),
+        ready=ready,
+        unready_since=None if ready else parse_time(since),
     )

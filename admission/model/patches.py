@@ -20,6 +20,7 @@ class JobUpdate(NamedTuple):
     state: State
     status: Status
     replicas: int
+    suspends: bool = True  # False leaves mpi-operator unaware of a requeue until the next update
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Release:
 def job_patch(job: Job, update: JobUpdate) -> Json:
     """A merge patch that applies only to the version of the job that was decided on."""
     spec: Json = {}
-    if update.state is not State.FINISHED:
+    if update.state is not State.FINISHED and update.suspends:
         spec["runPolicy"] = {"suspend": update.state is not State.ADMITTED}
     if update.replicas != job.replicas:
         spec["mpiReplicaSpecs"] = {"Worker": {"replicas": update.replicas}}
@@ -51,6 +52,11 @@ def job_patch(job: Job, update: JobUpdate) -> Json:
 
 def hosts_patch(launcher: Pod, hosts: str) -> Json:
     return {"metadata": {"uid": launcher.uid, "annotations": {keys.HOSTS: hosts}}}
+
+
+def untrack_patch(launcher: Pod) -> Json:
+    """A strategic merge patch. The Job controller would wait for an end that no kubelet reports."""
+    return {"metadata": {"uid": launcher.uid, "$deleteFromPrimitiveList/finalizers": [keys.JOB_TRACKING]}}
 
 
 def _narrowed(node_affinity: Json, field: str, requirements: list[Json]) -> Json:

@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass, field
 from sys import intern
+from typing import NamedTuple
 
 from admission.model import keys
 from admission.model.constraints import parse_member, parse_ports, parse_repulsions
 from admission.model.keys import Json, Key
-from admission.model.needs import effective_requests, parse_needs
+from admission.model.needs import effective_requests, is_sidecar, pod_needs
 from admission.model.nodes import shared_labels
-from admission.model.shapes import NOTHING, Member
+from admission.model.shapes import NOTHING, Member, parse_tolerations
 from admission.model.times import parse_time
 
 LAUNCHER = -1  # A gang's slots are its workers' indexes, and this.
 DEFAULT_GRACE = 30
 EVICTED = "EvictionByEvictionAPI"
+
+
+class Exit(NamedTuple):
+    code: int
+    reason: str  # the container runtime's word, such as Error or OOMKilled
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +33,8 @@ class Pod:
     phase: str = "Pending"
     priority: int = 0
     unschedulable_since: float | None = None
-    deadline: float | None = None  # when its grace period ends, once it is terminating
+    deleted: float | None = None
+    deadline: float | None = None  # when the kubelet will have stopped it, once it is deleted
     version: int = field(default=0, compare=False)
 
     # The rest is read only for a member of a gang.
@@ -39,10 +46,14 @@ class Pod:
     loose: bool = False  # released with a preference for its node, not a pin
     ready: bool = False
     since: float = 0.0  # when `ready` last changed
+    created: float = 0.0
     ip: str = ""
-    grace: int = DEFAULT_GRACE
+    grace: int = DEFAULT_GRACE  # as the API server has it
     own_grace: int | None = None  # the user's grace period, where Tidegate lengthened it for draining
     disruption: str | None = None  # the reason of its DisruptionTarget condition
+    kubelet_reason: str | None = None  # why the kubelet rejected or ended it
+    exit: Exit | None = None  # the latest, even if the container was restarted
+    tracked: bool = False  # The Job controller's finalizer keeps it until it has ended.
     hosts: str | None = None
     placement: Json | None = field(default=None, compare=False)  # what releasing a gated pod must keep
 
@@ -53,6 +64,11 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def completed(self) -> bool:
+        """Whether it ended of its own accord. sshd also exits with 0 when its node shuts down."""
+        return self.phase == "Succeeded" and not (self.disruption or self.kubelet_reason)
 
     @property
     def live(self) -> bool:
@@ -70,8 +86,35 @@ def slot_of(metadata: Json) -> int | None:
     return int(index) if job == labels[keys.JOB_NAME] and index.isdecimal() else None
 
 
+def _last_exit(spec: Json, status: Json) -> Exit | None:
+    """That of the first container, which is the one that trains, or else of a failed init container."""
+    exits = {}
+    for each in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
+        states = (each.get(name) or {} for name in ("state", "lastState"))
+        if ended := next((state["terminated"] for state in states if "terminated" in state), None):
+            exits[each["name"]] = Exit(ended["exitCode"], ended.get("reason", ""))
+    inits = (exits.get(each["name"]) for each in spec.get("initContainers") or () if not is_sidecar(each))
+    return exits.get(spec["containers"][0]["name"]) or next(
+        (each for each in inits if each and each.code), None
+    )
+
+
+def _deletion(metadata: Json, spec: Json) -> tuple[float | None, float | None]:
+    """When a pod was deleted, and when it will have stopped.
+
+    The kubelet keeps the first grace period that it sees, and ignores a shorter one. The pod does not show
+    which that was, so the longer of its own and the present one is counted on.
+    """
+    due = parse_time(metadata.get("deletionTimestamp"))
+    if due is None:
+        return None, None
+    own: int = spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
+    deleted = due - metadata.get("deletionGracePeriodSeconds", own)
+    return deleted, max(due, deleted + own) if spec.get("nodeName") else due
+
+
 def _membership(pod: Json, conditions: dict[str, Json], slot: int) -> Json:
-    metadata, spec = pod["metadata"], pod["spec"]
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
     annotations = metadata.get("annotations") or {}
     gated = any(gate["name"] == keys.GATE for gate in spec.get("schedulingGates") or ())
     queue, found, pool = annotations.get(keys.ACCOUNT, "").partition("/")
@@ -87,10 +130,14 @@ def _membership(pod: Json, conditions: dict[str, Json], slot: int) -> Json:
         "gated": gated,
         "ready": conditions.get("Ready", {}).get("status") == "True",
         "since": parse_time(readiness.get("lastTransitionTime") or metadata.get("creationTimestamp")) or 0.0,
-        "ip": (pod.get("status") or {}).get("podIP", ""),
+        "created": parse_time(metadata.get("creationTimestamp")) or 0.0,
+        "ip": status.get("podIP", ""),
         "grace": metadata.get("deletionGracePeriodSeconds", grace),
-        "own_grace": int(own_grace) if own_grace.isdecimal() else None,
+        "own_grace": int(own_grace) if own_grace.isdecimal() and len(own_grace) < 20 else None,
         "disruption": disruption.get("reason") if disruption.get("status") == "True" else None,
+        "kubelet_reason": status.get("reason") or None,
+        "exit": _last_exit(spec, status),
+        "tracked": keys.JOB_TRACKING in (metadata.get("finalizers") or ()),
         "hosts": annotations.get(keys.HOSTS),
         "placement": {name: spec.get(name) for name in ("affinity", "tolerations")} if gated else None,
     }
@@ -103,12 +150,11 @@ def parse_pod(pod: Json) -> Pod:
     slot = slot_of(metadata)
     extra = {} if slot is None else _membership(pod, conditions, slot)
 
-    statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
-    shape = NOTHING.having(
-        requests=effective_requests(parse_needs(spec, "spec", statuses)), ports=parse_ports(spec)
-    )
+    shape = NOTHING.having(requests=effective_requests(pod_needs(pod)), ports=parse_ports(spec))
     node = spec.get("nodeName")
     if node:
+        if extra:  # Its job's next pods will tolerate the same.
+            shape = shape.having(tolerations=parse_tolerations(spec.get("tolerations")))
         member = Member(shape, namespace, labels, parse_repulsions(spec, namespace, labels))
     else:
         member = parse_member(spec, namespace, labels, shape)
@@ -119,6 +165,7 @@ def parse_pod(pod: Json) -> Pod:
 
     scheduled = conditions.get("PodScheduled") or {}
     refused = scheduled.get("status") == "False" and scheduled.get("reason") == "Unschedulable"
+    deleted, deadline = _deletion(metadata, spec)
     return Pod(
         namespace=namespace,
         name=metadata["name"],
@@ -129,7 +176,8 @@ def parse_pod(pod: Json) -> Pod:
         phase=intern(status.get("phase", "Pending")),
         priority=spec.get("priority") or 0,
         unschedulable_since=(parse_time(scheduled.get("lastTransitionTime")) or 0.0) if refused else None,
-        deadline=parse_time(metadata.get("deletionTimestamp")),
+        deadline=deadline,
+        deleted=deleted,
         version=int(metadata.get("resourceVersion") or 0),
         **extra,
     )

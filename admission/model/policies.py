@@ -1,5 +1,6 @@
 """What an administrator writes: QueuePolicy and CapacityPool."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ class QueuePolicy:
     grow_delay: float = 60
     start_timeout: float = 900
     recovery_timeout: float = 120
+    lost_node_timeout: float = 300
     stop_policy: str = "None"
 
     @property
@@ -85,6 +87,9 @@ def parse_queue_policy(policy: Json) -> QueuePolicy:
     for theirs, ours in _DURATIONS.items():
         if theirs in spec:
             settings[ours] = parse_duration(spec[theirs], f"spec.{theirs}")
+    if (timeout := spec.get("lostNodeTimeout")) is not None:
+        never = timeout == "Never"
+        settings["lost_node_timeout"] = math.inf if never else parse_duration(timeout, "spec.lostNodeTimeout")
     return QueuePolicy(
         name=policy["metadata"]["name"],
         quotas=tuple(

@@ -1,6 +1,19 @@
-"""The closed sets of words that appear in a job's status, in Events and in metrics."""
+"""The sets of words that appear in a job's status, in Events and in metrics."""
 
 from enum import StrEnum
+from typing import Self
+
+
+class _OpenEnum(StrEnum):
+    """A later release may store a word that this one does not know. It reads as itself."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str):
+            return None
+        word = str.__new__(cls, value)
+        word._name_ = word._value_ = value
+        return word
 
 
 class State(StrEnum):
@@ -10,7 +23,7 @@ class State(StrEnum):
     FINISHED = "Finished"
 
 
-class Reason(StrEnum):
+class Reason(_OpenEnum):
     """Why a job is where it is."""
 
     # Queued
@@ -39,7 +52,7 @@ class Reason(StrEnum):
     PODS_REMAIN = "PodsRemain"
 
 
-class Cause(StrEnum):
+class Cause(_OpenEnum):
     """Why a job was resized or requeued."""
 
     SPARE_CAPACITY = "SpareCapacity"
@@ -58,3 +71,8 @@ class Cause(StrEnum):
     POD_EVICTED = "PodEvicted"
     PLACEMENT_LOST = "PlacementLost"
     QUEUE_DRAINED = "QueueDrained"
+
+
+class Outcome(_OpenEnum):
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"

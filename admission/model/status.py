@@ -1,6 +1,10 @@
-"""The status annotation: all that Tidegate stores about a job. Later releases must read this format."""
+"""The status annotation: all that Tidegate stores about a job. Later releases must read this format.
 
-from dataclasses import dataclass
+Replicas of two releases run side by side during an upgrade. So what a later release has added is carried
+along unread, and this release writes no reason or cause that the first one did not know.
+"""
+
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import orjson
@@ -8,13 +12,18 @@ import orjson
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json, Key
-from admission.model.quantities import Amounts, format_amount, parse_amounts
-from admission.model.reasons import Cause, Reason
+from admission.model.quantities import LARGEST, Amounts, format_amount, stored_amounts
+from admission.model.reasons import Cause, Outcome, Reason
 from admission.model.selectors import Requirement, Selector
-from admission.model.shapes import in_checking_order
+from admission.model.shapes import Shape, Toleration, in_checking_order, parse_tolerations
 from admission.model.times import format_time, parse_time
 
 VERSION = 1
+# The API server gives these to every pod, and they open no node to it.
+_EVERY_PODS = [
+    Toleration(f"node.kubernetes.io/{key}", "Exists", effect="NoExecute")
+    for key in ("not-ready", "unreachable")
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +45,33 @@ class Requeue(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """What a pod really asked for, after the cluster's other webhooks had added to it."""
+    """What a pod really asked for, after admission plugins and other webhooks had changed it."""
 
     requests: Amounts
     selector: Selector = ()
     terms: tuple[Selector, ...] | None = None
+    tolerations: tuple[Toleration, ...] | None = None  # None in what the first release stored
+    dry_run: bool = False  # The pod was not one of the job's own.
+
+    @classmethod
+    def of(cls, shape: Shape, dry_run: bool = False) -> "Measured":
+        requests = tuple((name, min(amount, LARGEST)) for name, amount in shape.requests)
+        tolerations = tuple(each for each in shape.tolerations if each not in _EVERY_PODS)
+        return cls(requests, shape.selector, shape.terms, tolerations, dry_run)
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    exit_code: int | None = None  # the launcher's
+    cause: str | None = None  # of a failure, in Kubernetes's word, such as OOMKilled or DeadlineExceeded
+
+
+class Unread(NamedTuple):
+    """A field that this release cannot write as it was stored. Both forms are JSON."""
+
+    name: str
+    stored: bytes
+    understood: bytes  # While this release would still write this, it writes what was stored.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +91,8 @@ class Status:
     leaving_for: tuple[Key, ...] = ()
     measured_worker: Measured | None = None
     measured_launcher: Measured | None = None
+    ending: Ending | None = None
+    unread: tuple[Unread, ...] = ()
 
 
 def _moment(moment: float | None) -> str | None:
@@ -69,11 +102,14 @@ def _moment(moment: float | None) -> str | None:
 def _measured_json(measured: Measured | None) -> Json | None:
     if measured is None:
         return None
-    return {
+    document: Json = {
         "requests": {name: format_amount(amount, name) for name, amount in measured.requests},
         "selector": [each.to_json() for each in measured.selector],
         "terms": measured.terms and [[each.to_json() for each in term] for term in measured.terms],
     }
+    if measured.tolerations is not None:
+        document["tolerations"] = [each.to_json() for each in measured.tolerations]
+    return document | ({"dryRun": True} if measured.dry_run else {})
 
 
 def status_json(status: Status) -> Json:
@@ -104,6 +140,11 @@ def status_json(status: Status) -> Json:
         "measuredWorker": _measured_json(status.measured_worker),
         "measuredLauncher": _measured_json(status.measured_launcher),
     }
+    if ending := status.ending:
+        document |= {"outcome": ending.outcome, "exitCode": ending.exit_code, "failureCause": ending.cause}
+    for name, stored, understood in status.unread:
+        if orjson.dumps(document.get(name)) == understood:
+            document[name] = orjson.loads(stored)
     return {name: value for name, value in document.items() if value is not None}
 
 
@@ -118,12 +159,20 @@ def _selector(expressions: list[Json]) -> Selector:
 def _measured(document: Json | None) -> Measured | None:
     if document is None:
         return None
-    terms = document["terms"]
+    terms, tolerations = document["terms"], document.get("tolerations")
     return Measured(
-        in_checking_order(parse_amounts(document["requests"], "requests")),
+        in_checking_order(stored_amounts(document["requests"])),
         _selector(document["selector"]),
         None if terms is None else tuple(map(_selector, terms)),
+        None if tolerations is None else parse_tolerations(tolerations),
+        bool(document.get("dryRun")),
     )
+
+
+def _ending(document: Json) -> Ending | None:
+    if "outcome" not in document:
+        return None
+    return Ending(Outcome(document["outcome"]), document.get("exitCode"), document.get("failureCause"))
 
 
 def _grant(document: Json) -> Grant | None:
@@ -161,7 +210,19 @@ def _status(document: Json) -> Status:
         leaving_for=tuple((namespace, name) for namespace, _, name in leaving_for),
         measured_worker=_measured(document.get("measuredWorker")),
         measured_launcher=_measured(document.get("measuredLauncher")),
+        ending=_ending(document),
     )
+
+
+def _with_unread(status: Status, document: Json) -> Status:
+    """Finds the fields that are unknown, and those that have unknown parts."""
+    ours = status_json(status)
+    unread = tuple(
+        Unread(name, orjson.dumps(value), orjson.dumps(ours.get(name)))
+        for name, value in document.items()
+        if name not in ours or (isinstance(value, dict) and value != ours[name])
+    )
+    return replace(status, unread=unread) if unread else status
 
 
 def parse_status(text: str | None) -> Status:
@@ -169,7 +230,7 @@ def parse_status(text: str | None) -> Status:
     try:
         document = orjson.loads(text or "")
         version = document["version"]
-        status = _status(document) if version == VERSION else None
+        status = _with_unread(_status(document), document) if version == VERSION else None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InvalidField(field, "is missing or damaged; delete the job and submit it again") from error
     if status is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from admission.model.jobs import Job
 from admission.model.keys import Key
+from admission.model.nodes import Node
 from admission.model.patches import JobUpdate, Release
 from admission.model.pods import Pod
 from admission.model.reasons import Cause
@@ -25,10 +26,12 @@ class Happening(StrEnum):
     POD_STUCK = "PodStuck"
     PODS_REMAIN = "PodsRemain"
     NOT_RESIZABLE = "NotResizable"
+    POD_LOST = "PodLost"
+    NODE_FAILING = "NodeFailing"
 
 
 class Note(NamedTuple):
-    about: Job | Pod
+    about: Job | Pod | Node
     happening: Happening
     message: str
     cause: Cause | None = None
@@ -36,7 +39,7 @@ class Note(NamedTuple):
 
 class Deletion(NamedTuple):
     pod: Pod
-    grace: int
+    grace: int  # Zero removes the pod without waiting for its kubelet.
 
 
 @dataclass

@@ -11,11 +11,11 @@ from admission.model.times import format_time
 from admission.planner.accounts import Account
 from admission.planner.gangs import Demand, Gang
 from admission.planner.ledger import Horizon, Site
-from admission.planner.placement import ask_for, fits, room_for
-from admission.planner.rooms import ANYWHERE
+from admission.planner.placement import ask_for, fits, might_fit, room_for
+from admission.planner.rooms import ANYWHERE, TOLERATE_ALL
 from admission.planner.seating import is_stuck
 from admission.planner.view import View
-from admission.planner.words import amount_of, counted, listed
+from admission.planner.words import amount_of, avoided_nodes, counted, listed
 
 # Of the reasons in several pools, the one nearest to a start is given.
 _NEAREST_FIRST = (
@@ -78,11 +78,9 @@ class Diagnoser:
                 Reason.BACKOFF, f"{requeued}it is tried again at {format_time(status.not_before)}"
             )
         if gang.stopping:
-            stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, self.now))
-            awaited = (
-                f"pod {listed(stuck)}, which will not go" if stuck else "mpi-operator to stop its old pods"
-            )
-            return Diagnosis(Reason.STOPPING, f"{requeued}waiting for {awaited}")
+            return Diagnosis(Reason.STOPPING, f"{requeued}waiting for {self._old_pods(gang)}")
+        if gang.key in view.unpreviewed:
+            return Diagnosis(Reason.PENDING, "waiting for a dry run of its pods")
         if policy.local_queue and gang.key not in view.allowances:
             said = view.kueue_says.get(gang.key)
             if said == "":  # Its reason is on the way, and a message without it would stand for a while.
@@ -109,6 +107,20 @@ class Diagnoser:
             return Diagnosis(Reason.PENDING, "about to be admitted")
         return None
 
+    def _old_pods(self, gang: Gang) -> str:
+        for pod in sorted(gang.pods.values(), key=lambda pod: pod.name):
+            node = self.view.ledger.site(pod.node or "").node
+            if node and not node.ready and pod.bound and not pod.finished:
+                if (moment := self.view.lost_at(gang, pod)) is None:
+                    fix = "its queue's lostNodeTimeout is Never, so bring the node back or delete it"
+                elif moment > self.now:
+                    fix = f"it is deleted by force at {format_time(moment)} (lostNodeTimeout)"
+                else:
+                    continue
+                return f"pod {pod.name} on node {node.name}, which is not ready; {fix}"
+        stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, self.now))
+        return f"pod {listed(stuck)}, which will not go" if stuck else "mpi-operator to stop its old pods"
+
     def in_pool(self, gang: Gang, account: Account) -> Diagnosis:
         view, pool = self.view, account.pool
         resource = view.pools.resource(pool)
@@ -118,7 +130,7 @@ class Diagnoser:
             return Diagnosis(Reason.NEVER_FITS, message)
         if not self._fit(gang, pool, Horizon.EMPTY):
             shortage = self._shortage(gang, pool, Horizon.EMPTY)
-            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; ask for less, or add nodes")
+            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {self._way_in(gang, pool)}")
         quota = f"needs {amount_of(charge, resource)}; queue {account.queue}"
         if charge > account.limit:
             limit = f"{amount_of(account.limit, resource)} in pool {pool}"
@@ -143,6 +155,21 @@ class Diagnoser:
             )
             return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
         return Diagnosis(Reason.PENDING, "about to be admitted")
+
+    def _way_in(self, gang: Gang, pool: str) -> str:
+        """What would make a gang fit that the empty pool cannot hold."""
+        worker, launcher = (
+            each.shape.having(tolerations=(TOLERATE_ALL,)) for each in (gang.worker, gang.launcher)
+        )
+        tolerant = Demand(worker, gang.demand.workers, launcher)
+        advice = "ask for less, or add nodes"
+        if not might_fit(self.view, gang.demand, pool, Horizon.EMPTY) and might_fit(
+            self.view, tolerant, pool, Horizon.EMPTY
+        ):
+            advice = "add a toleration for the taint to the pod template"
+        if gang.preview and gang.preview.error:
+            advice += f" (a dry run of its pods, to see what admission adds, failed: {gang.preview.error})"
+        return advice
 
     def _fit(self, gang: Gang, pool: str, horizon: Horizon) -> bool:
         key = (gang.demand, pool, horizon)
@@ -176,7 +203,7 @@ class Diagnoser:
         if demand.topology:
             return f"{needs}, within one {demand.topology}; none in {_where(pool)} has room for all"
         if gang.avoid:
-            return f"{needs}; the scheduler has just refused it on {listed(sorted(gang.avoid))}"
+            return f"{needs}; {avoided_nodes(gang, gang.avoid)}"
         return f"{needs}; {_where(pool)} has room for {room}, but not beside its launcher or rival pods"
 
     def _ruled_out(self, member: Member, pool: str, horizon: Horizon) -> str:

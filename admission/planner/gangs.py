@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from admission.model.hosts import launch_minimum
 from admission.model.jobs import Job
 from admission.model.keys import Key
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.pods import EVICTED, LAUNCHER, Pod
 from admission.model.reasons import State
 from admission.model.selectors import Selector
 from admission.model.shapes import NOTHING, Member, Shape, Toleration
@@ -61,6 +62,32 @@ class Place(NamedTuple):
     charges: tuple[tuple[str, int], ...]  # in each pool that is open to it
 
 
+class Blame(Enum):
+    """How far a pod's failure speaks against its node."""
+
+    JOB = auto()
+    EITHER = auto()
+    NODE = auto()
+
+
+class Failure(NamedTuple):
+    """The latest of a gang's failures on one node."""
+
+    what: str
+    blame: Blame
+    at: float
+    strikes: int  # tries in a row that failed there
+    pods: frozenset[str]  # the UIDs of the pods of that try
+    counted: bool = False  # against the node
+
+
+class Preview(NamedTuple):
+    """A dry run of a waiting gang's pods. What it showed is in the job's status."""
+
+    at: float
+    error: str | None = None
+
+
 @dataclass(eq=False, slots=True)
 class Gang:
     key: Key
@@ -93,7 +120,15 @@ class Gang:
     resting_until: float = 0.0  # after a write that failed
     lost: int = 0  # workers that went unasked since it was last repaired
     evicted: str | None = None  # a pod whose eviction requeues the gang
-    avoid: dict[str, float] = field(default_factory=dict)  # nodes that refused it, until when
+    just_failed: tuple[Pod, ...] = ()  # since it was last repaired
+    unusable: dict[str, str] = field(default_factory=dict)  # as its launcher has reported, by worker's UID
+    isolated_at: float | None = None  # when its launcher first reported that it reached no worker
+    failures: dict[str, Failure] = field(default_factory=dict)  # by node; it goes there only as a last resort
+    avoid: dict[str, float] = field(default_factory=dict)  # nodes that it does not go to at all, until when
+    pods_made: int = 0  # the most that it has had since its admission,
+    pods_made_at: float = 0.0  # and when the last of those was made
+    ended_launcher: Pod | None = None  # The Job controller deletes the one that fails the job.
+    preview: Preview | None = None
     explained_at: float = 0.0  # when the reason that it waits was last written
     reported: frozenset[str] = frozenset()  # the UIDs of stuck pods that an Event has named
 
@@ -167,4 +202,18 @@ class Gang:
             return set()
         workers_may_end = not self.job.elastic and self.status.grant.running_at is not None
         done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and pod.deadline is None)
-        return {pod.slot for pod in done if pod.slot == LAUNCHER or workers_may_end}
+        return {pod.slot for pod in done if pod.slot == LAUNCHER or (workers_may_end and pod.completed)}
+
+    def observe(self, old: Pod | None, pod: Pod) -> None:
+        """Notes how a pod ended. It can be gone before the next pass."""
+        launcher, ended = pod.slot == LAUNCHER, old and old.live and not pod.live
+        vital = (launcher and pod.phase != "Succeeded") or (
+            pod.disruption == EVICTED and not self.job.elastic
+        )
+        if ended and vital and pod.disruption:
+            self.evicted = pod.name
+        if ended and pod.phase == "Failed" and pod.deadline is None:
+            self.just_failed += (pod,)
+        telling = pod.disruption or (pod.deadline is None and (pod.exit or pod.kubelet_reason))
+        if launcher and telling and pod.created >= (self.ended_launcher or pod).created:
+            self.ended_launcher = pod

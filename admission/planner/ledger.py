@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from admission.model.keys import Key
 from admission.model.nodes import Node
-from admission.model.pods import Pod
+from admission.model.pods import LAUNCHER, Pod
 from admission.model.shapes import Member, Shape
 
 
@@ -38,6 +38,7 @@ class Seat:
     gang: Key | None = None
     slot: int = 0
     pod: Pod | None = None  # None while the seat is only planned
+    since: float = 0.0  # when its pod was first seen to have it
 
 
 Domain = tuple[str, ...]  # a node's values for a pool's topology labels, widest first
@@ -54,6 +55,7 @@ class Site:
     seats: dict[Seat, None] = field(default_factory=dict)
     free: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in Horizon])
     repelling: int = 0
+    launchers: int = 0
 
     def capacity_for(self, shape: Shape, horizon: Horizon) -> int:
         """How many more pods of this shape fit, anti-affinity to other pods aside."""
@@ -134,6 +136,7 @@ class Ledger:
         for seat in seats:
             site = self.sites.get(seat.node) or self.sites.setdefault(seat.node, Site())
             site.seats[seat] = None
+            site.launchers += seat.slot == LAUNCHER
             if seat.member.repulsions:
                 site.repelling += 1
                 self.repelling += 1
@@ -144,6 +147,7 @@ class Ledger:
         for seat in seats:
             site = self.sites[seat.node]
             del site.seats[seat]
+            site.launchers -= seat.slot == LAUNCHER
             if seat.member.repulsions:
                 site.repelling -= 1
                 self.repelling -= 1

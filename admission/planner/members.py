@@ -62,24 +62,25 @@ class Surroundings:
         defaults = tuple(sorted(default for each in ranges for default in each))
         requests = effective_requests(template.needs, defaults, runtime.overhead)
         if measured:
-            requests = _at_least(requests, measured.requests)
-        shape = template.member.shape
+            requests = measured.requests if measured.dry_run else _at_least(requests, measured.requests)
+        shape, tolerations = template.member.shape, measured.tolerations if measured else None
         shape = shape.having(
             requests=requests,
             selector=measured.selector if measured else shape.selector + runtime.selector,
             terms=measured.terms if measured else shape.terms,
-            tolerations=shape.tolerations + runtime.tolerations,
+            tolerations=shape.tolerations + runtime.tolerations if tolerations is None else tolerations,
         )
         return template.member._replace(shape=shape)
 
 
 def _as_seen(member: Member, pods: list[Pod]) -> Member:
-    """A gated pod shows the whole truth. A released one is pinned, so it shows only its size."""
+    """A gated pod shows the whole truth. A released one is pinned, which hides where else it could run."""
     if gated := next((pod for pod in pods if pod.gated), None):
         return gated.member
-    return (
-        member._replace(shape=member.shape.having(requests=pods[0].member.shape.requests)) if pods else member
-    )
+    if not pods:
+        return member
+    seen = pods[0].member.shape
+    return member._replace(shape=member.shape.having(requests=seen.requests, tolerations=seen.tolerations))
 
 
 def _within(member: Member, selector: Selector, tolerations: tuple[Toleration, ...]) -> Member:

@@ -2,14 +2,16 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from admission.model.pods import LAUNCHER
 from admission.model.shapes import Member, Shape
 from admission.planner.gangs import Demand, Gang
-from admission.planner.ledger import Domain, Horizon, Seat, Tier
+from admission.planner.ledger import Domain, Horizon, Seat, Site, Tier
 from admission.planner.rooms import ANYWHERE, Entry, Room
 from admission.planner.view import View
+
+SPREAD_OVER = 128  # nodes that are compared for a launcher that cannot be with its workers
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class Ask:
     near: tuple[Domain, ...] = ()  # where its present workers are
     avoid: Container[str] = ()
     held: Container[str] = ()  # nodes that are kept for somebody else
+    suspect: Container[str] = ()  # nodes to use only if no other will do
+    beside: tuple[str, ...] = ()  # the nodes of the present workers that it will keep
 
     @property
     def demand(self) -> Demand:
@@ -37,9 +41,21 @@ def ask_for(
     job = gang.job
     sites = (view.ledger.site(seat.node) for seat in gang.workers()) if gang.admitted else ()
     near = tuple(dict.fromkeys(site.domain for site in sites if site.domain))
-    member = gang.launcher if launcher else None
+    firm = (
+        (seat.node for seat in gang.workers() if seat.tier is Tier.FIRM) if launcher and gang.admitted else ()
+    )
     return Ask(
-        pool, gang.worker, workers, member, job.required_topology, job.max_workers, near, gang.avoid, held
+        pool,
+        gang.worker,
+        workers,
+        gang.launcher if launcher else None,
+        job.required_topology,
+        wish=job.max_workers,
+        near=near,
+        avoid=gang.avoid,
+        held=held,
+        suspect=gang.failures,
+        beside=tuple(firm),
     )
 
 
@@ -96,6 +112,12 @@ def place_some(view: View, ask: Ask, horizon: Horizon) -> list[Seat]:
 Area = list[Domain]  # Domains to fill in turn. The empty domain is the whole pool.
 
 
+def _is_whole(site: Site) -> bool:
+    """Whether all of a pool's node is free. A launcher there could keep a whole-node worker off it."""
+    offered = site.node.allocatable.get(site.resource) if site.node else None
+    return offered is not None and site.free[Horizon.NOW][site.resource] == offered
+
+
 class _Search:
     def __init__(self, view: View, ask: Ask, horizon: Horizon) -> None:
         self.view, self.ask, self.horizon = view, ask, horizon
@@ -135,10 +157,35 @@ class _Search:
             return None
         if ask.launcher is None:
             return workers
-        if launcher := self.seat(ask.launcher, 1, self._launchers_area(ask.launcher, area), LAUNCHER):
+        if node := self._launchers_node(ask.launcher, workers, area):
+            ledger.sit(launcher := [self._new_seat(node, ask.launcher, LAUNCHER)])
             return workers + launcher
         ledger.unsit(workers)
         return self._launcher_first(ask.launcher, area)
+
+    def _launchers_node(self, launcher: Member, workers: list[Seat], area: Area) -> str | None:
+        """One of its own workers' nodes, so that losing a node stops no job that has no worker there.
+
+        Failing that, launchers are spread. A search that looks ahead only needs to know that there is a
+        place, and must evict nobody for a better one: the gang is placed again when it starts.
+        """
+        ask, sites, for_real = self.ask, self.view.ledger.sites, self.horizon is Horizon.NOW
+        scope = _scope(self.view, launcher.shape, ask.pool)
+        for node in dict.fromkeys(chain(ask.beside, (seat.node for seat in workers))) if for_real else ():
+            site = sites[node]
+            fits = scope in (ANYWHERE, site.pool) and site.capacity_for(launcher.shape, self.horizon)
+            if fits and node not in ask.suspect and self._is_open(node, launcher):
+                return node
+        nodes = (node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area)))
+        best = next(nodes, None)
+        if best is None or not for_real or scope != ANYWHERE:
+            return best
+        for node in islice(nodes, SPREAD_OVER):
+            if not sites[best].launchers or node in ask.suspect or _is_whole(sites[node]):
+                break
+            if sites[node].launchers < sites[best].launchers:
+                best = node
+        return best
 
     def _launchers_area(self, launcher: Member, area: Area) -> Area:
         """A launcher that uses the pool's resource trains too, so it goes with the workers."""
@@ -187,13 +234,20 @@ class _Search:
         return Seat(node, member, Tier(min(self.horizon, Tier.FIRM)), slot=slot)
 
     def _candidates(self, member: Member, area: Area) -> Iterator[tuple[str, int]]:
-        room, ask, sites, seen = self.room(member), self.ask, self.view.ledger.sites, set[str]()
+        room, seen, last_resorts = self.room(member), set[str](), []
         for domain in area:
             for node, fit in self._in_order(room, domain):
-                barred = node in seen or node in ask.held or node in ask.avoid
-                if not barred and not sites[node].repels(member, self.horizon):
+                if node not in seen and self._is_open(node, member):
                     seen.add(node)
-                    yield node, fit
+                    if node in self.ask.suspect:
+                        last_resorts.append((node, fit))
+                    else:
+                        yield node, fit
+        yield from last_resorts
+
+    def _is_open(self, node: str, member: Member) -> bool:
+        barred = node in self.ask.held or node in self.ask.avoid
+        return not barred and not self.view.ledger.sites[node].repels(member, self.horizon)
 
     def _in_order(self, room: Room, domain: Domain) -> Iterable[tuple[str, int]]:
         entries: Iterator[Entry]

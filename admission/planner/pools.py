@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from admission.model import keys
-from admission.model.nodes import Node
+from admission.model.nodes import PASSING, Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool
 from admission.model.selectors import Requirement, Selector, matches
-from admission.model.shapes import Shape
+from admission.model.shapes import Shape, Taint
 from admission.planner.ledger import Domain, Ledger, Site
 
 
@@ -19,7 +19,8 @@ class Pool:
     capacity: int = 0
     sizes: Counter[int] = field(default_factory=Counter)
     domains: defaultdict[Domain, set[str]] = field(default_factory=lambda: defaultdict(set))
-    tainted: set[str] = field(default_factory=set)
+    tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise well
+    taints: Counter[Taint] = field(default_factory=Counter)  # their lasting ones
     ceded: set[str] = field(default_factory=set)  # nodes that it matches, but that count in another pool
 
     @property
@@ -46,7 +47,8 @@ class Pool:
         self.capacity += size
         self.sizes[size] += 1
         if node.taints and node.ready and not node.cordoned:
-            self.tainted.add(node.name)
+            self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
+            self.taints.update(self.tainted[node.name])
         for depth in range(len(site.domain)):
             self.domains[site.domain[: depth + 1]].add(node.name)
 
@@ -54,7 +56,7 @@ class Pool:
         size = self.nodes.pop(name)
         self.capacity -= size
         self.sizes -= Counter([size])
-        self.tainted.discard(name)
+        self.taints -= Counter(self.tainted.pop(name, ()))
         for depth in range(len(site.domain)):
             domain = site.domain[: depth + 1]
             self.domains[domain].remove(name)

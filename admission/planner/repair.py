@@ -5,9 +5,10 @@ from itertools import chain
 
 from admission.model.pods import LAUNCHER
 from admission.model.reasons import Cause
-from admission.model.shapes import Member
 from admission.model.status import Measured
+from admission.planner.cleanup import is_lost
 from admission.planner.decisions import Happening
+from admission.planner.failures import AVOID_FOR, react_to_failures
 from admission.planner.gangs import Gang
 from admission.planner.ledger import Horizon, Seat, Tier
 from admission.planner.making_room import Trial, find_room, strike
@@ -16,11 +17,10 @@ from admission.planner.progress import backoff
 from admission.planner.round import Round
 from admission.planner.seating import last_to_go_first
 from admission.planner.starting import Starter
-from admission.planner.words import listed
+from admission.planner.words import avoided_nodes, listed
 
 # The scheduler may not yet have seen a pod go that the planner has. It retries within this time.
 UNSCHEDULABLE_PATIENCE = 12.0
-AVOID_FOR = 300.0
 
 
 def repair(starter: Starter, gang: Gang) -> None:
@@ -30,6 +30,7 @@ def repair(starter: Starter, gang: Gang) -> None:
         return
     if LAUNCHER in gang.finished_slots():
         return
+    react_to_failures(round, gang)
     _follow_pool(round, gang)
     _follow_range(round, gang)
     refused = [seat for seat in gang.seats.values() if seat.pod and _is_refused(round, gang, seat)]
@@ -64,6 +65,9 @@ def _reason_to_stop(round: Round, gang: Gang) -> tuple[Cause, str] | None:
         return Cause.KUEUE, "Kueue took back its quota" + (f" ({said})" if said else "")
     if gang.evicted:
         return Cause.POD_EVICTED, f"pod {gang.evicted} was evicted"
+    for pod in gang.pods.values():  # mpirun would go on waiting for it, whatever took its place.
+        if (pod.slot == LAUNCHER or not gang.job.elastic) and not pod.finished and is_lost(round, gang, pod):
+            return Cause.WORKER_LOST, f"pod {pod.name} was lost with node {pod.node}"
     return None
 
 
@@ -94,7 +98,8 @@ def _is_refused(round: Round, gang: Gang, seat: Seat) -> bool:
         return False
     if not round.ledger.sites[seat.node].suits(seat, Horizon.SOON):
         return True
-    if round.reached(gang, pod.unschedulable_since + UNSCHEDULABLE_PATIENCE):
+    # The pod's own condition dates from its creation, since it was not scheduled while gated either.
+    if round.reached(gang, max(seat.since, pod.unschedulable_since) + UNSCHEDULABLE_PATIENCE):
         gang.avoid[seat.node] = round.now + AVOID_FOR
         return True
     return False
@@ -130,6 +135,9 @@ def _restore_minimum(starter: Starter, gang: Gang) -> bool:
     account = view.account(gang.job.queue, gang.pool)
     if not workers and LAUNCHER in gang.seats:
         return not _outgrew_quota(round, gang)
+    launcher = gang.seats.get(LAUNCHER)
+    if launcher and not launcher.pod and all(seat.node != launcher.node for seat in gang.workers()):
+        round.drop(gang, [launcher])  # It follows the workers.
     ask = ask_for(view, gang, gang.pool, workers, launcher=LAUNCHER not in gang.seats)
     seats = place(view, ask, Horizon.NOW)
     if seats is None:
@@ -166,16 +174,14 @@ def _outgrew_quota(round: Round, gang: Gang) -> bool:
 
 def _start_over(round: Round, gang: Gang) -> None:
     """Requeues a gang that lost its place before it ran, and remembers how large its pods really are."""
-
-    def measured(member: Member) -> Measured:
-        return Measured(member.shape.requests, member.shape.selector, member.shape.terms)
-
-    slots = gang.gated_pods().keys()
-    if slots - {LAUNCHER}:
-        gang.status = replace(gang.status, measured_worker=measured(gang.gated_pods()[max(slots)].member))
-    if LAUNCHER in slots:
-        gang.status = replace(gang.status, measured_launcher=measured(gang.gated_pods()[LAUNCHER].member))
+    gated = gang.gated_pods()
+    if gated.keys() - {LAUNCHER}:
+        gang.status = replace(gang.status, measured_worker=Measured.of(gated[max(gated)].member.shape))
+    if LAUNCHER in gated:
+        gang.status = replace(gang.status, measured_launcher=Measured.of(gated[LAUNCHER].member.shape))
     why = "its pods, as they really are, no longer fit where they were planned"
+    if shunned := gang.avoid.keys() | (gang.failures.keys() & round.view.failing.verdicts.keys()):
+        why = f"{avoided_nodes(gang, shunned)}, and no other node has room"
     round.requeue(gang, Cause.PLACEMENT_LOST, why, backoff=backoff(gang, 1) - 1)
 
 
@@ -222,5 +228,8 @@ def _is_useless(round: Round, gang: Gang, seat: Seat) -> bool:
         return True
     if seat.pod and seat.pod.ready:
         return False
-    since = max(gang.grant.resized_at if seat.pod is None else seat.pod.since, gang.grant.admitted_at)
+    if seat.pod is None:
+        since = max(gang.grant.resized_at, round.view.operator.last_served(gang.grant.resized_at))
+    else:
+        since = max(seat.pod.since if seat.pod.bound else seat.since, gang.grant.admitted_at)
     return round.reached(gang, since + round.view.policy(gang).start_timeout)

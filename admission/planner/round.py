@@ -56,7 +56,11 @@ class Round:
         gang.status = replace(gang.status, grant=replace(gang.grant, **changes))
 
     def delete(self, gang: Gang, pod: Pod, grace: int | None = None) -> None:
-        """No pod outlasts its queue's cap. A grace of zero would remove the pod without waiting for it."""
+        """No pod outlasts its queue's cap. A grace of zero would remove the pod without waiting for it.
+
+        A pod that is already leaving is given the shorter period too, though no plan counts on that: only a
+        kubelet that has not begun to stop it, or that restarts, takes any notice.
+        """
         longest = self.view.policy(gang).max_drain_timeout
         grace = max(1, int(min(pod.grace if grace is None else grace, longest)))
         if pod.deadline is None or grace < pod.grace:
@@ -110,6 +114,7 @@ class Round:
         gang.state, gang.claim = State.ADMITTED, None
         gang.status = replace(gang.status, grant=grant, starts=gang.status.starts + 1, not_before=None)
         gang.status = replace(gang.status, leaving_for=())
+        gang.ended_launcher = None
         self.admitted.add(gang.key)
         self.change(gang)
         self.book(gang)
@@ -159,7 +164,8 @@ class Round:
             last_requeue=Requeue(cause, why),
         )
         self._leave_for(gang, leaving_for)
-        self.changes[gang.key] = Change(gang.job)
+        of_nodes = [note for note in self.change(gang).notes if note.happening is Happening.NODE_FAILING]
+        self.changes[gang.key] = Change(gang.job, notes=of_nodes)
         evicted = cause in (Cause.PREEMPTED, Cause.RECLAIMED)
         self.note(gang, Happening.PREEMPTED if evicted else Happening.REQUEUED, gang.status.message, cause)
         self.book(gang)

@@ -43,7 +43,7 @@ def read_seats(gang: Gang, ledger: Ledger, now: float) -> None:
             del known[pod.uid]
             seat.pod = pod
         else:
-            seat = Seat(pod.node, pod.member, Tier.FIRM, gang.key, pod.slot, pod)
+            seat = Seat(pod.node, pod.member, Tier.FIRM, gang.key, pod.slot, pod, now)
             ledger.sit([seat])
         belongs = gang.admitted and pod.slot < gang.replicas and pod.owner in ("", gang.job.uid)
         if belongs and pod.live and pod.slot not in gang.seats:
@@ -65,13 +65,16 @@ def read_seats(gang: Gang, ledger: Ledger, now: float) -> None:
 
 
 def last_to_go_first(gang: Gang, ledger: Ledger) -> list[Seat]:
-    """A gang's workers: those that train before those that do not, cordoned ones late, then by index.
+    """A gang's workers: those that train before those that do not, and cordoned ones late.
 
-    Workers that share a node stay together in this order, so that a shrink frees whole nodes.
+    Then come those on the launcher's node, and the rest by index. Workers that share a node stay together
+    in this order, so that a shrink frees whole nodes.
     """
     launcher = gang.launcher_pod
     listed = listed_uids(launcher.hosts if launcher else None)
     first_on = {seat.node: seat.slot for seat in sorted(gang.workers(), key=lambda seat: -seat.slot)}
+    if LAUNCHER in gang.seats:
+        first_on[gang.seats[LAUNCHER].node] = LAUNCHER
 
     def dispensability(seat: Seat) -> tuple[bool, bool, bool, bool, int, int]:
         site, pod = ledger.site(seat.node), seat.pod

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from admission.planner.accounts import Account
+from admission.planner.faults import working_on
 from admission.planner.gangs import Demand, Gang, Rank
 from admission.planner.ledger import Horizon
 from admission.planner.lines import Band, Kind
@@ -26,11 +27,12 @@ def _standing(charges: list[tuple[Account, int]]) -> tuple[int, float]:
 class Turn:
     """Each distinct demand is tried once, and most of a long line is ruled out by sums alone."""
 
-    def __init__(self, starter: Starter, queue: str) -> None:
+    def __init__(self, starter: Starter, queue: str, stop_at: Rank | None = None) -> None:
         self.starter, self.view, self.round, self.queue = starter, starter.view, starter.round, queue
         self.line = self.view.lines[queue]
         self.blocked: set[str] = set()  # pools in which a starved gang is not to be overtaken
         self.holding = False
+        self._stop_at = stop_at
         self._failed: set[Demand] = set()
         self._unfit: set[Demand] = set()  # would not start, however long it waited
         self._passed: Rank | None = None
@@ -51,8 +53,9 @@ class Turn:
     def step(self) -> Order | None:
         """Tries the chosen gang, unless others have moved since, and chooses the next. Returns its order."""
         if self._chosen_at == self.round.moves:
-            self._take()
-        while rank := self._next():
+            with working_on(self.gang.key):
+                self._take()
+        while (rank := self._next()) and not (self._stop_at and rank > self._stop_at):
             self.gang, self._chosen_at = self.line.gangs[rank], self.round.moves
             self.accounts = [a for a in self.view.accounts_for(self.gang) if a.pool not in self.blocked]
             if self.accounts and not self.gang.seats:

@@ -1,22 +1,26 @@
 """The planner's picture of the cluster. Events change it one object at a time."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from admission.model.jobs import Job, orphans_job
 from admission.model.keys import Key
 from admission.model.nodes import Node
-from admission.model.pods import EVICTED, LAUNCHER, Pod
+from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, QueuePolicy, Quota
 from admission.model.reasons import State
 from admission.planner import seating
 from admission.planner.accounts import Account
 from admission.planner.dead_ends import DeadEnds
+from admission.planner.failing_nodes import FailingNodes, Verdict
+from admission.planner.faults import SET_ASIDE_FOR, Subject, working_on
 from admission.planner.gangs import AccountKey, Allowance, Gang, Place
 from admission.planner.ledger import Ledger, Seat, Tier
 from admission.planner.lines import Line
 from admission.planner.members import Surroundings
+from admission.planner.operator_progress import OperatorProgress
 from admission.planner.pools import Pools
 from admission.planner.rooms import Rooms
 
@@ -58,16 +62,39 @@ class View:
         self.elastic: dict[Key, Gang] = {}  # admitted
         self.blockers: dict[AccountKey, Key] = {}  # who was not to be overtaken there, in the last pass
         self.dead_ends = DeadEnds()
+        self.failing = FailingNodes()
+        self.operator = OperatorProgress()
+        self.set_aside: dict[Subject, float] = {}  # what has broken a pass, and until when it is left out
+        self.previewing = False  # whether somebody makes the dry runs that these gangs wait for:
+        self.unpreviewed: dict[Key, Gang] = {}
+        self._taint_keys: set[str] = set()  # all that have been seen in a pool
         self._quotas_known = False
 
     # Events. An object of None has been deleted.
 
     def put_node(self, name: str, node: Node | None) -> None:
-        if self.ledger.site(name).node != node:
+        old = self.ledger.site(name).node
+        if node is None or (old and (node.ready > old.ready or node.cordoned < old.cordoned)):
+            self.failing.forget(name)  # Somebody has seen to it.
+        if node and old and node.unready_since and old.unready_since:  # False can turn into Unknown.
+            node = replace(node, unready_since=old.unready_since)
+        if node and node.failing != (name in self.failing.verdicts):
+            node = replace(node, failing=not node.failing)
+        if old != node:
             site = self.ledger.put_node(name, node)
             self.pools.assign(name, site)
             self._quotas_known = False
             self.touch(seat.gang for seat in site.seats if seat.gang)
+            taints = self.pools[site.pool].tainted.get(name, ()) if site.pool else ()
+            if unseen := {taint.key for taint in taints} - self._taint_keys:
+                self._taint_keys |= unseen
+                self.touch(key for key, gang in self.gangs.items() if gang.in_line)
+
+    def put_verdict(self, name: str, verdict: Verdict) -> None:
+        """One that another process reached."""
+        if node := self.ledger.site(name).node:
+            self.failing.verdicts.setdefault(name, verdict)
+            self.put_node(name, node)
 
     def put_pool(self, name: str, pool: CapacityPool | None) -> None:
         if _put(self.pool_specs, name, pool):
@@ -94,6 +121,8 @@ class View:
         gone = job is None or job.deleted
         if gang is None or gang.gone != gone or gang.job != job:
             self.touch([key])
+        if gang and job and (job.worker != gang.job.worker or job.state is State.PAUSED):
+            gang.failures, gang.avoid, gang.isolated_at, gang.preview = {}, {}, None, None  # a fresh start
         if gang:
             gang.job, gang.gone = job or gang.job, gone
         elif job:
@@ -102,6 +131,12 @@ class View:
     def put_pod(self, key: Key, pod: Pod | None) -> None:
         self._put_member(key, pod if pod and pod.job else None)
         self._put_foreign(key, pod if pod and not pod.job and not pod.finished else None)
+
+    def put_unusable(self, launcher: Key, uid: str, workers: dict[str, str]) -> None:
+        gang = self._gang_of_pod.get(launcher)
+        if gang and gang.job.elastic and gang.launcher_pod and gang.launcher_pod.uid == uid:
+            gang.unusable |= workers
+            self.touch([gang.key])
 
     def member(self, key: Key) -> Pod | None:
         gang = self._gang_of_pod.get(key)
@@ -119,11 +154,8 @@ class View:
                 owner, Gang(owner, orphans_job(owner), gone=True)
             )
             self._gang_of_pod[key], gang.pods[pod.name] = gang, pod
-            # An evicted pod can be gone before the next pass, so its eviction is noted here.
-            vital = pod.slot == LAUNCHER or (pod.disruption == EVICTED and not gang.job.elastic)
-            if vital and pod.disruption and old and old.live and not pod.live and pod.phase != "Succeeded":
-                gang.evicted = pod.name
             if old != pod:
+                gang.observe(old if old and old.uid == pod.uid else None, pod)
                 self.touch([owner])
 
     def _put_foreign(self, key: Key, pod: Pod | None) -> None:
@@ -157,10 +189,30 @@ class View:
     def forget_plans(self) -> None:
         """Another controller may have led since these were made."""
         for gang in self.gangs.values():
-            planned = [slot for slot, seat in gang.seats.items() if seat.pod is None]
-            self.ledger.unsit(gang.seats.pop(slot) for slot in planned)
-            gang.claim, gang.busy, gang.lost, gang.evicted = None, False, 0, None
+            self._unplan(gang)
+            gang.busy, gang.lost, gang.evicted, gang.just_failed = False, 0, None, ()
         self.touch(self.gangs)
+
+    def _unplan(self, gang: Gang) -> None:
+        planned = [slot for slot, seat in gang.seats.items() if seat.pod is None]
+        self.ledger.unsit(gang.seats.pop(slot) for slot in planned)
+        gang.claim = None
+
+    def recover(self, subject: Subject | None, now: float) -> None:
+        """After an error, with no write in flight: sets its subject aside, and reads the books anew."""
+        if subject:
+            self.set_aside[subject] = now + SET_ASIDE_FOR
+        nodes = [site.node for site in self.ledger.sites.values() if site.node]
+        self.ledger = Ledger()
+        for node in nodes:
+            self.ledger.put_node(node.name, node)
+        self.ledger.sit(self._foreign.values())
+        self.rooms, self.pools = Rooms(self.ledger), Pools(self.pool_specs, self.ledger)
+        self.accounts, self.lines, self.claimants, self.elastic, self._quotas_known = {}, {}, {}, {}, False
+        for gang in self.gangs.values():
+            gang.seats, gang.departed, gang.charges, gang.in_line = {}, [], {}, None
+            gang.resting_until = max(gang.resting_until, self.set_aside.get(gang.key, 0))
+        self.forget_plans()
 
     # Questions.
 
@@ -170,6 +222,14 @@ class View:
     def policy_of(self, queue: str) -> QueuePolicy:
         """What runs in a queue that has been deleted goes on, under the default settings."""
         return self.queues.get(queue, _NO_POLICY)
+
+    def lost_at(self, gang: Gang, pod: Pod) -> float | None:
+        """When a pod is given up, if its node is not ready. A deleted job's queue is on its pods."""
+        node = self.ledger.site(pod.node or "").node
+        if node is None or node.unready_since is None:
+            return None
+        timeout = self.policy_of(pod.account[0] if pod.account else gang.job.queue).lost_node_timeout
+        return node.unready_since + timeout if timeout < math.inf else None
 
     def quotas(self, policy: QueuePolicy) -> tuple[Quota, ...]:
         """Where Kueue keeps the count, every pool is open."""
@@ -198,18 +258,26 @@ class View:
     def catch_up(self, now: float) -> list[Gang]:
         """Brings the books up to date with the events, and returns the gangs that need a look."""
         self.rooms.tidy()
+        for name in self.failing.expire(now):
+            self.put_node(name, self.ledger.site(name).node)
+        self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
         if not self._quotas_known:
             self._read_quotas()
         for key in [key for key, moment in self.timers.items() if moment <= now]:
             self.stale[key] = None
             del self.timers[key]
-        gangs = [gang for key in self.stale if (gang := self.gangs.get(key)) and not gang.busy]
+        gangs = [gang for key in self.stale if (gang := self.gangs.get(key))]
         self.stale = {}
         self.dead_ends.tidy(now, news=self.changed)
         for gang in gangs:
-            self._refresh(gang, now)
+            with working_on(gang.key):
+                if not gang.busy:
+                    self._refresh(gang, now)
+                elif gang.state is State.QUEUED:  # What it was waiting for may be gone, or the job itself.
+                    self._describe(gang, now)
+                    self.book(gang, now)
         self.changed = False
-        return [gang for gang in gangs if gang.key in self.gangs]
+        return [gang for gang in gangs if gang.key in self.gangs and not gang.busy]
 
     def _read_quotas(self) -> None:
         self.accounts = {key: account for key, account in self.accounts.items() if account.gangs}
@@ -227,25 +295,47 @@ class View:
         self._quotas_known = True
 
     def _refresh(self, gang: Gang, now: float) -> None:
-        job, demand = gang.job, gang.demand
+        job = gang.job
         gang.state, gang.status, gang.replicas = job.state, job.status, job.replicas
         gang.avoid = {node: until for node, until in gang.avoid.items() if until > now}
         self.timers.pop(gang.key, None)
-        self.surroundings.describe(gang, self.policy(gang), self.allowances.get(gang.key))
-        if gang.demand != demand or not self.may_start(gang, now):
-            gang.claim = None
+        self._describe(gang, now)
+        self.operator.observe(gang)
         if not gang.admitted:
-            gang.lost, gang.evicted = 0, None
+            gang.lost, gang.evicted, gang.just_failed = 0, None, ()
         seating.read_seats(gang, self.ledger, now)
         self.book(gang, now)
         if gang.gone and not gang.pods:
             del self.gangs[gang.key]
+
+    def _describe(self, gang: Gang, now: float) -> None:
+        demand = gang.demand
+        if gang.key not in self.set_aside:
+            self.surroundings.describe(gang, self.policy(gang), self.allowances.get(gang.key))
+        _put(self.unpreviewed, gang.key, gang if self._awaits_preview(gang, now) else None)
+        if gang.claim is not None and (gang.demand != demand or not self.may_start(gang, now)):
+            self._unplan(gang)
+
+    def _awaits_preview(self, gang: Gang, now: float) -> bool:
+        """Whether a taint keeps it off nodes, unless admission gives its pods a toleration."""
+        waiting = gang.job.state is State.QUEUED and not gang.gone and gang.resting_until <= now
+        if not (self.previewing and waiting) or gang.preview:
+            return False
+        status, shape = gang.status, (gang.worker if gang.job.worker else gang.launcher).shape
+        measured = status.measured_worker if gang.job.worker else status.measured_launcher
+        return (measured is None or measured.tolerations is None) and any(
+            not any(each.tolerates(taint) for each in shape.tolerations)
+            for pool in self.pools.values()
+            for taint in pool.taints
+        )
 
     def may_start(self, gang: Gang, now: float) -> bool:
         """Whether nothing but capacity, and the end of its previous run, keeps a gang waiting."""
         policy = self.queues.get(gang.job.queue)
         return (
             gang.state is State.QUEUED
+            and gang.job.state is not State.PAUSED
+            and gang.key not in self.unpreviewed
             and policy is not None
             and not (gang.gone or gang.job.finished or policy.held or gang.missing_class)
             and gang.allowed

@@ -26,10 +26,14 @@ rules:
 - apiGroups: [tidegate.io]
   resources: [queuepolicies/status, capacitypools/status]
   verbs: [patch]
-# patch pins a pod and lifts its gate; delete removes workers that mpi-operator leaves behind.
+# patch pins a pod and lifts its gate; delete removes those that mpi-operator or a dead node leaves behind.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, patch, delete]
+# Dry runs show what admission adds to a job's pods. The policy tidegate-dry-runs-only refuses a real create.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
 - apiGroups: [kubeflow.org]
   resources: [mpijobs]
   verbs: [get, list, watch, patch]
@@ -39,7 +43,7 @@ rules:
   verbs: [get]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create, list]
+  verbs: [create, list, watch]
 # For queues whose quota Kueue owns. These grant nothing where Kueue is not installed.
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]

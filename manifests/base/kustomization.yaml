@@ -6,6 +6,7 @@ resources:
 - queuepolicy-crd.yaml
 - capacitypool-crd.yaml
 - priority-class.yaml
+- dry-run-policy.yaml
 - controller-rbac.yaml
 - webhooks-rbac.yaml
 - user-roles.yaml

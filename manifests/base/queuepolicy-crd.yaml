@@ -229,6 +229,17 @@ spec:
                 <<: *duration
                 description: A job that runs below its minimum for this long is requeued.
                 default: 2m
+              lostNodeTimeout:
+                description: >-
+                  Pods on a node that is not ready this long are deleted by force, so that their jobs can run
+                  elsewhere. If the node is only cut off, its copies run on until it is back. Or Never.
+                type: string
+                default: 5m
+                maxLength: 32
+                pattern: '^(Never|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                x-kubernetes-validations:
+                - rule: self.matches('^(Never|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  message: write Never, or a duration in h, m, s or ms, such as 90s or 1h30m (a day is 24h)
               stopPolicy:
                 description: Hold admits nothing new. HoldAndDrain also requeues what runs.
                 type: string
@@ -256,6 +267,17 @@ spec:
                     limit: {type: string, description: The most that it may hold.}
                     used: {type: string, description: What its jobs hold.}
                     borrowed: {type: string, description: The part of used that is above the guarantee.}
+                    failingNodes:
+                      description: The pool's nodes that all jobs avoid, because each has failed several.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [name, until, message]
+                        properties:
+                          name: {type: string, description: The node's name.}
+                          until: {type: string, format: date-time, description: When it is tried again.}
+                          message: {type: string, description: What happened there.}
               conditions:
                 description: Ready says what is wrong with the policy, if anything. Admitting says whether new jobs can start.
                 type: array

@@ -38,6 +38,13 @@ groups:
       summary: Tidegate's requests to the API server are failing.
       description: Of its {{ $labels.verb }} requests, {{ $value | humanizePercentage }} fail.
       runbook_url: docs/runbook.md#tidegateapierrors
+  - alert: TidegateControllerFaults
+    expr: sum(increase(tidegate_controller_faults_total[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: Tidegate's controller has met a bug.
+      description: It has recovered, but leaves the job or queue behind the error alone. Its log names it.
+      runbook_url: docs/runbook.md#tidegatecontrollerfaults
   # Every webhook replica exports this metric, so the rule depends on no scrape job's name.
   - alert: TidegateWebhooksDown
     expr: absent(tidegate_certificate_expiry_timestamp_seconds)
@@ -118,6 +125,14 @@ groups:
       summary: A terminating pod does not go.
       description: 'Stuck pods that hold GPUs in queue {{ $labels.queue }}: {{ $value }}.'
       runbook_url: docs/runbook.md#tidegatedrainstuck
+  - alert: TidegateNodeFailing
+    expr: max by (node) (tidegate_node_failing) > 0
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: A node that is ready fails the jobs that are sent to it.
+      description: Node {{ $labels.node }} has failed several jobs, so all avoid it for now.
+      runbook_url: docs/runbook.md#tidegatenodefailing
   - alert: TidegateResizeChurn
     expr: |
       sum by (queue) (increase(tidegate_resizes_total[1h]))

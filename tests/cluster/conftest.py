@@ -4,11 +4,14 @@ Ask for `box` for the cluster alone, `install` to add Tidegate's manifests, or `
 controller and one webhook server running too. Objects come from `sandbox.builders`.
 """
 
+from contextlib import ExitStack
+
 import pytest
 
 from sandbox import Sandbox
 from sandbox.install import Tidegate
 from sandbox.reset import reset
+from tests.cluster.other_webhook import patching_workers
 
 LOG_STARTS = pytest.StashKey()
 
@@ -45,6 +48,13 @@ def install(box, shared_install):
 @pytest.fixture
 def tidegate(install):
     return install.start()
+
+
+@pytest.fixture
+def mutate_workers(box):
+    """Call it with a JSON patch, which another webhook then applies to every new worker."""
+    with ExitStack() as stack:
+        yield lambda patch: stack.enter_context(patching_workers(box, patch))
 
 
 def _is_plain(replicas):

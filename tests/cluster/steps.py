@@ -7,11 +7,12 @@ from admission.model.hosts import listed_uids
 from sandbox.builders import horovodrun, mpijob, queue_policy
 from sandbox.standin_kubelet import ENDED
 
+ON_HEAD = {"nodeSelector": {keys.HOSTNAME: "head"}}
 _serial = itertools.count()
 
 
 def add_nodes(box, count):
-    """GPU nodes, and one without GPUs. Launchers go there, so a test can take any GPU node away."""
+    """GPU nodes, and one without GPUs. With a launcher `ON_HEAD`, a test can take any GPU node away."""
     box.add_node("head", gpus=0)
     box.add_nodes(count)
 

@@ -1,16 +1,11 @@
 """When a gang cannot start or loses a pod, it is mended or requeued whole. It is never stuck."""
 
-import json
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import container, foreign_pod, manifest, mpijob, queue_policy
-from sandbox.control_plane import encode
 
 pytestmark = pytest.mark.usefixtures("tidegate")
 
@@ -118,51 +113,9 @@ def test_a_failed_worker_whose_pod_remains_does_not_strand_the_job(box, how):
     job.wait_running(2).wait_state("Admitted")
 
 
-class SidecarInjector(BaseHTTPRequestHandler):
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        sidecar = container(name="mesh", resources={"requests": {"cpu": "4"}})
-        patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}])
-        response = {"uid": review.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch"}
-        body = json.dumps(review | {"response": response | {"patch": encode(patch)}})
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-
-@pytest.fixture
-def four_cpu_sidecars(box):
-    """Somebody else's webhook, which adds a container to every worker."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(box.workspace.write("mesh.pem", "".join(box.control_plane.authority.issue("mesh"))))
-    with ThreadingHTTPServer(("127.0.0.1", 0), SidecarInjector) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        webhook = {
-            "name": "mesh.example.com",
-            "clientConfig": {
-                "url": f"https://127.0.0.1:{server.server_port}",
-                "caBundle": encode(box.control_plane.authority.certificate),
-            },
-            "rules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
-            ],
-            "objectSelector": {"matchLabels": {keys.JOB_ROLE: "worker"}},
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-        }
-        kind = "MutatingWebhookConfiguration"
-        box.api.create(manifest("admissionregistration.k8s.io/v1", kind, "mesh", webhooks=[webhook]))
-        probe = foreign_pod("probe")
-        probe["metadata"]["labels"] = {keys.JOB_ROLE: "worker"}
-        wait_for(lambda: len(box.api.create(probe, dryRun="All")["spec"]["containers"]) == 2)
-        yield
-        box.api.delete("mutatingwebhookconfigurations", "mesh")
-        server.shutdown()
-
-
-def test_a_worker_that_grew_a_sidecar_is_planned_again_at_its_real_size(box, four_cpu_sidecars):
+def test_a_worker_that_grew_a_sidecar_is_planned_again_at_its_real_size(box, mutate_workers):
+    sidecar = container(name="mesh", resources={"requests": {"cpu": "4"}})
+    mutate_workers([{"op": "add", "path": "/spec/containers/-", "value": sidecar}])
     box.add_node("tight", resources={"cpu": 2})
     box.api.create(queue_policy(guaranteed=1))
     job = box.submit(mpijob("train", 1))

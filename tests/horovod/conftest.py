@@ -12,6 +12,7 @@ from sandbox.horovod.build import horovod_prefix
 from sandbox.horovod.kubelet import IMAGE, ProcessKubelet
 from sandbox.install import Tidegate
 from sandbox.reset import reset
+from tests.cluster.steps import ON_HEAD
 from tests.horovod.training import EXAMPLE, PATIENCE, Training, read_steps, script_arguments
 
 
@@ -57,9 +58,11 @@ def training(box, tidegate, undisturbed, tmp_path):
     box.kubelet.history.clear()
     tidegate.start()
     since = len(tidegate.controller.logs())
-    box.add_node("head", gpus=0)  # for the launcher, so that a test can take any worker's node away
+    box.add_node("head", gpus=0)
     box.api.create(queue_policy(guaranteed=8, growDelay="0s"))
     training = Training(box, tmp_path, undisturbed)
+    # So that a test can take any worker's node away.
+    training.manifest["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"] |= ON_HEAD
     yield training
     for running in box.kubelet.history:
         print(f"--- {running.pod['metadata']['name']}, exit code {running.exit_code}")

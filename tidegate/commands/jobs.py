@@ -8,7 +8,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import MPIJOBS
 from admission.model.keys import Json
-from admission.model.reasons import State
+from admission.model.reasons import Reason, State
 from admission.model.times import format_duration
 from tidegate.kubectl import NAME, ask, cluster_options, namespace_option
 from tidegate.leases import warn_if_leaderless
@@ -27,6 +27,13 @@ def _duration(seconds: int | None) -> str | None:
     return None if seconds is None else format_duration(seconds)
 
 
+def _reason(job: Json) -> str:
+    if job["reason"] != Reason.FINISHED or not job["outcome"]:
+        return str(job["reason"])
+    details = ", ".join(filter(None, (job["exitCode"] and f"exit {job['exitCode']}", job["failureCause"])))
+    return f"{job['outcome']} ({details})" if details else str(job["outcome"])
+
+
 Columns = dict[str, Callable[[Json], object]]
 _NAMESPACE: Columns = {"NAMESPACE": lambda job: job["namespace"]}
 _COLUMNS: Columns = {
@@ -38,7 +45,7 @@ _COLUMNS: Columns = {
     "RANGE": lambda job: _span(job["range"]),
     "WAIT": lambda job: _duration(job["waitSeconds"]),
     "AGE": lambda job: _duration(job["ageSeconds"]),
-    "REASON": lambda job: job["reason"],
+    "REASON": _reason,
 }
 _WIDE: Columns = {
     "POOL": lambda job: job["pool"],

@@ -12,14 +12,14 @@ from admission.model.keys import Json
 from tidegate.kubectl import ask, cluster_options, json_option, list_if_allowed
 from tidegate.leases import warn_if_leaderless
 from tidegate.terminal import print_json, print_table, say
-from tidegate.usage import LEGEND, bar, pool_usage, queue_usage
+from tidegate.usage import LEGEND, bar, failing_nodes, pool_usage, queue_usage
 
 _QUEUE_HEADERS = "QUEUE POOL USE USED GUARANTEED LIMIT RESOURCE ADMITTED WAITING STATUS"
 _POOL_HEADERS = "POOL NODES READY CAPACITY FREE GUARANTEED RESOURCE WAITING STATUS"
 _POOL_FIELDS = "name nodes readyNodes capacity free guaranteed resource waiting status"
 
 
-async def _load(api: Api) -> tuple[list[Json], list[Json]]:
+async def _load(api: Api) -> tuple[list[Json], list[Json], list[Json]]:
     await preflight(api)
     policies = await list_if_allowed(api, QUEUE_POLICIES)
     if policies is None:
@@ -29,7 +29,11 @@ async def _load(api: Api) -> tuple[list[Json], list[Json]]:
         )
     pools = await list_if_allowed(api, CAPACITY_POOLS) or []
     await warn_if_leaderless(api)
-    return [queue_usage(policy) for policy in policies], [pool_usage(pool) for pool in pools]
+    return (
+        [queue_usage(policy) for policy in policies],
+        [pool_usage(pool) for pool in pools],
+        failing_nodes(policies),
+    )
 
 
 def _rows(queue: Json) -> Iterator[list[object]]:
@@ -52,9 +56,9 @@ def _rows(queue: Json) -> Iterator[list[object]]:
 @click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False)
 def command(context: str | None, output: str | None) -> None:
     """Show each queue's use against its quota."""
-    queues, pools = ask(context, _load)
+    queues, pools, failing = ask(context, _load)
     if output:
-        print_json({"queues": queues, "pools": pools})
+        print_json({"queues": queues, "pools": pools, "failingNodes": failing})
         return
     if queues:
         print_table(_QUEUE_HEADERS.split(), (row for queue in queues for row in _rows(queue)))
@@ -70,5 +74,6 @@ def command(context: str | None, output: str | None) -> None:
         for each in all_of_kind
         for problem in each["problems"]
     ]
+    problems += [f"{node['message']}; all jobs avoid it until {node['until']}" for node in failing]
     for line in ["", *problems] if problems else ():
         say(line)

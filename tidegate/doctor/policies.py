@@ -10,7 +10,7 @@ from admission.model.selectors import matches, parse_selector
 from admission.planner.words import counted
 from tidegate.doctor.findings import Finding, Findings, Verdict, read_logs
 from tidegate.kubectl import labels_of
-from tidegate.usage import is_stale, unmet_conditions
+from tidegate.usage import failing_nodes, is_stale, unmet_conditions
 
 STATUS_SECONDS = 3  # how long the controller is given to report on a policy that has just changed
 _HARMLESS = ("MixedNodes", "PoolsOverlap", "Overcommitted")  # Jobs still start.
@@ -47,6 +47,11 @@ async def policies(api: Api) -> Findings:
     queues, pools = await asyncio.gather(_settled(api, QUEUE_POLICIES), _settled(api, CAPACITY_POOLS))
     findings = [finding for queue in queues for finding in _judge(QUEUE_POLICIES, queue)]
     findings += [finding for pool in pools for finding in _judge(CAPACITY_POOLS, pool)]
+    for node in failing_nodes(queues):
+        fix = f"drain it, see `kubectl describe node {node['name']}`, and uncordon it once it is mended"
+        findings.append(
+            Finding(Verdict.WARN, f"{node['message']}, and is avoided until {node['until']}", fix)
+        )
     if not queues:
         findings.append(
             Finding(Verdict.WARN, "there is no queue, so no job can start", "create a QueuePolicy")

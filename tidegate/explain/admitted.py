@@ -11,6 +11,7 @@ from admission.model.times import format_duration
 from admission.planner.diagnose import Diagnoser
 from admission.planner.gangs import Gang
 from admission.planner.ledger import Horizon
+from admission.planner.progress import starting_since
 from admission.planner.share import SMALL_GROWTH_DELAYS, WORTHWHILE
 from admission.planner.words import counted, listed
 from tidegate.explain import capacity
@@ -69,13 +70,15 @@ def _doing(gang: Gang, pod: Pod) -> str:
 def _deadline(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
     grant, policy = gang.grant, snapshot.view.policy(gang)
     if grant.running_at is None:
-        due, unless, limit = grant.admitted_at + policy.start_timeout, "it is running", "startTimeout"
+        due, unless, limit = starting_since(gang) + policy.start_timeout, "it is running", "startTimeout"
     elif grant.degraded_at is not None:
         due, unless, limit = grant.degraded_at + policy.recovery_timeout, "it is whole", "recoveryTimeout"
     else:
         return
     if QUEUE_POLICIES in snapshot.denied:
         yield f"requeued unless {unless} within its queue's {limit}"
+    elif len(gang.pods) <= gang.minimum:
+        yield f"requeued unless {unless} within its queue's {limit}, once mpi-operator has got to it"
     elif due > snapshot.now:
         yield f"requeued in {format_duration(due - snapshot.now)} unless {unless} by then ({limit})"
     else:

@@ -89,7 +89,8 @@ class Cluster:
             self._put_pod(job, replace(pods[LAUNCHER], hosts=change.hosts[1]))
         if update := change.update:
             idle = update.state is not State.ADMITTED
-            job = replace(job, **update._asdict(), suspended=idle, shown_suspended=idle)
+            job = replace(job, state=update.state, status=update.status, replicas=update.replicas)
+            job = replace(job, suspended=idle, shown_suspended=idle)
             self._put_job(job)
         for deletion in change.deletions:
             self._delete(job.name, deletion.pod.slot)

@@ -9,6 +9,7 @@ from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import mpijob
 from tests.cluster.steps import (
+    ON_HEAD,
     add_nodes,
     add_queue,
     catch_up,
@@ -126,7 +127,7 @@ def test_a_worker_that_is_lost_abruptly_is_replaced_when_there_is_room(box, loss
 def test_at_its_minimum_a_job_replaces_a_lost_worker_at_once_or_is_requeued_whole(box):
     add_nodes(box, 2)
     add_queue(box, growDelay="1h")
-    job = wait_training(box.submit(elastic("train", 2, 4)), 2)
+    job = wait_training(box.submit(elastic("train", 2, 4, launcher=ON_HEAD)), 2)
     launcher = uid(job.launcher)
     box.kubelet.lose_node("node-0")
     job.wait_reason("Recovering")

@@ -114,7 +114,7 @@ RIGHTS = [
     (CONTROLLER, None,
      ["watch nodes", "delete pods a/b", f"patch {MPIJOBS} a/b", f"patch {QUEUES}/status /q",
       f"update {LEASES} tidegate-system/tidegate-controller", "patch workloads.kueue.x-k8s.io/status a/b"],
-     ["get secrets tidegate-system/tidegate-webhooks-tls", "list configmaps", "create pods a/",
+     ["get secrets tidegate-system/tidegate-webhooks-tls", "list configmaps",
       "create pods/exec a/b", "create pods/binding a/b", "patch nodes /n",
       f"create {MPIJOBS} a/", f"delete {MPIJOBS} a/b",
       f"patch {QUEUES} /q", f"update {LEASES} tidegate-system/other", f"create {LEASES} kube-system/",
@@ -153,6 +153,22 @@ def mpijob(name, namespace="default", **metadata):
 def pod(labels):
     spec = {"containers": [{"name": "c", "image": "c"}]}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "labels": labels}, "spec": spec}
+
+
+def test_the_controller_may_create_a_pod_only_as_a_dry_run(installed):
+    def create(**query):
+        path, headers = installed.api.path("pods", None, "default"), {"Impersonate-User": CONTROLLER}
+        return installed.api.request("POST", path, pod({}), headers, **query)
+
+    def refused():
+        try:
+            create()
+        except ApiError as error:
+            return "only as a dry run" in error.message
+        installed.api.delete("pods", "p")  # The API server has yet to load the policy.
+
+    installed.wait_for(refused)
+    assert create(dryRun="All")["metadata"]["name"] == "p"
 
 
 def webhook_called(box, user, method, obj, patch=None):

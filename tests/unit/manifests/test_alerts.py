@@ -46,6 +46,7 @@ IDLE, CAPACITY = 'tidegate_idle_while_waiting{pool="p"}', 'tidegate_pool_capacit
 RESIZES, ADMITTED = 'tidegate_resizes_total{queue="q"}', 'tidegate_admitted_jobs{queue="q",reason="Running"}'
 EVICTIONS, ADMISSIONS = 'tidegate_evictions_total{queue="q"}', 'tidegate_admissions_total{queue="q"}'
 MISCONFIGURED = 'tidegate_queue_misconfigured{queue="q",reason="EmptyPool"}'
+FAILING, FAULTS = 'tidegate_node_failing{node="n",pool="p"}', "tidegate_controller_faults_total"
 DAY = 86400
 
 NO_LEADER = fires("critical", "No managed MPIJob is admitted, placed or resized. Those that run carry on.")
@@ -103,6 +104,13 @@ CASES = [
     Case("DrainStuck", "a pod never exits", 12, {PODS: "1x12"},
          fires("warning", "Stuck pods that hold GPUs in queue q: 1.", queue="q")),
     Case("DrainStuck", "it exits late", 12, {PODS: "1x8 0x4"}),
+    Case("NodeFailing", "it is avoided", 3, {FAILING: "1x3"},
+         fires("warning", "Node n has failed several jobs, so all avoid it for now.", node="n")),
+    Case("NodeFailing", "the jobs turn out to be at fault", 3, {FAILING: "1 stale"}),
+    Case("ControllerFaults", "one job breaks a pass", 5, {FAULTS: "0 0 1x3"},
+         fires("warning", "It has recovered, but leaves the job or queue behind the error alone. "
+               "Its log names it.")),
+    Case("ControllerFaults", "that job was deleted", 30, {FAULTS: "0 0 1x28"}),
     Case("ResizeChurn", "two jobs, one resize a minute", 120, {RESIZES: "0+1x120", ADMITTED: "2x120"},
          fires("warning", "Jobs in queue q are resized 30 times an hour each.", queue="q")),
     Case("ResizeChurn", "as many over fifty jobs", 120, {RESIZES: "0+1x120", ADMITTED: "50x120"}),

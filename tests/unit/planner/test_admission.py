@@ -74,7 +74,7 @@ def test_a_small_worker_costs_its_part_of_a_node_and_packs_beside_others():
     )
 
 
-def test_a_launcher_goes_to_a_node_without_gpus_and_its_own_gpus_are_charged():
+def test_a_launcher_goes_with_its_worker_and_its_own_gpus_are_charged():
     world = World(nodes=3, limit=3)
     world.node("plain", gpus=0)
     (
@@ -82,7 +82,7 @@ def test_a_launcher_goes_to_a_node_without_gpus_and_its_own_gpus_are_charged():
         world.submit("trains", launcher={"containers": [container(8)]}, runLauncherAsWorker=True),
     )
     world.settle()
-    assert world.pods["usual-launcher"].node == "plain"
+    assert world.pods["usual-launcher"].node == world.workers("usual")[0]
     assert world.view.account("research", "default").in_use == 24 * ONE
 
 

@@ -11,7 +11,7 @@ from admission.model.needs import effective_requests
 from admission.model.pods import EVICTED, LAUNCHER
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, State
-from admission.planner.decisions import Happening
+from admission.planner.decisions import Change, Happening
 from admission.planner.ledger import Horizon
 from admission.planner.plan import plan
 from tests.unit.planner.world import World
@@ -62,7 +62,7 @@ class Storm:
         running = [name for name, job in world.jobs.items() if job.status.grant and not job.finished]
         pods = [pod for pod in world.pods.values() if pod.bound and pod.live]
         node = self.random.randrange(self.node_count)
-        match self.random.randrange(20):
+        match self.random.randrange(22):
             case 0 | 1 | 2 | 3 | 4:
                 self.submit()
             case 5 | 6 if running:
@@ -88,6 +88,14 @@ class Storm:
                 world.lingering = set(self.random.sample(running, len(running) // 2))
             case 16 | 17:
                 world.now += pick([1, 20, 200])
+            case 18:
+                world.rejecting = pick([set(), {f"n{node}"}])
+            case 19 if waiting := [g for g in world.view.gangs.values() if g.in_line and not g.busy]:
+                gang = pick(waiting)  # Its reason is being written.
+                gang.busy = True
+                self.pending.append(Change(gang.job))
+                if gang.job.name in world.jobs:
+                    pick([world.pause, world.delete, len])(gang.job.name)
 
     def step(self):
         """One pass, whose writes may be late or fail, and perhaps the cluster's reaction."""
@@ -118,10 +126,11 @@ class Storm:
             self.step()
         for change in self.pending:
             self.world.write(change)
-        self.world.lingering = set()
+        self.world.lingering, self.world.rejecting = set(), set()
         return self.world
 
     def heal(self):
+        self.world.rejecting = set()
         for index in range(self.node_count):
             self.put_node(index)
         for pod in [pod for pod in self.world.pods.values() if pod.job is None]:
@@ -140,7 +149,7 @@ def check_change(world, change):
     view, job = world.view, change.job
     gang, happenings = (
         view.gangs[job.key],
-        {note.happening for note in change.notes if note.about.key == job.key},
+        {note.happening for note in change.notes if note.about is job},
     )
     grant = gang.status.grant
     if happenings & {Happening.ADMITTED, Happening.GROWN}:

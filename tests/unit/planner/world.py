@@ -8,11 +8,13 @@ from admission.model import keys
 from admission.model.jobs import parse_job
 from admission.model.needs import effective_requests
 from admission.model.nodes import parse_node
+from admission.model.patches import job_patch
 from admission.model.pods import LAUNCHER, Pod, parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.reasons import Reason, State
 from admission.model.status import parse_status, render_status
 from admission.model.surroundings import PriorityClass
+from admission.model.times import format_time
 from admission.planner.diagnose import Diagnoser
 from admission.planner.plan import plan
 from admission.planner.view import View
@@ -29,7 +31,14 @@ class World:
         self.priorities = set()
         self.lingering = set()  # jobs whose terminating pods do not go
         self.unready = set()  # pods, by name, that never become ready
+        self.rejecting = set()  # nodes whose kubelet rejects every pod
+        self.rejected = []  # the node of each rejected pod
+        self.scheduling = True  # Otherwise the scheduler refuses every pod.
+        self.operator_pace = 0  # the seconds that mpi-operator takes to make one pod
+        self._operator_free_at = 0
+        self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda member: member  # another webhook
+        self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
         self.notes = []
         self._serial = count(1)
         self.view = View()
@@ -44,7 +53,9 @@ class World:
         offers = {"cpu": "64", "memory": "512Gi", "pods": "110"} | ({keys.GPU: gpus} if gpus else {})
         status = {
             "allocatable": offers | (allocatable or {}),
-            "conditions": [{"type": "Ready", "status": str(ready)}],
+            "conditions": [
+                {"type": "Ready", "status": str(ready), "lastTransitionTime": format_time(self.now)}
+            ],
         }
         metadata = {"name": name, "labels": {keys.HOSTNAME: name} | (labels or {})}
         self.nodes[name] = parse_node({"metadata": metadata, "spec": spec, "status": status})
@@ -109,11 +120,13 @@ class World:
         self.put_pod(parse_pod(pod), unschedulable_since=None if node else self.now)
 
     def terminate(self, pod, grace=30, **changes):
-        if not pod.bound or pod.finished:
+        if not pod.bound or pod.finished or not grace:
             self.remove(pod.name)
-        elif pod.deadline is None or grace < pod.grace:
-            began = self.now if pod.deadline is None else pod.deadline - pod.grace
-            self.put_pod(pod, deadline=began + grace, grace=grace, **changes)
+        elif pod.deadline is None:
+            self.first_grace[pod.name] = grace
+            self.put_pod(pod, deadline=self.now + max(grace, pod.grace), grace=grace, **changes)
+        elif grace < pod.grace:
+            self.put_pod(pod, grace=grace, **changes)
 
     def restart(self):
         view = self.view = View()
@@ -189,9 +202,8 @@ class World:
         conflict = change.update and (job is None or job.version != change.job.version)
         if not fails and not conflict:
             if update := change.update:
-                suspended = (
-                    job.suspended if update.state is State.FINISHED else update.state is not State.ADMITTED
-                )
+                run_policy = job_patch(job, update)["spec"].get("runPolicy", {})
+                suspended = run_policy.get("suspend", job.suspended)
                 status = parse_status(render_status(update.status))
                 self.put_job(
                     job, state=update.state, status=status, replicas=update.replicas, suspended=suspended
@@ -218,22 +230,27 @@ class World:
             self._operate(job)
         for pod in list(self.pods.values()):
             if pod.deadline is not None:
-                if pod.job not in self.lingering:
+                node = self.nodes.get(pod.node)
+                if pod.job not in self.lingering and (node is None or node.ready):
                     self.remove(pod.name)
             elif not pod.bound and not pod.gated:
                 self._schedule(pod)
 
     def _operate(self, job):
         if job.shown_suspended != job.suspended and not job.finished:
-            self.put_job(job, shown_suspended=job.suspended)
+            self.put_job(job, shown_suspended=job.suspended, shown_at=self.now)
         if job.suspended:
             for pod in self.pods_of(job.name):
                 if pod.slot < job.replicas and not pod.finished:
                     self.terminate(pod, pod.grace)
-        elif not job.finished:
-            present = {pod.slot for pod in self.pods_of(job.name)}
+        elif not job.finished and job.name not in self.podless:
+            # The Job controller replaces a launcher that has failed.
+            pods = self.pods_of(job.name)
+            present = {pod.slot for pod in pods if (pod.slot, pod.phase) != (LAUNCHER, "Failed")}
             for slot in {LAUNCHER, *range(job.replicas)} - present:
-                self._create(job, slot)
+                if self.now >= self._operator_free_at:
+                    self._operator_free_at = self.now + self.operator_pace
+                    self._create(job, slot)
 
     def _create(self, job, slot):
         template = job.launcher if slot == LAUNCHER else job.worker
@@ -244,26 +261,21 @@ class World:
             NS, name, f"uid-{next(self._serial)}", member, job=job.name, slot=slot, gated=True, since=self.now
         )
         draining = {"grace": 330, "own_grace": 30} if job.elastic and slot != LAUNCHER else {}
-        self.put_pod(pod, owner="" if slot == LAUNCHER else job.uid, **draining)
+        self.put_pod(pod, owner="" if slot == LAUNCHER else job.uid, created=self.now, **draining)
 
     def _schedule(self, pod):
         shape = pod.member.shape
         for name in [pod.node] if pod.node else self.nodes:
-            suits = name in self.nodes and not self.nodes[name].objection(shape)
+            suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
             if suits and all(self.free(name)[resource] >= amount for resource, amount in shape.requests):
-                ready = pod.name not in self.unready
-                self.put_pod(
-                    pod,
-                    node=name,
-                    bound=True,
-                    phase="Running",
-                    ready=ready,
-                    since=self.now,
-                    unschedulable_since=None,
-                )
+                started = {"phase": "Running", "ready": pod.name not in self.unready}
+                if name in self.rejecting:
+                    self.rejected.append(name)
+                    started = {"phase": "Failed", "kubelet_reason": "UnexpectedAdmissionError"}
+                self.put_pod(pod, node=name, bound=True, since=self.now, unschedulable_since=None, **started)
                 return
         if pod.unschedulable_since is None:
-            self.put_pod(pod, unschedulable_since=self.now)
+            self.put_pod(pod, unschedulable_since=pod.since)  # as it was not scheduled while gated
 
     def put_job(self, job, **changes):
         job = self.jobs[job.name] = replace(job, version=next(self._serial), **changes)

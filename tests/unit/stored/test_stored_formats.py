@@ -10,7 +10,8 @@ import yaml
 from admission.controller.observer import Observer, key_of
 from admission.model import keys
 from admission.model.quantities import ONE
-from admission.model.status import parse_status, status_json
+from admission.model.reasons import Cause, Reason
+from admission.model.status import Requeue, parse_status, status_json
 from admission.planner.plan import plan
 from admission.planner.view import View
 from webhooks.jobs import review_job
@@ -29,6 +30,12 @@ SELDOM_SEEN = """{"version": 1, "reason": "Recovering", "message": "",
                    "terms": [[{"key": "zone", "operator": "In", "values": ["a"]}]]},
 "measuredLauncher": {"requests": {"pods": "1"}, "terms": null,
                      "selector": [{"key": "disk", "operator": "In", "values": ["ssd"]}]}}"""
+
+FIRST_REASONS = """Pending Invalid QueueNotFound NamespaceNotAllowed QueueHeld NeverFits InsufficientQuota
+InsufficientNodes Fragmented BehindStarvedJob MakingRoom Stopping Backoff WaitingForKueue Starting Running
+Recovering NotResizable Paused Finished PodsRemain"""
+FIRST_CAUSES = """SpareCapacity WaitingGang Rebalance QuotaLowered RangeEdited NodeCordoned WorkerLost
+Neighbour Preempted Reclaimed Kueue StartTimeout RecoveryTimeout PodEvicted PlacementLost QueueDrained"""
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
@@ -67,3 +74,34 @@ def test_new_webhooks_pass_a_stored_job_unchanged(stored):
 
 def test_every_field_of_a_version_1_status_survives():
     assert json.loads(SELDOM_SEEN).items() <= status_json(parse_status(SELDOM_SEEN)).items()
+
+
+def from_a_later_release():
+    document = json.loads(SELDOM_SEEN) | {"reason": "WaitingForNodes", "served": {"gpuSeconds": 5}}
+    document["lastRequeue"] = {"cause": "Maintenance", "message": "", "window": "r7"}
+    document["declared"]["step"] = 8
+    return document
+
+
+def test_what_a_later_release_added_survives_the_controllers_writes():
+    later = from_a_later_release()
+    status = parse_status(json.dumps(later))
+    assert later.items() <= status_json(status).items()
+    rewritten = status_json(replace(status, starts=4, last_requeue=Requeue(Cause.PREEMPTED, "why")))
+    assert rewritten == later | {"starts": 4, "lastRequeue": {"cause": "Preempted", "message": "why"}}
+
+
+def test_what_a_later_release_added_survives_a_users_write_and_stops_no_job(stored):
+    job = next(job for job in stored["mpijobs"] if job["metadata"]["name"] == "rigid")
+    annotations = job["metadata"]["annotations"]
+    added = {name: from_a_later_release()[name] for name in ("reason", "served", "lastRequeue")}
+    annotations[keys.STATUS] = json.dumps(json.loads(annotations[keys.STATUS]) | added)
+    reviewed, _ = review_job(job, job, None)
+    assert added.items() <= json.loads(reviewed["metadata"]["annotations"][keys.STATUS]).items()
+    assert reviewed["spec"] == job["spec"]
+
+
+def test_the_first_release_knows_every_reason_and_cause_that_this_one_writes():
+    """It calls a job with any other damaged. A new one must wait for a feature that is off by default."""
+    assert set(Reason) == set(FIRST_REASONS.split())
+    assert set(Cause) == set(FIRST_CAUSES.split())

@@ -1,0 +1,42 @@
+"""How far mpi-operator has got with its work.
+
+It serves jobs in turn, and by default makes five requests a second. So after a burst a job can wait long for
+its pods, and requeuing it would only add to the work. While mpi-operator still serves what was asked of it
+earlier, that job's time limits do not run.
+"""
+
+from bisect import bisect_left, bisect_right
+
+from admission.planner.gangs import Gang
+
+MOST_KEPT = 10_000
+
+
+class OperatorProgress:
+    def __init__(self) -> None:
+        # Both ascend. A request that was made later and served sooner than another tells nothing.
+        self._asked: list[float] = []
+        self._served: list[float] = []
+
+    def observe(self, gang: Gang) -> None:
+        job, status = gang.job, gang.status
+        if not gang.admitted:
+            gang.pods_made, gang.pods_made_at = 0, 0.0
+            if job.shown_suspended and job.shown_at:
+                self._add(status.queued_at, job.shown_at)
+        elif len(gang.pods) > gang.pods_made:
+            gang.pods_made = len(gang.pods)
+            gang.pods_made_at = max(pod.created for pod in gang.pods.values())
+            # A job that it has not dealt with before has had its place in line since it was submitted.
+            self._add(gang.grant.resized_at if job.shown_at else status.queued_at, gang.pods_made_at)
+
+    def last_served(self, asked_by: float) -> float:
+        """When it last served a request that was made by this moment."""
+        index = bisect_right(self._asked, asked_by)
+        return self._served[index - 1] if index else 0.0
+
+    def _add(self, asked: float, served: float) -> None:
+        if served > max(asked, self.last_served(asked)):
+            outdated = slice(bisect_left(self._asked, asked), bisect_right(self._served, served))
+            self._asked[outdated], self._served[outdated] = [asked], [served]
+            del self._asked[:-MOST_KEPT], self._served[:-MOST_KEPT]

@@ -1,0 +1,165 @@
+"""Nodes that are ready, and yet fail the pods that are sent to them."""
+
+import pytest
+
+from admission.model import keys
+from admission.model.pods import Exit
+from tests.unit.planner.world import NS, World
+
+
+def rejecting(nodes, *names, **queue):
+    world = World(nodes, **queue)
+    world.rejecting.update(names)
+    return world
+
+
+def crash(world, name, word="Error"):
+    world.put_pod(world.pods[name], phase="Failed", ready=False, exit=Exit(137, word))
+    return world.settle()
+
+
+def complain(world, job, trouble, *indexes):
+    launcher = world.pods[f"{job}-launcher"]
+    workers = {world.pods[f"{job}-worker-{index}"].uid: trouble for index in indexes}
+    world.view.put_unusable((NS, launcher.name), launcher.uid, workers)
+    return world.settle()
+
+
+def test_a_rejected_worker_moves_at_once_and_its_launcher_with_it():
+    world = rejecting(4, "n0")
+    world.submit("train", 2)
+    assert sorted(world.settle().workers("train")) == ["n1", "n2"]
+    assert (world.rejected, world.told("Requeued")) == (["n0"], [])
+    assert world.pods["train-launcher"].node in ("n1", "n2")
+
+
+def test_a_rejected_launcher_moves_too():
+    world = World(nodes=0)
+    world.node("gpus", taints=[{"key": "gpus", "effect": "NoSchedule"}])
+    world.node("head-a", gpus=0), world.node("head-b", gpus=0)
+    world.queue("research", 1)
+    world.rejecting.add("head-a")
+    world.submit("train", worker={"tolerations": [{"operator": "Exists"}]})
+    assert (world.settle().pods["train-launcher"].node, world.rejected) == ("head-b", ["head-a"])
+
+
+def test_with_no_other_node_it_tries_twice_and_then_waits_longer_each_time():
+    world = rejecting(2, "n0")
+    world.submit("train", 2)
+    assert (world.wait(299).rejected, world.pods) == (["n0"] * 2, {})
+    assert "its pods have just failed on n0 (UnexpectedAdmissionError)" in world.why("train").message
+    assert len(world.wait(3600).rejected) == 5
+    world.rejecting.clear()
+    assert world.wait(3600).sizes() == {"train": 2}
+
+
+def test_many_small_workers_that_are_rejected_together_count_as_one_try():
+    world = World(nodes=1)
+    world.submit("train", 8, gpus=1)
+    world.settle()
+    for index in range(8):
+        world.put_pod(world.pods[f"train-worker-{index}"], phase="Failed", kubelet_reason="OutOfcpu")
+    assert (world.settle().workers("train"), world.told("Requeued")) == (["n0"] * 8, [])
+
+
+def test_an_elastic_job_does_not_keep_growing_onto_a_rejecting_node():
+    world = rejecting(3, "n2", growDelay="0s")
+    world.submit("train", 1, up_to=3)
+    assert (world.wait(3600).workers("train"), len(world.rejected)) == (["n0", "n1"], 5)
+
+
+def test_a_node_that_fails_three_jobs_is_avoided_by_all_and_then_tried_again():
+    world = rejecting(8, "n0")
+    for name in "abcd":
+        world.submit(name)
+        world.settle()
+    assert (len(world.sizes()), world.rejected, world.told("NodeFailing")) == (4, ["n0"] * 3, ["n0"])
+    world.submit("large", 4)
+    assert "1 node avoided for failing several jobs" in world.settle().why("large").message
+    assert (world.wait(601).rejected, world.told("NodeFailing")) == (["n0"] * 4, ["n0"] * 2)
+    world.rejecting.clear()
+    assert "large" in world.wait(601).sizes()
+
+
+@pytest.mark.parametrize("repair", [{"unschedulable": True}, {"ready": False}], ids=["drain", "reboot"])
+def test_a_node_that_has_been_seen_to_is_used_again_at_once(repair):
+    world = rejecting(4, "n0")
+    for name in "abc":
+        world.submit(name)
+        world.settle()
+    world.submit("next")
+    assert "next" not in world.settle().sizes()
+    world.rejecting.clear()
+    world.node("n0", **repair), world.node("n0")
+    assert world.settle().workers("next") == ["n0"]
+
+
+@pytest.mark.parametrize(("word", "failing"), [("StartError", ["n0"]), ("OOMKilled", [])])
+def test_crashes_count_against_a_node_once_the_jobs_work_elsewhere(word, failing):
+    world = World(nodes=4)
+    for name in "abc":
+        world.submit(name)
+        assert crash(world.settle(), f"{name}-worker-0", word).workers(name) != ["n0"]
+    assert list(world.view.failing.verdicts) == failing
+
+
+@pytest.mark.parametrize("nodes", [1, 4])
+def test_jobs_that_crash_wherever_they_run_close_no_node(nodes):
+    world = World(nodes)
+    names = [world.submit(name, gpus=1) for name in "abcde"]
+    world.settle()
+    for _ in range(2):
+        for name in names:
+            crash(world, f"{name}-worker-0")
+    assert not world.view.failing.verdicts
+
+
+def test_crashes_alone_close_no_more_than_a_tenth_of_the_cluster():
+    world = World(nodes=10)
+    for name in "abcdef":
+        world.submit(name)
+        crash(world.settle(), f"{name}-worker-0")
+        world.delete(name)
+    assert list(world.view.failing.verdicts) == ["n0"]
+
+
+def test_after_a_start_timeout_the_next_start_tries_other_nodes():
+    world = World(nodes=3)
+    world.unready.add("train-worker-0")
+    world.submit("train", 2)
+    assert world.wait(901).told("Requeued") == ["train"]
+    assert sorted(world.wait(60).workers("train")) == ["n1", "n2"]
+
+
+def test_pausing_a_job_gives_it_a_fresh_start():
+    world = rejecting(1, "n0")
+    world.submit("train")
+    world.settle().pause("train")
+    assert not world.settle().view.gangs[NS, "train"].avoid
+
+
+@pytest.mark.parametrize("trouble", ["crashing", "unreachable"])
+@pytest.mark.parametrize("minimum", [1, 2], ids=["spare", "needed"])
+def test_a_worker_that_its_launcher_cannot_use_is_replaced_on_another_node(trouble, minimum):
+    world = World(nodes=3, guaranteed=2, limit=2)
+    world.submit("train", minimum, up_to=2, annotations={keys.MAX_NP: "2"})
+    launcher = world.settle().pods["train-launcher"].uid
+    assert complain(world, "train", trouble, 1).wait(61).workers("train") == ["n0", "n2"]
+    assert (world.pods["train-launcher"].uid, world.told("WorkerReplaced")) == (launcher, ["train"])
+
+
+def test_a_job_that_reaches_no_worker_anywhere_is_moved_only_once():
+    world = World(nodes=4)
+    world.submit("train", 1, up_to=1)
+    assert complain(world.wait(60), "train", "isolated", 0).workers("train") == ["n1"]
+    [index] = [pod.slot for pod in world.pods_of("train") if pod.node == "n1"]
+    assert complain(world.wait(60), "train", "isolated", index).workers("train") == ["n1"]
+
+
+def test_only_the_jobs_present_launcher_is_heard():
+    world = World(nodes=3)
+    world.submit("train", 2, up_to=2)
+    worker = world.settle().pods["train-worker-1"]
+    world.view.put_unusable((NS, "train-launcher"), "an earlier one", {worker.uid: "crashing"})
+    world.view.put_unusable(worker.key, worker.uid, {worker.uid: "crashing"})
+    assert world.settle().told("WorkerReplaced") == []
