@@ -123,6 +123,8 @@ def _store(job: Json, state: State, status: Status, suspended: bool = True) -> N
         status = replace(
             status, reason=Reason.PENDING, message=_WAITING, queued_at=time.time(), not_before=None
         )
+        # What admission does to its pods may have been changed meanwhile.
+        status = replace(status, measured_worker=None, measured_launcher=None)
     job["metadata"]["labels"][keys.STATE] = state.value
     annotations[keys.STATUS] = render_status(status)
     job["spec"]["runPolicy"]["suspend"] = (

@@ -1,6 +1,5 @@
 """When a gang cannot start or loses a pod, it is mended or requeued whole. It is never stuck."""
 
-
 import pytest
 
 from admission.model import keys

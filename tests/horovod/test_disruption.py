@@ -61,6 +61,25 @@ def test_a_rank_that_crashes_under_a_live_sshd_rejoins_even_if_it_dies_again_whi
     training.finish(repeated=2)
 
 
+def test_a_worker_whose_ranks_keep_crashing_is_replaced_on_another_node(box, training):
+    training.launcher["command"][1:7] = ["-np", "1", "--min-np", "1", "--max-np", "2"]
+    box.add_nodes(3, gpus=1)
+    training.submit().wait_ranks(2, steps=3)
+    worker = training.worker_pod(1)
+
+    training.hold(1)
+    for starts in (1, 2, 3):
+        started = "starting on elastic-pytorch-worker-1"
+        training.wait(lambda: training.log.count(started) == starts, f"start {starts}")  # noqa: B023
+        box.kubelet.exec(worker, *KILL_RANKS)
+    assert "its ranks kept crashing" in training.job.wait_event("WorkerReplaced")["message"]
+    training.hold(1).unlink()
+
+    training.wait_ranks(2)
+    training.wait(lambda: worker["spec"]["nodeName"] not in training.job.nodes, "its node to be free")
+    training.finish(repeated=2)
+
+
 def test_pausing_frees_the_nodes_without_waiting_for_a_commit(box, training):
     training.launcher["command"] += ["--commit-every", "100000"]
     box.add_nodes(2, gpus=1)
