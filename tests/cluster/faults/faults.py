@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from admission.model import keys
 from sandbox.client import ApiError
+from sandbox.standin_kubelet import is_ready
 
 
 def leader_among(controllers):
@@ -16,13 +17,21 @@ class Faults:
     def __init__(self, box, controllers, workload, rng):
         self.box, self.controllers, self.workload, self.rng = box, controllers, workload, rng
         self.done = Counter()
-        self._names = (f"added-{serial}" for serial in itertools.count())
+        self.broken_nodes = []  # for good, though their objects stay
+        self._names = (f"spare-{serial}" for serial in itertools.count())
 
     def of_control(self):
         return [self.kill_the_leader, self.freeze_the_leader, self.kill_both, self.restart_the_api_server]
 
     def of_nodes(self):
-        return [self.lose_a_node, self.drain_a_node, self.stall_a_node, self.lose_a_node]
+        return [
+            self.lose_a_node,
+            self.drain_a_node,
+            self.stall_a_node,
+            self.kill_a_node,
+            self.make_a_node_reject_pods,
+            self.reboot_a_node,
+        ]
 
     def in_turn(self, faults, rounds, jobs):
         """Each fault, once a round and in a seeded order, spread over the time that this many jobs take."""
@@ -83,6 +92,32 @@ class Faults:
         yield from self._until_a_job_ends()
         self.box.kubelet.set_node_ready(node, True)
 
+    def kill_a_node(self):
+        """It falls silent for good, and nobody clears up after it."""
+        node = yield from self._busy_node(rigid=not self.done["kill_a_node"])
+        self.box.kubelet.set_node_ready(node, False)
+        yield from self._until_a_job_ends()
+        self._give_up_on(node)
+
+    def make_a_node_reject_pods(self):
+        """It stays ready, and so looks idle. As the first by name, it wins every tie in placement."""
+        names = {each["metadata"]["name"] for each in self.box.api.list("nodes")}
+        node = min(names - {"head", *self.broken_nodes})
+        self.box.kubelet.reject(node)
+        while not any(pod["spec"]["nodeName"] == node for pod in self.box.kubelet.rejected):
+            yield
+        self._give_up_on(node)
+
+    def reboot_a_node(self):
+        node = yield from self._busy_node(rigid=not self.done["reboot_a_node"])
+        self.box.kubelet.shut_down(node)
+        yield from self._until_a_job_ends()
+        self.box.kubelet.set_node_ready(node, True)
+
+    def _give_up_on(self, node):
+        self.broken_nodes.append(node)
+        self.box.add_node(next(self._names))
+
     def _replace(self, node):
         """The real pod garbage collector would take 40 s to remove what was left on the node."""
         yield from self._until_a_job_ends()
@@ -90,14 +125,18 @@ class Faults:
             self.box.kubelet.remove(pod)
         self.box.add_node(next(self._names))
 
-    def _busy_node(self):
-        """One with a worker on it, since the loss of an idle node would test little."""
+    def _busy_node(self, rigid=False):
+        """One with a worker on it, since the loss of an idle node would test little.
+
+        With `rigid`, the worker is of a running rigid job, which cannot get away by shrinking.
+        """
         while True:
-            workers = self.box.api.list(
-                "pods", labels=f"{keys.JOB_ROLE}=worker", fields="status.phase=Running"
-            )
-            if workers:
-                return workers[int(self.rng.random() * len(workers))]["spec"]["nodeName"]
+            workers = filter(is_ready, self.box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker"))
+            if rigid:
+                jobs = self.workload.running_rigid_jobs()
+                workers = (pod for pod in workers if pod["metadata"]["labels"][keys.JOB_NAME] in jobs)
+            if nodes := sorted({pod["spec"]["nodeName"] for pod in workers} - {*self.broken_nodes}):
+                return nodes[int(self.rng.random() * len(nodes))]
             yield
 
     def _pods_on(self, node):

@@ -24,6 +24,14 @@ SEED = os.environ.get("FULL_FAULT_TEST")
 JOBS, ROUNDS = (200, 3) if SEED else (30, 1)
 NODES = 9
 STUCK_AFTER = 180  # seconds in which no job ends
+PATIENCE = 90  # seconds for which one job may stand still beside room for it
+TIMERS = {
+    "growDelay": "500ms",
+    "minRuntime": "1s",
+    "reserveAfter": "10s",
+    "recoveryTimeout": "3s",
+    "lostNodeTimeout": "8s",
+}
 OVER = object()
 
 
@@ -59,16 +67,16 @@ def outcome(job):
 
 
 @pytest.mark.slow
-def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_loses_a_job(box, tidegate):
+def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, tidegate):
     add_nodes(box, NODES)
     box.api.create(priority_class("high", 100))
-    timers = {"growDelay": "500ms", "minRuntime": "1s", "reserveAfter": "10s", "recoveryTimeout": "3s"}
     for queue, (guaranteed, limit) in QUOTAS.items():
-        add_queue(box, queue, guaranteed, limit, **timers)
+        add_queue(box, queue, guaranteed, limit, **TIMERS)
     tidegate.stop_controllers()
     controllers = [tidegate.start_controller(wait=False, args=["--lease-seconds", "4"]) for _ in range(2)]
 
-    with Observer(box.api, {queue: 8 * limit for queue, (_, limit) in QUOTAS.items()}) as observer:
+    limits = {queue: 8 * limit for queue, (_, limit) in QUOTAS.items()}
+    with Observer(box.api, limits, PATIENCE) as observer:
         workload = Workload(box, observer, random.Random(f"jobs {SEED}"))
         faults = Faults(box, controllers, workload, random.Random(f"faults {SEED}"))
         lanes = [faults.in_turn(kind, ROUNDS, JOBS) for kind in (faults.of_control(), faults.of_nodes())]
@@ -83,6 +91,9 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_loses_a_job(box, tid
     assert {job["metadata"]["name"]: outcome(job) for job in jobs} == expected
     assert len(observer.launches) >= len(jobs)
 
+    for node in faults.broken_nodes:
+        box.api.delete("nodes", node)
+
     def nothing_leaked():
         leader = wait_for(lambda: leader_among(controllers))
         return (leader.metric("tidegate_quota_used"), leader.metric("tidegate_pool_free")) == (0, 8 * NODES)
@@ -95,6 +106,9 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_loses_a_job(box, tid
         e["reason"] for e in box.api.list("events") if e["source"].get("component") == "tidegate"
     )
     print(f"jobs: {dict(workload.kinds)}\nfaults: {dict(faults.done)}\nEvents: {dict(events)}")
+    print(
+        f"{len(box.kubelet.rejected)} pods rejected; longest standstill {observer.longest_standstill:.0f} s"
+    )
     print(
         f"{observer.changes} changes checked, {len(observer.launches)} launches; peak {dict(observer.peak)}"
     )

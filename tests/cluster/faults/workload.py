@@ -1,4 +1,7 @@
-"""A seeded stream of mixed jobs. Each launcher exits once it has run for its job's time without a break."""
+"""A seeded stream of mixed jobs. Each launcher exits once it has run for its job's time.
+
+A launcher that is cut off, or has too few workers, hangs instead.
+"""
 
 import time
 from collections import Counter
@@ -18,6 +21,7 @@ IN_FLIGHT = 16
 class Work:
     seconds: float
     exit_code: int
+    rigid: bool
 
 
 class Workload:
@@ -44,6 +48,14 @@ class Workload:
                     return
             self.submitted[job["metadata"]["name"]], self._next = work, None
 
+    def running_rigid_jobs(self):
+        """Those whose launchers have at least a second to go."""
+        soon = time.monotonic() + 1
+        pods = self.observer.snapshot("pods")
+        launchers = (pod for pod in pods if soon < self._exits_at.get(uid(pod), 0) < float("inf"))
+        jobs = (pod["metadata"]["labels"][keys.JOB_NAME] for pod in launchers)
+        return {job for job in jobs if self.submitted[job].rigid and self.observer.is_running(job)}
+
     def run_launchers(self):
         for pod in self.observer.snapshot("pods"):
             metadata = pod["metadata"]
@@ -51,7 +63,8 @@ class Workload:
             work = self.submitted.get(metadata["labels"][keys.JOB_NAME])
             if running and work and metadata["labels"][keys.JOB_ROLE] == "launcher":
                 now = time.monotonic()
-                if now >= self._exits_at.setdefault(uid(pod), now + work.seconds):
+                due = now >= self._exits_at.setdefault(uid(pod), now + work.seconds)
+                if due and self.observer.is_running(metadata["labels"][keys.JOB_NAME]):
                     with suppress(ApiError):  # It has just been stopped.
                         self.box.kubelet.finish(metadata["name"], exit_code=work.exit_code)
                         self._exits_at[uid(pod)] = float("inf")
@@ -72,4 +85,4 @@ class Workload:
             job = mpijob(name, minimum, **options)
         else:
             job = elastic(name, minimum * slots, (minimum + rng.randint(1, 3)) * slots, **options)
-        return self.observer.expect(job, minimum), Work(rng.uniform(0.2, 3), int(fails))
+        return self.observer.expect(job, minimum), Work(rng.uniform(0.2, 3), int(fails), kind == "rigid")
