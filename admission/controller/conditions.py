@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import CAPACITY_POOLS, QUEUE_POLICIES, Resource
+from admission.controller import metrics
 from admission.controller.events import Announcer
 from admission.controller.observer import Observer, Reported
 from admission.model.keys import Json
@@ -39,7 +40,12 @@ class Conditions:
             self.due.clear()
             await self._announcer.lull()
             reported = self._observer.reported
-            changed = [each for each in statuses(self._observer) if each[2] != reported[each[:2]].status]
+            try:
+                changed = [each for each in statuses(self._observer) if each[2] != reported[each[:2]].status]
+            except Exception:  # Jobs start without these.
+                log.exception("fault")
+                metrics.FAULTS.inc()
+                changed = []
             for resource, name, status in changed:
                 try:
                     await self._api.patch(resource, name, {"status": status}, subresource="status")

@@ -7,12 +7,13 @@ Most clusters need none of this, so it is done only for a job that meets a taint
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from admission.cluster.api import Api
-from admission.cluster.errors import ClusterError
+from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import MPIJOBS, PODS
 from admission.controller.writer import Writer
 from admission.model.constraints import parse_member
@@ -31,10 +32,11 @@ log = logging.getLogger(__name__)
 
 CONCURRENT_RUNS = 8
 TIMEOUT = 5.0  # The jobs behind it in its queue wait this long at most.
-SHARE_FOR = 20.0  # one dry run, among jobs with the same template
-RETRY_AFTER = 30.0
+SHARE_FOR = 10.0  # one dry run, among jobs with the same template
+RETRY_AFTER = 10.0
 REPEAT_AFTER = 300.0  # for a job that never fits, in case the cluster's admission has changed
 SWEEP_EVERY = 2.0
+_RANDOM_NAME = re.compile(r'^pods "[^"]*" is forbidden: ')  # It would make each refusal a new message.
 
 
 class Previewer:
@@ -103,7 +105,8 @@ class Previewer:
                 item = await self._api.get(MPIJOBS, job.name, job.namespace)
                 pod = await self._api.create(PODS, trial_pod(item, role), dry_run=True)
         except (ClusterError, TimeoutError, LookupError) as error:
-            problem = str(error)[:400] or "the API server did not answer in time"
+            said = error.message if isinstance(error, ApiError) else str(error)
+            problem = _RANDOM_NAME.sub("", said)[:400] or "the API server did not answer in time"
             log.warning("dry run failed", extra={"fields": {"job": "/".join(job.key), "error": problem}})
             return problem
         size = NOTHING.having(requests=effective_requests(pod_needs(pod)))

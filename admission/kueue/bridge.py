@@ -25,6 +25,7 @@ from admission.model.reasons import State
 from admission.model.selectors import NODE_NAME, Requirement
 from admission.planner.audit import Problem
 from admission.planner.decisions import Plan
+from admission.planner.faults import working_on
 from admission.planner.gangs import Allowance, Gang
 from admission.planner.view import View
 from admission.planner.words import listed
@@ -73,20 +74,24 @@ class Bridge:
         if self._sight != (sight := (self._mirror.current, self._mirror.installed)):
             self._sight = sight
             view.touch([*filter(self._concerns, view.gangs), *self._mirror.workloads])
-        self._looked_at = list(filter(self._concerns, view.stale))
+        self._looked_at = [key for key in view.stale if key not in view.set_aside and self._concerns(key)]
         for key in self._looked_at:
-            gang = view.gangs.get(key)
-            if gang is None or gang.gone:
-                self._allow(key, None, None)
-            elif gang.busy:
-                continue  # It is stale again when its write has been answered.
-            elif not self._mirror.current:
-                self._allow(key, _as_it_stands(gang, view.allowances.get(key)), self._blindness(gang, now))
-            else:
-                holding = self._holding(gang, now)
-                allowance = holding.allowance()
-                self._allow(key, allowance, None if allowance else self._reason(holding))
-                self._look_again(key, holding.wake_at)
+            with working_on(key):
+                self._read(key, now)
+
+    def _read(self, key: Key, now: float) -> None:
+        gang = self._view.gangs.get(key)
+        if gang is None or gang.gone:
+            self._allow(key, None, None)
+        elif gang.busy:
+            return  # It is stale again when its write has been answered.
+        elif not self._mirror.current:
+            self._allow(key, _as_it_stands(gang, self._view.allowances.get(key)), self._blindness(gang, now))
+        else:
+            holding = self._holding(gang, now)
+            allowance = holding.allowance()
+            self._allow(key, allowance, None if allowance else self._reason(holding))
+            self._look_again(key, holding.wake_at)
 
     def after_pass(self, plan: Plan, now: float) -> None:
         if self._began is None:
@@ -100,7 +105,8 @@ class Bridge:
             gangs = self._view.gangs
             # Kueue orders equals by when their Workloads were made.
             for key in sorted(looked_at, key=lambda key: gangs[key].rank if key in gangs else (0, 0, key)):
-                self._write(key, now)
+                with working_on(key):
+                    self._write(key, now)
 
     def _has_queues(self) -> bool:
         return any(policy.local_queue for policy in self._view.queues.values())
@@ -138,7 +144,7 @@ class Bridge:
 
     def _write(self, key: Key, now: float) -> None:
         gang, sender = self._view.gangs.get(key), self._sender
-        if key in sender.flights or (gang and gang.busy):
+        if key in sender.flights or key in self._view.set_aside or (gang and gang.busy):
             return
         workloads = self._mirror.workloads.get(key, {}).values()
         if gang is None or gang.gone:

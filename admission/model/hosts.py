@@ -16,7 +16,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-ISOLATED = "isolated"  # unreachable, like every other worker so far
+ISOLATED = "isolated"  # unreachable, like every other worker
 TROUBLES = {
     "crashing": "its ranks kept crashing",
     "unreachable": "ssh did not reach it",

@@ -39,7 +39,8 @@ def finish(round: Round, gang: Gang) -> None:
         reason = Reason.PODS_REMAIN
         message = (
             f"{describe_ending(ending)}, but cleanPodPolicy None keeps {counted(len(kept), 'pod')} running, "
-            f"still charged to queue {gang.job.queue}; delete the job to free the nodes"
+            f"still charged to queue {gang.job.queue}; {_where_its_log_is(gang)}; "
+            "delete the job to free the nodes"
         )
     if reason is Reason.PODS_REMAIN and gang.status.reason is not reason:
         round.note(gang, Happening.PODS_REMAIN, message)

@@ -24,6 +24,7 @@ _NEAREST_FIRST = (
     Reason.FRAGMENTED,
     Reason.INSUFFICIENT_NODES,
     Reason.INSUFFICIENT_QUOTA,
+    Reason.BACKOFF,
     Reason.NEVER_FITS,
 )
 
@@ -130,7 +131,17 @@ class Diagnoser:
             return Diagnosis(Reason.NEVER_FITS, message)
         if not self._fit(gang, pool, Horizon.EMPTY):
             shortage = self._shortage(gang, pool, Horizon.EMPTY)
-            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {self._way_in(gang, pool)}")
+            if not self._only_taints_bar(gang, pool):
+                return Diagnosis(
+                    Reason.NEVER_FITS, f"{shortage}, even when empty; ask for less, or add nodes"
+                )
+            if gang.preview and gang.preview.error:
+                tried = (
+                    "its pods were refused in a dry run, which is repeated until it shows their tolerations"
+                )
+                return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
+            advice = "add a toleration for the taint to the pod template"
+            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {advice}")
         quota = f"needs {amount_of(charge, resource)}; queue {account.queue}"
         if charge > account.limit:
             limit = f"{amount_of(account.limit, resource)} in pool {pool}"
@@ -156,20 +167,13 @@ class Diagnoser:
             return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
         return Diagnosis(Reason.PENDING, "about to be admitted")
 
-    def _way_in(self, gang: Gang, pool: str) -> str:
-        """What would make a gang fit that the empty pool cannot hold."""
+    def _only_taints_bar(self, gang: Gang, pool: str) -> bool:
         worker, launcher = (
             each.shape.having(tolerations=(TOLERATE_ALL,)) for each in (gang.worker, gang.launcher)
         )
-        tolerant = Demand(worker, gang.demand.workers, launcher)
-        advice = "ask for less, or add nodes"
-        if not might_fit(self.view, gang.demand, pool, Horizon.EMPTY) and might_fit(
-            self.view, tolerant, pool, Horizon.EMPTY
-        ):
-            advice = "add a toleration for the taint to the pod template"
-        if gang.preview and gang.preview.error:
-            advice += f" (a dry run of its pods, to see what admission adds, failed: {gang.preview.error})"
-        return advice
+        demands = (gang.demand, Demand(worker, gang.demand.workers, launcher))
+        as_it_is, tolerant = (might_fit(self.view, demand, pool, Horizon.EMPTY) for demand in demands)
+        return tolerant and not as_it_is
 
     def _fit(self, gang: Gang, pool: str, horizon: Horizon) -> bool:
         key = (gang.demand, pool, horizon)
@@ -203,7 +207,9 @@ class Diagnoser:
         if demand.topology:
             return f"{needs}, within one {demand.topology}; none in {_where(pool)} has room for all"
         if gang.avoid:
-            return f"{needs}; {avoided_nodes(gang, gang.avoid)}"
+            until = format_time(min(gang.avoid.values()))
+            sooner = "or once the node is uncordoned or the job paused and resumed"
+            return f"{needs}; {avoided_nodes(gang, gang.avoid)}; it tries again at {until}, {sooner}"
         return f"{needs}; {_where(pool)} has room for {room}, but not beside its launcher or rival pods"
 
     def _ruled_out(self, member: Member, pool: str, horizon: Horizon) -> str:

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from admission.model.keys import Key
-from admission.planner.gangs import Blame, Failure
+from admission.planner.gangs import Failure, Gang, Mode
 
 SEVERAL = 3
 REMEMBER_FOR = 3600.0  # So when a node is tried again, one more failure is enough.
 AVOID_FOR = 600.0
-DOUBTFUL_SHARE = 0.1  # the most of a cluster that is avoided for failures that jobs could have caused
+# The share of a cluster's nodes beyond which no more are avoided. Jobs can cause any of these failures.
+MOST_FOR_REJECTIONS, MOST_FOR_THE_REST = 0.5, 0.1
 
 
 class Verdict(NamedTuple):
@@ -21,6 +22,7 @@ class FailingNodes:
     def __init__(self) -> None:
         self.verdicts: dict[str, Verdict] = {}
         self._failures: dict[str, dict[Key, Failure]] = {}  # by node, then job
+        self._gangs: dict[Key, Gang] = {}  # those with a record of their own
 
     @property
     def next_expiry(self) -> float:
@@ -33,21 +35,33 @@ class FailingNodes:
         failures = self._failures[node] = recent | {job: failure}
         if len(failures) < SEVERAL or node in self.verdicts:
             return False
-        certain = sum(each.blame is Blame.NODE for each in failures.values()) >= SEVERAL
-        if not certain and len(self.verdicts) >= max(1, DOUBTFUL_SHARE * cluster_size):
+        rejects = sum(each.mode is Mode.REJECTED for each in failures.values()) >= SEVERAL
+        if len(self.verdicts) >= (MOST_FOR_REJECTIONS if rejects else MOST_FOR_THE_REST) * cluster_size:
             return False
         message = f"node {node} failed {len(failures)} jobs within an hour (the last: {failure.what})"
         self.verdicts[node] = Verdict(failure.at + AVOID_FOR, message)
         return True
 
-    def retract(self, node: str, job: Key) -> bool:
-        """The job turns out to be at fault itself. Returns whether that clears the node."""
+    def retract(self, node: str, job: Key) -> None:
+        """The job turns out to be at fault itself."""
         failures = self._failures.get(node, {})
-        return bool(failures.pop(job, None) and len(failures) < SEVERAL and self.verdicts.pop(node, None))
+        if failures.pop(job, None) and len(failures) < SEVERAL:
+            self.verdicts.pop(node, None)
 
-    def forget(self, node: str) -> None:
+    def track(self, gang: Gang) -> None:
+        if gang.failures and not gang.gone:
+            self._gangs[gang.key] = gang
+        else:
+            self._gangs.pop(gang.key, None)
+
+    def forgive(self, node: str) -> list[Key]:
+        """Clears a node's record, with every gang too. Returns the gangs that held something against it."""
         self._failures.pop(node, None)
         self.verdicts.pop(node, None)
+        relieved = [gang for gang in self._gangs.values() if gang.failures.pop(node, None)]
+        for gang in relieved:
+            gang.avoid.pop(node, None)
+        return [gang.key for gang in relieved]
 
     def expire(self, now: float) -> list[str]:
         nodes = [node for node, verdict in self.verdicts.items() if verdict.until <= now]

@@ -1,5 +1,6 @@
 """A job with its pods and seats: what the planner decides about."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -62,22 +63,25 @@ class Place(NamedTuple):
     charges: tuple[tuple[str, int], ...]  # in each pool that is open to it
 
 
-class Blame(Enum):
-    """How far a pod's failure speaks against its node."""
+class Mode(Enum):
+    """How a pod failed, which says how far that speaks against its node."""
 
-    JOB = auto()
-    EITHER = auto()
-    NODE = auto()
+    REJECTED = auto()
+    NOT_STARTED = auto()
+    CRASHED = auto()
+    OWN_FAULT = auto()
 
 
 class Failure(NamedTuple):
     """The latest of a gang's failures on one node."""
 
     what: str
-    blame: Blame
+    mode: Mode
+    launcher: bool
     at: float
     strikes: int  # tries in a row that failed there
     pods: frozenset[str]  # the UIDs of the pods of that try
+    worked_on: int = 0  # the most other nodes on which such pods have been ready since
     counted: bool = False  # against the node
 
 
@@ -125,7 +129,9 @@ class Gang:
     isolated_at: float | None = None  # when its launcher first reported that it reached no worker
     failures: dict[str, Failure] = field(default_factory=dict)  # by node; it goes there only as a last resort
     avoid: dict[str, float] = field(default_factory=dict)  # nodes that it does not go to at all, until when
-    pods_made: int = 0  # the most that it has had since its admission,
+    evicted_others_at: float = -math.inf
+    no_evictions_until: float = 0.0  # after it has failed on the nodes that it evicted others for
+    pods_made: int = 0  # the most workers that it has had since its admission,
     pods_made_at: float = 0.0  # and when the last of those was made
     ended_launcher: Pod | None = None  # The Job controller deletes the one that fails the job.
     preview: Preview | None = None
@@ -203,6 +209,10 @@ class Gang:
         workers_may_end = not self.job.elastic and self.status.grant.running_at is not None
         done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and pod.deadline is None)
         return {pod.slot for pod in done if pod.slot == LAUNCHER or (workers_may_end and pod.completed)}
+
+    def start_afresh(self) -> None:
+        self.failures, self.avoid, self.no_evictions_until = {}, {}, 0.0
+        self.isolated_at = self.preview = None
 
     def observe(self, old: Pod | None, pod: Pod) -> None:
         """Notes how a pod ended. It can be gone before the next pass."""

@@ -149,6 +149,7 @@ def strike(round: Round, taker: Gang, deal: Deal) -> bool:
             cause, right = Cause.PREEMPTED, f"has priority {taker.priority} against {victim.priority}"
         else:
             cause, right = Cause.RECLAIMED, f"reclaims the guarantee of queue {taker.job.queue}"
+        taker.evicted_others_at = round.now
         round.requeue(victim, cause, f"{taker.name} {right}", leaving_for=taker.key)
         note = Note(
             taker.job, Happening.PREEMPTING, f"evicting {victim.name}, because this job {right}", cause

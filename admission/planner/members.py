@@ -7,11 +7,13 @@ from admission.model.needs import effective_requests
 from admission.model.pods import LAUNCHER, Pod
 from admission.model.policies import QueuePolicy
 from admission.model.quantities import Amounts
+from admission.model.reasons import State
 from admission.model.selectors import Labels, Selector, matches
 from admission.model.shapes import Member, Toleration, in_checking_order
 from admission.model.status import Measured
 from admission.model.surroundings import PriorityClass, RuntimeClass
 from admission.planner.gangs import NOBODY, Allowance, Demand, Gang
+from admission.planner.pools import Pools
 
 
 def _at_least(requests: Amounts, floor: Amounts) -> Amounts:
@@ -71,6 +73,20 @@ class Surroundings:
             tolerations=shape.tolerations + runtime.tolerations if tolerations is None else tolerations,
         )
         return template.member._replace(shape=shape)
+
+
+def needs_preview(gang: Gang, pools: Pools) -> bool:
+    """Whether a taint keeps a waiting gang off nodes, unless admission gives its pods a toleration."""
+    job, status = gang.job, gang.status
+    if job.state is not State.QUEUED or gang.gone or gang.preview:
+        return False
+    shape = (gang.worker if job.worker else gang.launcher).shape
+    measured = status.measured_worker if job.worker else status.measured_launcher
+    return (measured is None or measured.tolerations is None) and any(
+        not any(each.tolerates(taint) for each in shape.tolerations)
+        for pool in pools.values()
+        for taint in pool.taints
+    )
 
 
 def _as_seen(member: Member, pods: list[Pod]) -> Member:

@@ -7,6 +7,8 @@ earlier, that job's time limits do not run.
 
 from bisect import bisect_left, bisect_right
 
+from admission.model.pods import LAUNCHER
+from admission.model.reasons import State
 from admission.planner.gangs import Gang
 
 MOST_KEPT = 10_000
@@ -22,11 +24,12 @@ class OperatorProgress:
         job, status = gang.job, gang.status
         if not gang.admitted:
             gang.pods_made, gang.pods_made_at = 0, 0.0
-            if job.shown_suspended and job.shown_at:
+            if gang.state is State.QUEUED and job.shown_suspended and job.shown_at:
                 self._add(status.queued_at, job.shown_at)
-        elif len(gang.pods) > gang.pods_made:
-            gang.pods_made = len(gang.pods)
-            gang.pods_made_at = max(pod.created for pod in gang.pods.values())
+        elif (
+            len(made := [pod.created for pod in gang.pods.values() if pod.slot != LAUNCHER]) > gang.pods_made
+        ):
+            gang.pods_made, gang.pods_made_at = len(made), max(made)
             # A job that it has not dealt with before has had its place in line since it was submitted.
             self._add(gang.grant.resized_at if job.shown_at else status.queued_at, gang.pods_made_at)
 

@@ -1,7 +1,7 @@
 """Finds nodes for a gang: tightly packed, and in the smallest rack or block that holds it."""
 
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from admission.model.pods import LAUNCHER
@@ -25,14 +25,17 @@ class Ask:
     topology: str | None = None  # a label on whose value all workers must agree
     wish: int = 0  # how many workers it may grow to
     near: tuple[Domain, ...] = ()  # where its present workers are
-    avoid: Container[str] = ()
+    avoid: Collection[str] = ()
     held: Container[str] = ()  # nodes that are kept for somebody else
-    suspect: Container[str] = ()  # nodes to use only if no other will do
+    suspect: Collection[str] = ()  # nodes to use only if no other will do
     beside: tuple[str, ...] = ()  # the nodes of the present workers that it will keep
 
     @property
     def demand(self) -> Demand:
         return Demand(self.worker.shape, self.workers, self.launcher and self.launcher.shape, self.topology)
+
+    def without_suspects(self) -> "Ask":
+        return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())
 
 
 def ask_for(
@@ -97,6 +100,8 @@ def place(view: View, ask: Ask, horizon: Horizon) -> list[Seat] | None:
     """Seats all that is asked for, and enters the seats in the ledger; or seats nothing."""
     if not might_fit(view, ask.demand, ask.pool, horizon):
         return None
+    if ask.suspect and (seats := place(view, ask.without_suspects(), horizon)):  # if need be, in another rack
+        return seats
     search = _Search(view, ask, horizon)
     return next((seats for area in search.areas() if (seats := search.whole_gang(area)) is not None), None)
 

@@ -60,7 +60,7 @@ def _tend(starter: Starter, gang: Gang) -> None:
         repair(starter, gang)
         if gang.admitted:
             check_progress(round, gang)
-    for moment in (gang.status.not_before or 0, *gang.avoid.values()):
+    for moment in (gang.status.not_before or 0, gang.no_evictions_until, *gang.avoid.values()):
         round.reached(gang, moment)
 
 

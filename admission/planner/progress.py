@@ -6,8 +6,8 @@ from admission.model.pods import LAUNCHER, Pod
 from admission.model.reasons import Cause, Reason
 from admission.model.times import format_duration
 from admission.planner.decisions import Happening
-from admission.planner.failures import blame_nodes, record_failure
-from admission.planner.gangs import Blame, Gang
+from admission.planner.failures import blame_nodes, record_hang
+from admission.planner.gangs import Gang
 from admission.planner.round import Round
 from admission.planner.words import counted
 
@@ -31,10 +31,11 @@ def check_progress(round: Round, gang: Gang) -> None:
     policy, launcher = round.view.policy(gang), gang.launcher_pod
     enough = len(ready_workers(round, gang)) + len(finished) >= gang.minimum
     if gang.grant.running_at is None:
+        began = max(starting_since(gang), _served_at(round, gang, gang.grant.admitted_at))
         if launcher and launcher.phase == "Running":
             round.amend_grant(gang, running_at=round.now)
             gang.status = replace(gang.status, failed_starts=0)
-        elif round.reached(gang, _start_counts_from(round, gang) + policy.start_timeout):
+        elif round.reached(gang, began + policy.start_timeout):
             why = f"it was not running within {format_duration(policy.start_timeout)}: {_lack(round, gang)}"
             _suspect_slow_nodes(round, gang)
             round.requeue(
@@ -54,8 +55,9 @@ def check_progress(round: Round, gang: Gang) -> None:
     since = gang.grant.degraded_at
     if since is None:
         round.amend_grant(gang, degraded_at=(since := round.now))
-    if round.reached(gang, max(since, round.view.operator.last_served(since)) + policy.recovery_timeout):
+    if round.reached(gang, _served_at(round, gang, since) + policy.recovery_timeout):
         why = f"it was below its minimum for {format_duration(policy.recovery_timeout)}: {_lack(round, gang)}"
+        _suspect_slow_nodes(round, gang)
         round.requeue(gang, Cause.RECOVERY_TIMEOUT, why)
 
 
@@ -63,18 +65,19 @@ def starting_since(gang: Gang) -> float:
     return max(gang.grant.admitted_at, gang.pods_made_at)
 
 
-def _start_counts_from(round: Round, gang: Gang) -> float:
-    lacks_pods = gang.seats.keys() - {pod.slot for pod in gang.pods.values()}
-    return max(
-        starting_since(gang), round.view.operator.last_served(gang.grant.admitted_at) if lacks_pods else 0
-    )
+def _served_at(round: Round, gang: Gang, asked: float) -> float:
+    """When mpi-operator made the pods that the gang asked for; or until then, when it last came nearer."""
+    served = round.view.operator.last_served(asked)
+    if not gang.seats.keys() - {pod.slot for pod in gang.pods.values()}:
+        served = min(served, max((pod.created for pod in gang.pods.values()), default=0))
+    return max(asked, served)
 
 
 def _suspect_slow_nodes(round: Round, gang: Gang) -> None:
     """The next start tries other nodes first, in case a pull or a mount hangs only there."""
     for pod in [seat.pod for seat in gang.seats.values() if seat.pod and seat.pod.bound]:
-        if not pod.ready:
-            record_failure(round, gang, pod, "a pod did not start in time", Blame.EITHER, strikes=0)
+        if pod.phase == "Pending" or not (pod.ready or pod.slot == LAUNCHER):
+            record_hang(round, gang, pod, strikes=0)
     blame_nodes(round, gang)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from admission.model import keys
 from admission.model.hosts import Host, launch_minimum, render_hosts
 from admission.model.patches import Release
 from admission.model.pods import LAUNCHER, Pod
@@ -65,7 +66,7 @@ def _hosts(round: Round, gang: Gang, launcher: Pod | None) -> str:
 def _release(round: Round, gang: Gang, seat: Seat, pod: Pod, hosts: str | None = None) -> Release:
     allowance = round.view.allowances.get(gang.key)
     flavor, tolerations = allowance.flavor(seat.slot == LAUNCHER) if allowance else ((), ())
-    fence = _fence(round, gang, seat) + flavor if pod.member.shape.unjudged else None
+    fence = _fence(round, gang, seat) + _shunned(round, gang) + flavor if pod.member.shape.unjudged else None
     return Release(pod, seat.node, (gang.job.queue, gang.pool), fence, tolerations, hosts)
 
 
@@ -78,3 +79,10 @@ def _fence(round: Round, gang: Gang, seat: Seat) -> Selector:
     if node and label and label in node.labels:
         fence += (Requirement(label, "In", (node.labels[label],)),)
     return fence
+
+
+def _shunned(round: Round, gang: Gang) -> Selector:
+    """Left to itself, the scheduler would send such a pod back to the node that has just failed it."""
+    nodes = (round.ledger.site(name).node for name in sorted({*gang.avoid, *round.view.failing.verdicts}))
+    names = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
+    return (Requirement(keys.HOSTNAME, "NotIn", names),) if names else ()

@@ -8,7 +8,7 @@ from admission.model.reasons import Cause
 from admission.model.status import Measured
 from admission.planner.cleanup import is_lost
 from admission.planner.decisions import Happening
-from admission.planner.failures import AVOID_FOR, react_to_failures
+from admission.planner.failures import AVOID_FOR, react_to_failures, record_hang
 from admission.planner.gangs import Gang
 from admission.planner.ledger import Horizon, Seat, Tier
 from admission.planner.making_room import Trial, find_room, strike
@@ -193,10 +193,10 @@ def _settle_extras(round: Round, gang: Gang) -> None:
         for seat in last_to_go_first(gang, round.ledger)[gang.minimum :]
         if _is_useless(round, gang, seat)
     ]
-    for seat in useless:
-        if seat.pod and round.ledger.site(seat.node).alive:
-            gang.avoid[seat.node] = round.now + AVOID_FOR
     round.drop(gang, useless)
+    for seat in useless:
+        if seat.pod:
+            record_hang(round, gang, seat.pod, strikes=2)
     # Seats that were only planned are found again. Workers that were lost come back as any growth does.
     if (unplanned := gang.size - gang.lost - len(useless) - gang.seated) > 0:
         round.take(

@@ -58,6 +58,7 @@ class Starter:
     def start(self, gang: Gang, accounts: list[Account]) -> bool:
         """Admits the gang, or holds seats for it while others leave them."""
         means: tuple[Callable[[Gang, Account], bool], ...] = (
+            self._on_trusted_nodes,
             self.on_free_nodes,
             self._by_shrinking,
             self._by_shrinking_elsewhere,
@@ -65,13 +66,18 @@ class Starter:
         )
         return any(attempt(gang, account) for attempt in means for account in accounts)
 
-    def on_free_nodes(self, gang: Gang, account: Account) -> bool:
+    def _on_trusted_nodes(self, gang: Gang, account: Account) -> bool:
+        """Its queue's next pool comes before a node on which it has failed."""
+        return bool(gang.failures) and self.on_free_nodes(gang, account, wary=True)
+
+    def on_free_nodes(self, gang: Gang, account: Account, wary: bool = False) -> bool:
         charge = self.charge(gang, account)
         if charge > account.headroom(Horizon.NOW) or charge > self.market(account.pool).free:
             return False
         if not might_fit(self.view, gang.demand, account.pool, Horizon.NOW):
             return False
-        seats = place(self.view, self._ask(gang, account, charge), Horizon.NOW)
+        ask = self._ask(gang, account, charge)
+        seats = place(self.view, ask.without_suspects() if wary else ask, Horizon.NOW)
         if seats is not None and (gang.busy or gang.stopping or gang.key in self.round.changes):
             self.round.claim(gang, account.pool, seats)
         elif seats is not None:
@@ -109,7 +115,7 @@ class Starter:
         return retry_at <= self.round.now
 
     def _by_evicting(self, gang: Gang, account: Account) -> bool:
-        return self._make_room(gang, account, evicting=True)
+        return self.round.now >= gang.no_evictions_until and self._make_room(gang, account, evicting=True)
 
     def _make_room(self, gang: Gang, account: Account, *, evicting: bool, way: str = "") -> bool:
         round, view, charge = self.round, self.view, self.charge(gang, account)

@@ -81,7 +81,8 @@ class Turn:
         # A gang that something of its own ruled out says nothing about others of its shape.
         rivals = gang.worker.repulsions or gang.launcher.repulsions or self.view.ledger.repelling
         pools = (account.pool for account in self.accounts)
-        if not (gang.avoid or (rivals and any(starter.has_room(gang.demand, pool) for pool in pools))):
+        hampered = gang.avoid or gang.no_evictions_until > self.round.now
+        if not (hampered or (rivals and any(starter.has_room(gang.demand, pool) for pool in pools))):
             self._failed.add(gang.demand)
         starved = starter.starved(gang)
         if starved or not self.holding:

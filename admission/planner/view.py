@@ -19,7 +19,7 @@ from admission.planner.faults import SET_ASIDE_FOR, Subject, working_on
 from admission.planner.gangs import AccountKey, Allowance, Gang, Place
 from admission.planner.ledger import Ledger, Seat, Tier
 from admission.planner.lines import Line
-from admission.planner.members import Surroundings
+from admission.planner.members import Surroundings, needs_preview
 from admission.planner.operator_progress import OperatorProgress
 from admission.planner.pools import Pools
 from admission.planner.rooms import Rooms
@@ -75,7 +75,8 @@ class View:
     def put_node(self, name: str, node: Node | None) -> None:
         old = self.ledger.site(name).node
         if node is None or (old and (node.ready > old.ready or node.cordoned < old.cordoned)):
-            self.failing.forget(name)  # Somebody has seen to it.
+            if relieved := self.failing.forgive(name):  # Somebody has seen to it.
+                self.touch(relieved)
         if node and old and node.unready_since and old.unready_since:  # False can turn into Unknown.
             node = replace(node, unready_since=old.unready_since)
         if node and node.failing != (name in self.failing.verdicts):
@@ -122,7 +123,7 @@ class View:
         if gang is None or gang.gone != gone or gang.job != job:
             self.touch([key])
         if gang and job and (job.worker != gang.job.worker or job.state is State.PAUSED):
-            gang.failures, gang.avoid, gang.isolated_at, gang.preview = {}, {}, None, None  # a fresh start
+            gang.start_afresh()
         if gang:
             gang.job, gang.gone = job or gang.job, gone
         elif job:
@@ -260,7 +261,8 @@ class View:
         self.rooms.tidy()
         for name in self.failing.expire(now):
             self.put_node(name, self.ledger.site(name).node)
-        self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
+        for subject in [subject for subject, until in self.set_aside.items() if until <= now]:
+            del self.set_aside[subject]
         if not self._quotas_known:
             self._read_quotas()
         for key in [key for key, moment in self.timers.items() if moment <= now]:
@@ -271,7 +273,9 @@ class View:
         self.dead_ends.tidy(now, news=self.changed)
         for gang in gangs:
             with working_on(gang.key):
-                if not gang.busy:
+                if gang.key in self.set_aside and not gang.busy:
+                    self._refresh_pods_only(gang, now)
+                elif not gang.busy:
                     self._refresh(gang, now)
                 elif gang.state is State.QUEUED:  # What it was waiting for may be gone, or the job itself.
                     self._describe(gang, now)
@@ -305,29 +309,29 @@ class View:
             gang.lost, gang.evicted, gang.just_failed = 0, None, ()
         seating.read_seats(gang, self.ledger, now)
         self.book(gang, now)
+        self.failing.track(gang)
         if gang.gone and not gang.pods:
             del self.gangs[gang.key]
 
+    def _refresh_pods_only(self, gang: Gang, now: float) -> None:
+        """Its job has broken a pass, so its pods are counted and charged as if they were orphans."""
+        job, gone = gang.job, gang.gone
+        gang.state, gang.status, gang.replicas = job.state, job.status, job.replicas
+        gang.job, gang.gone = orphans_job(gang.key), True
+        self.unpreviewed.pop(gang.key, None)
+        try:
+            seating.read_seats(gang, self.ledger, now)
+            self.book(gang, now)
+        finally:
+            gang.job, gang.gone = job, gone
+
     def _describe(self, gang: Gang, now: float) -> None:
         demand = gang.demand
-        if gang.key not in self.set_aside:
-            self.surroundings.describe(gang, self.policy(gang), self.allowances.get(gang.key))
-        _put(self.unpreviewed, gang.key, gang if self._awaits_preview(gang, now) else None)
+        self.surroundings.describe(gang, self.policy(gang), self.allowances.get(gang.key))
+        unsure = self.previewing and gang.resting_until <= now and needs_preview(gang, self.pools)
+        _put(self.unpreviewed, gang.key, gang if unsure else None)
         if gang.claim is not None and (gang.demand != demand or not self.may_start(gang, now)):
             self._unplan(gang)
-
-    def _awaits_preview(self, gang: Gang, now: float) -> bool:
-        """Whether a taint keeps it off nodes, unless admission gives its pods a toleration."""
-        waiting = gang.job.state is State.QUEUED and not gang.gone and gang.resting_until <= now
-        if not (self.previewing and waiting) or gang.preview:
-            return False
-        status, shape = gang.status, (gang.worker if gang.job.worker else gang.launcher).shape
-        measured = status.measured_worker if gang.job.worker else status.measured_launcher
-        return (measured is None or measured.tolerations is None) and any(
-            not any(each.tolerates(taint) for each in shape.tolerations)
-            for pool in self.pools.values()
-            for taint in pool.taints
-        )
 
     def may_start(self, gang: Gang, now: float) -> bool:
         """Whether nothing but capacity, and the end of its previous run, keeps a gang waiting."""

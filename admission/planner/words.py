@@ -24,4 +24,4 @@ def avoided_nodes(gang: Gang, nodes: Iterable[str]) -> str:
     named = [
         f"{node} ({gang.failures[node].what})" if node in gang.failures else node for node in sorted(nodes)
     ]
-    return f"its pods have just failed on {listed(named)}"
+    return f"its pods failed on {listed(named)}"

@@ -93,7 +93,7 @@ def test_a_dry_run_that_is_refused_is_explained_and_holds_up_nobody(box):
     add_queue(box)
     refused = box.submit(mpijob("refused", 1, worker={"serviceAccountName": "mistyped"}))
     box.submit(mpijob("train", 1)).wait_running()
-    assert '"mistyped" not found' in refused.wait_reason("NeverFits")["message"]
+    assert '"mistyped" not found' in refused.wait_reason("Backoff")["message"]
 
 
 def test_a_sweep_shares_its_dry_runs(box):

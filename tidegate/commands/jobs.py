@@ -28,10 +28,11 @@ def _duration(seconds: int | None) -> str | None:
 
 
 def _reason(job: Json) -> str:
-    if job["reason"] != Reason.FINISHED or not job["outcome"]:
+    if not job["outcome"]:
         return str(job["reason"])
     details = ", ".join(filter(None, (job["exitCode"] and f"exit {job['exitCode']}", job["failureCause"])))
-    return f"{job['outcome']} ({details})" if details else str(job["outcome"])
+    ending = f"{job['outcome']} ({details})" if details else str(job["outcome"])
+    return f"{ending}, {job['reason']}" if job["reason"] == Reason.PODS_REMAIN else ending
 
 
 Columns = dict[str, Callable[[Json], object]]

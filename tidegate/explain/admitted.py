@@ -13,6 +13,7 @@ from admission.planner.gangs import Gang
 from admission.planner.ledger import Horizon
 from admission.planner.progress import starting_since
 from admission.planner.share import SMALL_GROWTH_DELAYS, WORTHWHILE
+from admission.planner.view import View
 from admission.planner.words import counted, listed
 from tidegate.explain import capacity
 from tidegate.snapshot import FOR_CAPACITY, Snapshot
@@ -25,26 +26,33 @@ def sections(snapshot: Snapshot, gang: Gang) -> dict[str, list[str]]:
         "window": [f"{processes}, on {counted(gang.size, 'worker')} in {capacity.where(grant.pool)}"],
         "needs": list(capacity.needs(gang)),
         "quota": list(capacity.quota(snapshot, gang)),
-        "pods": pods(gang),
+        "pods": pods(snapshot.view, gang),
         "deadline": list(_deadline(snapshot, gang)),
         "growth": list(_growth(snapshot, gang)) if gang.job.elastic else [],
     }
 
 
-def pods(gang: Gang) -> list[str]:
+def pods(view: View, gang: Gang) -> list[str]:
     """One line for all the workers that are doing the same."""
     lines, by_doing = [], dict[str, list[Pod]]()
     for pod in sorted(gang.pods.values(), key=lambda pod: pod.slot):
         if pod.slot == LAUNCHER:
-            lines.append(f"launcher {_doing(gang, pod)}" + (f" on {pod.node}" if pod.node else ""))
+            lines.append(f"launcher {_doing(gang, pod)}{_where(view, pod)}")
         else:
             by_doing.setdefault(_doing(gang, pod), []).append(pod)
     if gang.admitted and not lines:
         lines.append("launcher not created yet")
     for doing, alike in by_doing.items():
-        names = [f"worker-{pod.slot}" + (f" on {pod.node}" if pod.node else "") for pod in alike]
+        names = [f"worker-{pod.slot}{_where(view, pod)}" for pod in alike]
         lines.append(f"{counted(len(alike), 'worker')} {doing}: {listed(names, capacity.MOST)}")
     return lines
+
+
+def _where(view: View, pod: Pod) -> str:
+    node = view.ledger.site(pod.node or "").node
+    return (f" on {pod.node}" if pod.node else "") + (
+        " (a node that is not ready)" if node and not node.ready else ""
+    )
 
 
 def _doing(gang: Gang, pod: Pod) -> str:

@@ -7,6 +7,7 @@ from admission.model.quantities import format_amount
 from admission.model.selectors import Selector
 from admission.model.shapes import Shape
 from admission.planner.diagnose import Diagnoser, describe_shape
+from admission.planner.failing_nodes import Verdict
 from admission.planner.gangs import Gang
 from admission.planner.ledger import Horizon
 from admission.planner.placement import room_for
@@ -115,3 +116,8 @@ def holders(view: View, gang: Gang, pool: str) -> list[str]:
     return at_most(
         [f"{name} (queue {queue}): {amount_of(-less, resource)} in pool {pool}" for less, name, queue in held]
     )
+
+
+def failing(view: View, pools: list[str]) -> list[Verdict]:
+    verdicts = sorted(view.failing.verdicts.items())
+    return [verdict for node, verdict in verdicts if view.ledger.site(node).pool in ("", *pools)][:MOST]

@@ -80,7 +80,7 @@ def _particulars(snapshot: Snapshot, gang: Gang) -> dict[str, list[str]]:
         if made < gang.replicas and PODS not in snapshot.denied:
             sections["pods"].append(f"{counted(gang.replicas - made, 'worker')} not created yet")
         return sections
-    pods = {"pods": admitted.pods(gang)}
+    pods = {"pods": admitted.pods(snapshot.view, gang)}
     if gang.state is State.QUEUED:
         return pods | waiting.sections(snapshot, gang)
     if gang.state is State.PAUSED:

@@ -27,7 +27,7 @@ REMEDIES = {
     Reason.FRAGMENTED: "pods must end so that enough is free in one place; smaller workers would fit sooner",
     Reason.BEHIND_STARVED_JOB: "the job that is owed the free nodes must start, or be paused",
     Reason.MAKING_ROOM: "nothing to do: the pods in its way are leaving",
-    Reason.STOPPING: "its old pods must go; if they stay, check mpi-operator and the pods' nodes",
+    Reason.STOPPING: "its old pods must go; unless the reason says when they will, check mpi-operator",
     Reason.BACKOFF: "mend what stopped its last start; pausing and resuming it skips the wait",
     Reason.WAITING_FOR_KUEUE: "Kueue must admit its Workload; see `kubectl get workloads -n {namespace}`",
 }
@@ -73,6 +73,8 @@ def _to_start(diagnoser: Diagnoser, gang: Gang, accounts: list[Account]) -> Iter
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):
         for account in accounts:
             yield from _gap(diagnoser, gang, account)
+        for until, message in capacity.failing(diagnoser.view, [each.pool for each in accounts]):
+            yield f"{message}; it is avoided for another {format_duration(until - diagnoser.now)}"
         if job.elastic and job.min_workers > 1:
             yield f"a lower {keys.MIN_NP} would let it start on fewer workers"
     if reason in _SHORTAGES and policy.name and not policy.local_queue:

@@ -4,12 +4,12 @@
 # command that ignores the signal, as `sleep infinity` does when it is PID 1, would keep its GPUs that long.
 grace=$1
 shift
-# A shell would give a background command no input, and have it ignore these signals.
+# A shell gives a background command no input, and has it ignore two signals. Only GNU's env can undo that.
+if env --default-signal true 2>/dev/null; then
+    set -- env --default-signal=INT,QUIT "$@"
+fi
 exec 3<&0
-(
-    trap - INT QUIT
-    exec "$@" <&3 3<&-
-) &
+"$@" <&3 3<&- &
 main=$!
 
 stop() {

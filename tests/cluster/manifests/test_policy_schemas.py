@@ -134,6 +134,7 @@ def test_defaults(installed):
         "growDelay": "60s",
         "startTimeout": "15m",
         "recoveryTimeout": "2m",
+        "lostNodeTimeout": "5m",
         "stopPolicy": "None",
     }
     assert installed.api.create(pool(), dryRun="All")["spec"] == {

@@ -86,16 +86,24 @@ def test_a_complaint_fails_the_launchers_probe_once_and_reads_as_it_was_meant(vo
 
 
 @pytest.mark.parametrize(
-    ("on_signal", "grace", "code"), [("exit 7", "300", 7), ("", "0", 137), ("-", "300", 143)], ids=str
+    ("name", "action", "grace", "code"),
+    [
+        ("TERM", "exit 7", "300", 7),
+        ("TERM", "", "0", 137),
+        ("TERM", "-", "300", 143),
+        ("INT", "exit 7", "300", 7),
+    ],
 )
-def test_a_workers_command_gets_the_stop_signal_and_then_only_its_own_grace(volume, on_signal, grace, code):
-    script = f"trap '{on_signal}' TERM; read -r word; echo $word; while :; do sleep 0.1; done"
-    argv = ["/bin/sh", volume / "init.sh", grace, "/bin/sh", "-c", script]
+def test_a_workers_command_gets_the_stop_signal_and_then_only_its_own_grace(
+    volume, name, action, grace, code
+):
+    script = f"trap '{action}' {name}; read -r word; echo $word; while :; do sleep 0.1; done"
+    argv = ["env", "--default-signal", "/bin/sh", volume / "init.sh", grace, "/bin/sh", "-c", script]
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, bufsize=1, process_group=0) as init:
         init.stdin.write("started\n")
         assert init.stdout.readline() == "started\n"
-        init.terminate()
+        init.send_signal(signal.Signals[f"SIG{name}"])
         assert init.wait(60) == code
         with suppress(ProcessLookupError):  # In a pod, the timer ends with the container.
             os.killpg(init.pid, signal.SIGKILL)

@@ -125,6 +125,12 @@ def test_a_worker_is_unusable_once_ssh_has_not_reached_it_for_a_minute(launcher)
     launcher.offer(A, B, after=60)
     assert launcher.roster.unusable(launcher.now) == {B: "unreachable"}
 
+    launcher.sessions[A].ended = True
+    launcher.train_on()
+    launcher.offer(A, B)
+    launcher.offer(A, B, after=60)
+    assert launcher.roster.unusable(launcher.now) == {A: "isolated", B: "isolated"}
+
 
 def test_the_hook_reads_what_the_controller_writes(tmp_path):
     listed = [hosts.Host("w-0.j.n.svc", "u0", "fd00::7"), hosts.Host("w-1.j.n.svc", "u1", "")]

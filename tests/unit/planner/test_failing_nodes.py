@@ -4,6 +4,7 @@ import pytest
 
 from admission.model import keys
 from admission.model.pods import Exit
+from admission.model.selectors import matches
 from tests.unit.planner.world import NS, World
 
 
@@ -47,7 +48,7 @@ def test_with_no_other_node_it_tries_twice_and_then_waits_longer_each_time():
     world = rejecting(2, "n0")
     world.submit("train", 2)
     assert (world.wait(299).rejected, world.pods) == (["n0"] * 2, {})
-    assert "its pods have just failed on n0 (UnexpectedAdmissionError)" in world.why("train").message
+    assert "its pods failed on n0 (UnexpectedAdmissionError); it tries again at" in world.why("train").message
     assert len(world.wait(3600).rejected) == 5
     world.rejecting.clear()
     assert world.wait(3600).sizes() == {"train": 2}
@@ -163,3 +164,88 @@ def test_only_the_jobs_present_launcher_is_heard():
     world.view.put_unusable((NS, "train-launcher"), "an earlier one", {worker.uid: "crashing"})
     world.view.put_unusable(worker.key, worker.uid, {worker.uid: "crashing"})
     assert world.settle().told("WorkerReplaced") == []
+
+
+@pytest.mark.parametrize("word", ["Error", "OOMKilled"])
+def test_a_broken_job_of_high_priority_does_not_evict_its_way_through_the_cluster(word):
+    world = World(nodes=8)
+    for index in range(8):
+        world.submit(f"low-{index}")
+    world.wait(700).unready.add("high-worker-0")
+    world.submit("high", priority=5)
+    for _ in range(300):
+        if (pod := world.wait(10).pods.get("high-worker-0")) and pod.bound and pod.live:
+            crash(world, pod.name, word)
+    assert len(world.told("Preempted")) == 1
+
+
+def test_a_gang_that_finds_only_bad_nodes_free_still_evicts_for_a_good_one():
+    world = World(nodes=3, minRuntime="0s")
+    world.submit("low")
+    world.settle().rejecting.update({"n1", "n2"})
+    world.submit("high", priority=5)
+    assert world.wait(30).workers("high") == ["n0"]
+
+
+def test_jobs_that_every_node_rejects_close_none():
+    world = rejecting(12, *(f"n{index}" for index in range(12)))
+    for name in "abc":
+        world.submit(name, gpus=2)
+    assert world.wait(60).rejected and not world.view.failing.verdicts
+
+
+@pytest.mark.parametrize("how", ["rejecting", "hanging"])
+def test_two_bad_nodes_do_not_shield_each_other(how):
+    world = World(nodes=20)
+    getattr(world, how).update({"n0", "n1"})
+    for name in "abc":
+        world.submit(name, 4)
+        world.wait(901).delete(name)
+    assert sorted(world.told("NodeFailing")) == ["n0", "n1"]
+
+
+def test_launchers_that_never_start_do_not_close_the_one_node_that_they_can_use():
+    world = World(nodes=20)
+    world.node("head", gpus=0)
+    world.hanging.add("head")
+    for name in "abc":
+        world.submit(name, launcher={"nodeSelector": {keys.HOSTNAME: "head"}})
+    assert world.wait(4 * 3600).told("Requeued") and not world.told("NodeFailing")
+
+
+def test_a_gang_leaves_the_rack_or_the_pool_in_which_its_pod_hung():
+    racks, pools = World(), World()
+    racks.pool("default", topology=["place"])
+    racks.queue("research", 6)
+    pools.pool("a", {"place": "a"}), pools.pool("b", {"place": "b"})
+    pools.queue("research", quotas=[{"pool": "a"}, {"pool": "b"}])
+    for world in (racks, pools):
+        for index in range(6):
+            world.node(f"n{index}", labels={"place": "a" if index < 2 else "b"})
+        world.hanging.add("n0")
+        world.submit("train", 2)
+        assert world.wait(1000).workers("train") == ["n2", "n3"]
+
+
+def test_an_elastic_job_grows_elsewhere_after_a_worker_hung():
+    world = World(nodes=3, growDelay="10m")
+    world.hanging.add("n1")
+    world.submit("train", 1, up_to=2)
+    assert (world.wait(86400).workers("train"), world.told("Shrunk")) == (["n0", "n2"], ["train"])
+
+
+def test_a_pod_that_cannot_be_pinned_is_fenced_off_the_node_that_keeps_rejecting_it():
+    world = rejecting(2, "n0")
+    world.node("n1", unschedulable=True)
+    world.submit("train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {}}]})
+    world.settle().node("n1")
+    fence = [release.fence for release in world.wait(5).releases if release.pod.slot >= 0][-1]
+    assert [matches(fence, world.nodes[name].labels) for name in ("n0", "n1")] == [False, True]
+
+
+def test_a_job_that_waits_for_a_bad_node_starts_as_soon_as_that_is_uncordoned():
+    world = rejecting(1, "n0")
+    world.submit("train")
+    world.wait(2200).rejecting.clear()
+    world.node("n0", unschedulable=True), world.node("n0")
+    assert world.wait(60).workers("train") == ["n0"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from admission.model.quantities import ONE
 from admission.planner import plan as planning
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
@@ -97,11 +98,15 @@ def test_a_bug_sets_its_subject_aside_for_a_while(monkeypatch, owner, name, when
     assert (plan(world.view, world.now).changes, accounts(world)) == ([], before)
 
 
-def test_the_pods_of_a_job_that_cannot_be_described_still_take_their_nodes():
+@pytest.mark.parametrize("field", ["launcher", "slots", "replicas"])
+def test_the_pods_of_a_job_that_cannot_even_be_booked_still_take_their_nodes_and_quota(field):
     world = World(2)
     world.submit("odd")
     job = world.settle().jobs["odd"]
-    world.put_job(job, worker=job.worker._replace(needs=None))
+    world.view.put_job(job.key, replace(job, **{field: None}))
     world.submit("first"), world.submit("second")
     assert settle_despite_faults(world) == [(NS, "odd")]
     assert (world.workers("odd"), world.workers("first"), world.workers("second")) == (["n0"], ["n1"], [])
+    assert accounts(world) == {("research", "default"): 16 * ONE}
+    world.put_job(job)
+    assert (world.wait(61).workers("odd"), world.told("Requeued")) == (["n0"], [])

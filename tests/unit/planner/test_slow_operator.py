@@ -43,3 +43,13 @@ def test_a_job_whose_pods_never_come_is_requeued_although_later_jobs_keep_starti
     for index in range(8):
         world.wait(5).submit(f"j{index}")
     assert world.settle().told("Requeued") == ["refused"]
+
+
+def test_pausing_other_jobs_does_not_put_off_a_requeue():
+    world = World(nodes=6)
+    names = [world.submit(name) for name in "abcd"]
+    world.submit("train", 2)
+    world.settle().node(world.workers("train")[1], ready=False)
+    for name in names:
+        world.wait(29).pause(name)
+    assert world.wait(5).told("Requeued") == ["train"]

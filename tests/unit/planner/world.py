@@ -32,6 +32,7 @@ class World:
         self.lingering = set()  # jobs whose terminating pods do not go
         self.unready = set()  # pods, by name, that never become ready
         self.rejecting = set()  # nodes whose kubelet rejects every pod
+        self.hanging = set()  # nodes on which pods stay Pending
         self.rejected = []  # the node of each rejected pod
         self.scheduling = True  # Otherwise the scheduler refuses every pod.
         self.operator_pace = 0  # the seconds that mpi-operator takes to make one pod
@@ -39,7 +40,7 @@ class World:
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda member: member  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
-        self.notes = []
+        self.notes, self.releases = [], []
         self._serial = count(1)
         self.view = View()
         for index in range(nodes):
@@ -215,6 +216,7 @@ class World:
             for release in change.releases:
                 if pod := self._current(release.pod):
                     loose = release.fence is not None
+                    self.releases.append(release)
                     self.put_pod(
                         pod,
                         gated=False,
@@ -269,6 +271,8 @@ class World:
             suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
             if suits and all(self.free(name)[resource] >= amount for resource, amount in shape.requests):
                 started = {"phase": "Running", "ready": pod.name not in self.unready}
+                if name in self.hanging:
+                    started = {}
                 if name in self.rejecting:
                     self.rejected.append(name)
                     started = {"phase": "Failed", "kubelet_reason": "UnexpectedAdmissionError"}

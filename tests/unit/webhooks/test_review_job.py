@@ -8,7 +8,7 @@ import pytest
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.jobs import parse_job
-from admission.model.status import Grant, render_status
+from admission.model.status import Grant, Measured, render_status
 from sandbox.builders import container, horovodrun, mpijob
 from webhooks.jobs import review_job
 
@@ -116,6 +116,14 @@ def test_pausing_ends_the_grant_survives_a_replace_and_ends_with_the_annotation(
     assert (parse_job(paused).state, parse_job(paused).suspended) == ("Paused", True)
     assert review_job(mpijob("train"), paused, None)[0] == paused
     assert parse_job(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).state == "Queued"
+
+
+def test_resuming_forgets_what_admission_did_to_its_pods():
+    job = created(mpijob("train", annotations={keys.PAUSED: "true"}))
+    status = replace(parse_job(job).status, measured_worker=Measured(()), measured_launcher=Measured(()))
+    paused = annotated(job, keys.STATUS, render_status(status))
+    resumed = parse_job(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).status
+    assert (resumed.measured_worker, resumed.measured_launcher) == (None, None)
 
 
 def test_a_change_to_suspend_is_undone_with_a_warning_that_names_paused():

@@ -51,11 +51,12 @@ class Roster:
     def unusable(self, now: float) -> Dict[Host, str]:
         """The listed workers that should be replaced, with the trouble in the controller's words."""
         found = {}
+        others_answer = any(now < moment + UNREACHABLE_SECONDS / 2 for moment in self._heard_at.values())
         for host, listed_at in self._listed_at.items():
             if sum(now < moment + CRASHES_WITHIN for moment in self._crashed_at.get(host, ())) >= CRASHES:
                 found[host] = "crashing"
             elif now >= max(listed_at, self._heard_at.get(host, listed_at)) + UNREACHABLE_SECONDS:
-                found[host] = "unreachable" if self._heard_at else "isolated"
+                found[host] = "unreachable" if others_answer else "isolated"
         return found
 
     def wanted(self, session: Session) -> bool:
