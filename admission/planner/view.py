@@ -74,9 +74,9 @@ class View:
 
     def put_node(self, name: str, node: Node | None) -> None:
         old = self.ledger.site(name).node
-        if node is None or (old and (node.ready > old.ready or node.cordoned < old.cordoned)):
-            if relieved := self.failing.forgive(name):  # Somebody has seen to it.
-                self.touch(relieved)
+        seen_to = node is None or (old and (node.ready > old.ready or node.cordoned < old.cordoned))
+        if seen_to and (relieved := self.failing.forgive(name)):
+            self.touch(relieved)
         if node and old and node.unready_since and old.unready_since:  # False can turn into Unknown.
             node = replace(node, unready_since=old.unready_since)
         if node and node.failing != (name in self.failing.verdicts):
