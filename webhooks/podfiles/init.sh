@@ -12,6 +12,7 @@ exec 3<&0
 "$@" <&3 3<&- &
 main=$!
 
+# shellcheck disable=SC2317,SC2329 # The traps call it.
 stop() {
     interrupted=1
     kill "-$1" "$main"
