@@ -6,7 +6,7 @@ from pathlib import Path
 from admission.model import keys
 from sandbox.box import Sandbox
 from sandbox.client import Json
-from sandbox.real_nodes import images, isolation, network
+from sandbox.real_nodes import images, isolation
 from sandbox.real_nodes.control_plane import BridgedControlPlane
 from sandbox.real_nodes.node import Node
 from sandbox.standin_kubelet import is_ready
@@ -28,7 +28,6 @@ class RealNodeSandbox(Sandbox):
 
     def __init__(self, nodes: int = 3) -> None:
         isolation.require()
-        network.create()
         super().__init__(kubelet=None)
         self._images: set[Path] = set()
         with self._stack as stack:

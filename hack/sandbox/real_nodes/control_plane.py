@@ -3,7 +3,7 @@
 from sandbox import binaries
 from sandbox.client import Json
 from sandbox.control_plane import ControlPlane
-from sandbox.processes import Process
+from sandbox.processes import Process, Workspace
 from sandbox.real_nodes import network
 
 COREFILE = """\
@@ -19,6 +19,10 @@ COREFILE = """\
 
 class BridgedControlPlane(ControlPlane):
     addresses = (network.GATEWAY, network.API_SERVICE)
+
+    def __init__(self, workspace: Workspace, audit: bool) -> None:
+        network.create()
+        super().__init__(workspace, audit)
 
     def api_server_overrides(self) -> Json:
         return {

@@ -30,16 +30,8 @@ class Release:
         self.image = f"tidegate:{_fingerprint(source)}"
 
     def manifests(self) -> str:
-        return output_of(
-            "env",
-            f"--chdir={self.source}",
-            sys.executable,
-            "-m",
-            "tidegate",
-            "manifests",
-            "--image",
-            self.image,
-        )
+        tidegate = ["env", f"--chdir={self.source}", sys.executable, "-m", "tidegate"]
+        return output_of(*tidegate, "manifests", "--image", self.image)
 
     def wheels(self) -> Path:
         """Of all that it needs to be built and to run, for the base image's Python."""
