@@ -58,9 +58,9 @@ class Training:
         self.launcher = sections["Launcher"]["template"]["spec"]["containers"][0]
         self.launcher["env"] = [{"name": name, "value": value} for name, value in FRUGAL.items()]
         self.launcher["command"][-2:] = self.command().split()
-        worker_pod = sections["Worker"]["template"]["spec"]
-        worker_pod["volumes"].append({"name": "control", "hostPath": {"path": str(control)}})
-        self.worker = worker_pod["containers"][0]
+        self.worker_spec = sections["Worker"]["template"]["spec"]
+        self.worker_spec["volumes"].append({"name": "control", "hostPath": {"path": str(control)}})
+        self.worker = self.worker_spec["containers"][0]
         self.worker["volumeMounts"].append({"name": "control", "mountPath": "/control"})
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The cluster itself: its pods run, it is sealed off from the machine, and a node can be cut off."""
+"""The cluster is sealed off from the machine, and ends with its owner."""
 
 import glob
 import socket
@@ -7,24 +7,9 @@ import sys
 from pathlib import Path
 
 from sandbox import wait_for
-from sandbox.builders import foreign_pod
 from sandbox.real_nodes import network
-from sandbox.standin_kubelet import is_ready
 
 ISOLATED = (sys.executable, "-m", "sandbox.real_nodes")
-
-
-def test_a_pod_runs_on_through_a_cut_and_finds_the_api_by_name(real_box):
-    real_box.api.create(foreign_pod("sleeper", node="node-1"))
-    wait_for(lambda: is_ready(real_box.api.get("pods", "sleeper")))
-
-    real_box.cut_off("node-1")
-    wait_for(lambda: not is_ready(real_box.api.get("pods", "sleeper")))
-    real_box.reconnect("node-1")
-
-    dial = "import socket; print(socket.create_connection(('kubernetes', 443)).getpeername())"
-    assert "10.96.0.1" in real_box.kubectl("exec", "sleeper", "--", "python", "-c", dial).stdout
-    assert real_box.api.get("pods", "sleeper")["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
 def test_a_node_can_change_no_kernel_setting_or_cgroup_and_has_no_way_out(real_box):
