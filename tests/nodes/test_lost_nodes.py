@@ -40,3 +40,15 @@ def test_an_elastic_job_trains_on_and_replaces_its_worker(real_box, training):
     training.wait(lambda: set(training.job.nodes) == real_box.nodes.keys() - {lost}, "a replacement")
     training.wait_ranks(2, steps=3)
     training.finish(repeated=2)
+
+
+def test_an_elastic_job_that_loses_its_launcher_starts_again_on_the_other_nodes(real_box, training):
+    training.limit(2, 2)
+    training.submit().wait_ranks(2)
+    lost = node_of(training.launcher_pod)
+
+    real_box.cut_off(lost)
+    training.launcher_pod = next_launcher(training.job, training.launcher_pod)
+    training.wait_ranks(2)
+    assert lost not in map(node_of, training.job.pods())
+    training.finish()
