@@ -63,11 +63,11 @@ def see_off(round: Round, gang: Gang) -> bool:
     dismissed = {seat.pod.uid for seat in gang.departed if seat.pod and seat.tier is Tier.LEAVING}
     finished, stored = gang.finished_slots(), gang.job.status.grant
     # A worker that went before its launcher would fail it, and count against the job's backoffLimit.
-    # Only a launcher with Tidegate's hook waits for others instead.
+    # Only a launcher with Tidegate's hook waits for others instead. One on a dead node will release nobody.
     launchers = [pod for pod in gang.pods.values() if pod.slot == LAUNCHER and pod.node and pod.live]
     stopped = gang.state is State.FINISHED or not (gang.admitted or launchers)
     stopping = bool(stored and gang.state is State.QUEUED and gang.job.elastic)
-    stopping = stopping and all(pod.ready for pod in launchers)
+    stopping = stopping and all(pod.ready or not round.ledger.site(pod.node or "").alive for pod in launchers)
     for pod in gang.pods.values():
         grace = pod.own_grace if (stopped or stopping) and pod.own_grace is not None else pod.grace
         if is_lost(round, gang, pod):

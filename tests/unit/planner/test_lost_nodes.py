@@ -131,6 +131,17 @@ def test_a_launcher_without_the_hook_is_stopped_before_its_workers():
     assert change.update.suspends and not change.deletions
 
 
+@pytest.mark.parametrize("timeout", ["lostNodeTimeout", "recoveryTimeout"])
+def test_workers_do_not_wait_to_be_drained_by_a_launcher_on_a_dead_node(timeout):
+    world = World(nodes=3, **{timeout: "10s"})
+    world.submit("train", 2, up_to=2)
+    launcher = world.settle().pods["train-launcher"]
+    world.node(launcher.node, ready=False)
+    world.unready.add(launcher.name)
+    world.put_pod(launcher, ready=False)
+    assert world.wait(11).first_grace["train-worker-1"] == 30
+
+
 def test_a_shrink_under_a_lowered_cap_deletes_the_worker_before_the_replicas_are_lowered():
     world = World(nodes=2, maxDrainTimeout="20s")
     world.submit("train", 1, up_to=2)
