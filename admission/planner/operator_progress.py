@@ -12,6 +12,9 @@ from admission.model.reasons import State
 from admission.planner.gangs import Gang
 
 MOST_KEPT = 10_000
+# A job that changes while it is being synced joins the line again only when that sync ends, so requests
+# made this much later can be ahead of it. Such a sync takes about 2 s at the default rate.
+LONGEST_SYNC = 10.0
 
 
 class OperatorProgress:
@@ -33,13 +36,16 @@ class OperatorProgress:
             # A job that it has not dealt with before has had its place in line since it was submitted.
             self._add(gang.grant.resized_at if job.shown_at else status.queued_at, gang.pods_made_at)
 
-    def last_served(self, asked_by: float) -> float:
-        """When it last served a request that was made by this moment."""
+    def last_served(self, asked_at: float) -> float:
+        """When it last served a request that can be ahead of one made at this moment."""
+        return self._last_served(asked_at + LONGEST_SYNC)
+
+    def _last_served(self, asked_by: float) -> float:
         index = bisect_right(self._asked, asked_by)
         return self._served[index - 1] if index else 0.0
 
     def _add(self, asked: float, served: float) -> None:
-        if served > max(asked, self.last_served(asked)):
+        if served > max(asked, self._last_served(asked)):
             outdated = slice(bisect_left(self._asked, asked), bisect_right(self._served, served))
             self._asked[outdated], self._served[outdated] = [asked], [served]
             del self._asked[:-MOST_KEPT], self._served[:-MOST_KEPT]

@@ -18,6 +18,18 @@ def test_a_burst_that_outlasts_the_start_timeout_requeues_nobody():
     assert world.told("Requeued") == []
 
 
+def test_nor_is_a_job_requeued_that_a_conflict_sent_behind_the_burst():
+    world = World(nodes=21, startTimeout="30s")
+    world.podless.add("first")
+    world.submit("first")
+    world.settle().wait(2).operator_pace = 5
+    for index in range(8):
+        world.submit(f"j{index}")
+    world.settle().jobs["first"] = world.jobs.pop("first")  # to the end of the operator's line
+    world.podless.clear()
+    assert (run(world, 220).jobs["first"].status.reason, world.told("Requeued")) == ("Running", [])
+
+
 def test_nor_does_one_gang_whose_pods_take_that_long_to_make():
     world = World(nodes=20, startTimeout="30s")
     world.operator_pace = 5
