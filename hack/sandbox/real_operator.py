@@ -1,6 +1,7 @@
 """The real mpi-operator, in the stand-in's place when MPI_OPERATOR_BIN names it."""
 
 from pathlib import Path
+from weakref import WeakSet
 
 from sandbox.client import Client
 from sandbox.control_plane import QPS, ControlPlane
@@ -27,6 +28,9 @@ class RealOperator(Process):
             self.wait_until(lambda: "Started workers" in self.logs(since))
 
 
+_STARTED: WeakSet[RealOperator] = WeakSet()
+
+
 def require_private_network() -> None:
     from sandbox.private_network import is_private  # also a program, which the package must not preload
 
@@ -38,6 +42,9 @@ def require_private_network() -> None:
 
 
 def start_real_operator(program: Path, workspace: Workspace, control_plane: ControlPlane) -> Process:
+    """Its port is fixed, so any other sandbox's is frozen. `reset` thaws that one again."""
+    for other in _STARTED:
+        other.freeze()
     limits = ("kube-api-qps", "kube-api-burst", "controller-queue-rate-limit", "controller-queue-burst")
     argv: list[str | Path] = [
         program,
@@ -47,5 +54,6 @@ def start_real_operator(program: Path, workspace: Workspace, control_plane: Cont
     env = {"KUBECONFIG": str(control_plane.superuser_kubeconfig("mpi-operator"))}
     process = workspace.spawn_as(RealOperator, "mpi-operator", argv, env)
     process.api = control_plane.api
+    _STARTED.add(process)
     process.wait_until(lambda: "Started workers" in process.logs())
     return process

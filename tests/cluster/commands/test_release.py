@@ -1,7 +1,5 @@
 """`release` hands jobs back in every state, with Tidegate up or down, and uninstalling strands nothing."""
 
-import os
-
 import pytest
 
 from admission.cluster.api import Api
@@ -40,21 +38,6 @@ def could_replace_launcher(box, job):
     except ApiError as error:
         assert "failed calling webhook" in str(error)
         return False
-
-
-@pytest.fixture
-def operators_port(request):
-    """The real mpi-operator's port is fixed, so the shared sandbox's stops while a test has its own."""
-    if not os.environ.get("MPI_OPERATOR_BIN"):
-        yield
-        return
-    shared = request.getfixturevalue("shared_box")
-    shared.operator.kill()
-    yield
-    starts = shared.operator.logs().count("Started workers")
-    shared.api.delete("leases", "mpi-operator", "kube-system")
-    shared.operator.start()
-    shared.operator.wait_until(lambda: shared.operator.logs().count("Started workers") > starts)
 
 
 @pytest.fixture
@@ -115,7 +98,7 @@ def test_one_job_or_one_queue_with_tidegate_up(box, tidegate, cli, cli_as):
     assert "it was released" in cli.error("explain waiting")
 
 
-def test_jobs_in_every_state_with_tidegate_down_and_then_uninstalled(cli_on, cut_short, operators_port):
+def test_jobs_in_every_state_with_tidegate_down_and_then_uninstalled(cli_on, cut_short):
     with Sandbox() as box:
         tidegate, cli = Tidegate(box).start(), cli_on(box.kubeconfig)
         box.add_nodes(7)
