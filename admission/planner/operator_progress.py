@@ -29,9 +29,9 @@ class OperatorProgress:
             gang.pods_made, gang.pods_made_at = 0, 0.0
             if gang.state is State.QUEUED and job.shown_suspended and job.shown_at:
                 self._add(status.queued_at, job.shown_at)
-        elif (
-            len(made := [pod.created for pod in gang.pods.values() if pod.slot != LAUNCHER]) > gang.pods_made
-        ):
+            return
+        made = [pod.created for pod in gang.pods.values() if pod.slot != LAUNCHER]
+        if len(made) > gang.pods_made:
             gang.pods_made, gang.pods_made_at = len(made), max(made)
             # A job that it has not dealt with before has had its place in line since it was submitted.
             self._add(gang.grant.resized_at if job.shown_at else status.queued_at, gang.pods_made_at)

@@ -49,10 +49,10 @@ def pods(view: View, gang: Gang) -> list[str]:
 
 
 def _where(view: View, pod: Pod) -> str:
-    node = view.ledger.site(pod.node or "").node
-    return (f" on {pod.node}" if pod.node else "") + (
-        " (a node that is not ready)" if node and not node.ready else ""
-    )
+    if not pod.node:
+        return ""
+    node = view.ledger.site(pod.node).node
+    return f" on {pod.node} (a node that is not ready)" if node and not node.ready else f" on {pod.node}"
 
 
 def _doing(gang: Gang, pod: Pod) -> str:
