@@ -1,6 +1,7 @@
 """The jobs that really run here: Open MPI gangs, and the Elastic Horovod example."""
 
 import shutil
+from itertools import count
 from pathlib import Path
 
 from admission.model import keys
@@ -8,6 +9,16 @@ from sandbox import wait_for
 from sandbox.builders import IMAGE, container, mpijob
 from sandbox.horovod.build import horovod_prefix
 from tests.horovod.training import PATIENCE, Training
+
+_serial = count()
+
+
+def unused(name):
+    """A job's ssh key is in a Secret that is named after the job.
+
+    A kubelet that was cut off can go on serving a deleted Secret to new pods that ask for one of that name.
+    """
+    return f"{name}-{next(_serial)}"
 
 
 def node_of(pod):
@@ -33,6 +44,7 @@ class Gangs:
         shutil.copy(Path(__file__).with_name("ranks.py"), control)
 
     def submit(self, name, workers=2, gpus=8):
+        name = unused(name)
         worker = {
             "containers": [container(gpus, volumeMounts=[{"name": "control", "mountPath": "/control"}])],
             "volumes": [{"name": "control", "hostPath": {"path": str(self.control)}}],
@@ -61,6 +73,7 @@ class NodeTraining(Training):
 
     def __init__(self, box, control, undisturbed):
         super().__init__(box, control, undisturbed)
+        self.manifest["metadata"]["name"] = unused(self.manifest["metadata"]["name"])
         prefix = str(horovod_prefix())
         for section in self.manifest["spec"]["mpiReplicaSpecs"].values():
             pod = section["template"]["spec"]
