@@ -3,10 +3,12 @@
 import os
 import random
 from collections import Counter
+from itertools import product
 
 import pytest
 
 from admission.model import keys
+from admission.model.constraints import REQUIRED
 from admission.model.needs import effective_requests
 from admission.model.pods import EVICTED, LAUNCHER
 from admission.model.quantities import ONE
@@ -14,10 +16,16 @@ from admission.model.reasons import Cause, State
 from admission.planner.decisions import Change, Happening
 from admission.planner.ledger import Horizon
 from admission.planner.plan import plan
+from sandbox.builders import container, horovodrun
 from tests.unit.planner.world import World
 
 SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 25)))
 QUEUES = ("a", "b", "c")
+
+
+def apart_from(app):
+    term = {"topologyKey": keys.HOSTNAME, "labelSelector": {"matchLabels": {keys.JOB_NAME: app}}}
+    return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
 
 
 class Storm:
@@ -26,35 +34,55 @@ class Storm:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.world, self.pending, self.names = World(), [], (f"j{i}" for i in range(10_000))
-        self.node_count = left = self.random.randint(3, 10)
-        if self.random.random() < 0.5:
-            self.world.pool("default", topology=["rack"])
+        self.node_count = self.random.randint(3, 10)
+        fast = self.random.choice([0, self.random.randint(1, self.node_count - 1)])
+        self.pool_of = ["fast"] * fast + ["default"] * (self.node_count - fast)
+        self.pools = sorted(set(self.pool_of))
+        for pool in self.pools:
+            self.put_pool(pool)
         for index in range(self.node_count):
             self.put_node(index)
         self.guarantees, self.limits = {}, {}  # limits by job, as they stood at its last decision
+        left = Counter(self.pool_of)
         for queue in QUEUES:
-            self.guarantees[queue] = self.random.randint(0, left)
-            left -= self.guarantees[queue]
+            pools = self.random.sample(self.pools, self.random.randint(1, len(self.pools)))
+            self.guarantees[queue] = {pool: self.random.randint(0, left[pool]) for pool in pools}
+            left.subtract(self.guarantees[queue])
             self.put_queue(queue)
 
+    def put_pool(self, name):
+        topology = self.random.choice([[], ["rack"], ["block", "rack"]])
+        self.world.pool(name, {"model": name} if name != "default" else {}, topology=topology)
+
     def put_node(self, index, **state):
-        self.world.node(f"n{index}", labels={"rack": f"r{index // 3}"}, **state)
+        labels = {"block": f"b{index // 6}", "rack": f"r{index // 3}", "model": self.pool_of[index]}
+        self.world.node(f"n{index}", labels=labels, **state)
 
     def put_queue(self, name):
-        pick, guaranteed = self.random.choice, self.guarantees[name]
-        limit = pick([None, guaranteed, guaranteed + 2])
+        pick, quotas = self.random.choice, []
+        for pool, nodes in self.guarantees[name].items():
+            limit = pick([{}, {"limit": {"nodes": nodes}}, {"limit": {"nodes": nodes + 2}}])
+            quotas.append({"pool": pool, "guaranteed": {"nodes": nodes}} | limit)
         timers = {
             "minRuntime": pick(["0s", "2m"]),
             "reserveAfter": pick(["0s", "3m", "1h"]),
             "growDelay": pick(["0s", "60s"]),
         }
-        self.world.queue(name, guaranteed, limit=limit, weight=pick([1, 1, 3]), **timers)
+        self.world.queue(name, quotas=quotas, weight=pick([1, 1, 3]), **timers)
 
     def submit(self):
-        pick, workers = self.random.choice, self.random.randint(1, 4)
+        pick, workers, name = self.random.choice, self.random.randint(1, 4), next(self.names)
         up_to, priority = pick([None, workers + self.random.randint(1, 8)]), pick([0, 0, 1, 2])
+        constraints = [
+            {"annotations": {keys.REQUIRED_TOPOLOGY: pick(["rack", "block"])}},
+            {"worker": {"nodeSelector": {"rack": pick(["r0", "r1"])}}},
+            {"worker": apart_from(name)},
+            {"worker": apart_from(pick([name, *self.world.jobs]))},
+            {"launcher": {"containers": [container(1, command=horovodrun(workers, up_to or workers))]}},
+        ]
+        fields = pick([{}, {}, pick(constraints)])
         self.world.submit(
-            next(self.names), workers, up_to, priority, queue=pick(QUEUES), gpus=pick([1, 2, 4, 8, 8])
+            name, workers, up_to, priority, queue=pick(QUEUES), gpus=pick([1, 2, 4, 8, 8]), **fields
         )
 
     def disturb(self):
@@ -62,7 +90,7 @@ class Storm:
         running = [name for name, job in world.jobs.items() if job.status.grant and not job.finished]
         pods = [pod for pod in world.pods.values() if pod.bound and pod.live]
         node = self.random.randrange(self.node_count)
-        match self.random.randrange(22):
+        match self.random.randrange(25):
             case 0 | 1 | 2 | 3 | 4:
                 self.submit()
             case 5 | 6 if running:
@@ -96,16 +124,27 @@ class Storm:
                 self.pending.append(Change(gang.job))
                 if gang.job.name in world.jobs:
                     pick([world.pause, world.delete, len])(gang.job.name)
+            case 20 if len(world.queues) == len(QUEUES):
+                world.delete_queue(pick(QUEUES))
+            case 21:
+                self.put_pool(pick(self.pools))
+            case 22:
+                self.restore_queues()
+
+    def restore_queues(self):
+        for queue in QUEUES:
+            if queue not in self.world.queues:
+                self.put_queue(queue)
 
     def step(self):
         """One pass, whose writes may be late or fail, and perhaps the cluster's reaction."""
         world = self.world
-        world.view.catch_up(world.now)
-        world.view.touch(world.view.gangs)
         changes = plan(world.view, world.now).changes
         for change in changes:
             check_change(world, change)
-            self.limits[change.job.name] = world.view.account(change.job.queue, "default").limit
+            self.limits[change.job.name] = {
+                pool: world.view.account(change.job.queue, pool).limit for pool in self.pools
+            }
         check_books(world)
         check_an_index(world, self.random)
         self.pending += changes
@@ -114,9 +153,9 @@ class Storm:
                 self.pending.remove(change)
                 before = granted(world, change.job.queue)
                 world.write(change, fails=self.random.random() < 0.05)
-                after = granted(world, change.job.queue)
-                limit = self.limits[change.job.name] if after > before else after
-                assert after <= limit, "the stored grants are above the limit"
+                for pool, after in granted(world, change.job.queue).items():
+                    limit = self.limits[change.job.name][pool] if after > before[pool] else after
+                    assert after <= limit, "the stored grants are above the limit"
         if self.random.random() < 0.8:
             world.react()
 
@@ -131,6 +170,7 @@ class Storm:
 
     def heal(self):
         self.world.rejecting = set()
+        self.restore_queues()
         for index in range(self.node_count):
             self.put_node(index)
         for pod in [pod for pod in self.world.pods.values() if pod.job is None]:
@@ -138,11 +178,13 @@ class Storm:
 
 
 def granted(world, queue):
-    jobs = (
-        job for job in world.jobs.values() if job.queue == queue and job.status.grant and not job.finished
-    )
-    per_worker = ((job, dict(effective_requests(job.worker.needs))[keys.GPU]) for job in jobs)
-    return sum(job.status.grant.max_np // job.slots * gpus for job, gpus in per_worker)
+    """The GPUs in a queue's stored grants, by pool."""
+    gpus = Counter()
+    for job in world.jobs.values():
+        if job.queue == queue and (grant := job.status.grant) and not job.finished:
+            each = dict(effective_requests(job.worker.needs))[keys.GPU]
+            gpus[grant.pool] += grant.max_np // job.slots * each
+    return gpus
 
 
 def check_change(world, change):
@@ -170,6 +212,14 @@ def check_change(world, change):
         pods = [release.pod for release in change.releases if release.node == node]
         need = sum(pod.member.shape.amount(keys.GPU) for pod in pods)
         assert not need or world.free(node)[keys.GPU] >= need, "a node is promised more than it has"
+        assert not need or view.ledger.sites[node].pool == grant.pool, "a pod is sent out of its pool"
+        others = [pod for pod in world.pods.values() if pod.node == node and not pod.finished]
+        for pod, other in product(pods, others + pods):
+            clash = pod.member.repels(other.member) or other.member.repels(pod.member)
+            assert pod is other or not clash, "a pod is sent to a node that its anti-affinity rules out"
+    if label := workers and job.required_topology:
+        nodes = (world.nodes.get(each.node) for each in (*workers, *placed))
+        assert len({node.labels[label] for node in nodes if node}) == 1, "workers in several domains"
 
     if any(note.cause in (Cause.PREEMPTED, Cause.RECLAIMED, Cause.WAITING_GANG) for note in change.notes):
         taker = view.gangs[gang.status.leaving_for[-1]]
@@ -197,9 +247,10 @@ def check_an_index(world, pick):
     view = world.view
     if view.gangs:
         shape, horizon = pick.choice(list(view.gangs.values())).worker.shape, pick.choice(list(Horizon))
-        sites = view.ledger.sites.items()
-        fits = {name: n for name, site in sites if site.pool and (n := site.capacity_for(shape, horizon))}
-        room = view.rooms.of(shape, "default", horizon)
+        pool = pick.choice(list(view.pools))
+        sites = ((name, site) for name, site in view.ledger.sites.items() if site.pool == pool)
+        fits = {name: n for name, site in sites if (n := site.capacity_for(shape, horizon))}
+        room = view.rooms.of(shape, pool, horizon)
         assert {node: fit for _, node, fit, _ in room.fullest_first()} == fits
         assert room.total == sum(fits.values())
 
@@ -242,11 +293,11 @@ def test_a_gang_inside_its_guarantee_starts_although_others_keep_coming(seed):
     storm = Storm(seed)
     world = storm.rage(40)
     storm.heal()
-    queue = max(QUEUES, key=storm.guarantees.get)
-    if not storm.guarantees[queue]:
-        storm.guarantees[queue] = 1
+    nodes, queue, pool = max((n, q, pool) for q in QUEUES for pool, n in storm.guarantees[q].items())
+    if not nodes:
+        nodes = storm.guarantees[queue][pool] = 1
         storm.put_queue(queue)
-    world.submit("patient", storm.guarantees[queue], priority=2, queue=queue)
+    world.submit("patient", nodes, priority=2, queue=queue)
     for _ in range(150):
         storm.submit()
         world.wait(120)

@@ -269,6 +269,7 @@ class World:
         shape = pod.member.shape
         for name in [pod.node] if pod.node else self.nodes:
             suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
+            suits = suits and not self._repelled(pod, name)
             if suits and all(self.free(name)[resource] >= amount for resource, amount in shape.requests):
                 started = {"phase": "Running", "ready": pod.name not in self.unready}
                 if name in self.hanging:
@@ -280,6 +281,12 @@ class World:
                 return
         if pod.unschedulable_since is None:
             self.put_pod(pod, unschedulable_since=pod.since)  # as it was not scheduled while gated
+
+    def _repelled(self, pod, node):
+        others = (
+            each for each in self.pods.values() if each.node == node and each.bound and not each.finished
+        )
+        return any(pod.member.repels(each.member) or each.member.repels(pod.member) for each in others)
 
     def put_job(self, job, **changes):
         job = self.jobs[job.name] = replace(job, version=next(self._serial), **changes)
