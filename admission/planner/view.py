@@ -85,7 +85,7 @@ class View:
             site = self.ledger.put_node(name, node)
             self.pools.assign(name, site)
             self._quotas_known = False
-            self.touch(seat.gang for seat in site.seats if seat.gang)
+            self.touch(sorted(seat.gang for seat in site.seats if seat.gang))
             taints = self.pools[site.pool].tainted.get(name, ()) if site.pool else ()
             if unseen := {taint.key for taint in taints} - self._taint_keys:
                 self._taint_keys |= unseen
@@ -175,7 +175,7 @@ class View:
             self._foreign[key] = new
             self.ledger.sit([new])
             seats = self.ledger.sites[new.node].seats
-            self.touch(seat.gang for seat in seats if seat.gang and not (seat.pod and seat.pod.bound))
+            self.touch(sorted(seat.gang for seat in seats if seat.gang and not (seat.pod and seat.pod.bound)))
 
     def touch(self, keys: Iterable[Key]) -> None:
         self.changed = True
