@@ -15,6 +15,7 @@ from admission.cluster.resources import MPIJOBS, Resource
 from admission.model import keys
 from admission.model.errors import quoted
 from admission.model.keys import Json
+from admission.model.metadata import annotations_of, labels_of
 from tidegate.options import run
 from tidegate.terminal import safe
 
@@ -104,14 +105,6 @@ async def list_if_allowed(
         if error.status not in (403, 404):
             raise
         return None if error.status == 403 else []
-
-
-def labels_of(item: Json) -> Json:
-    return item["metadata"].get("labels") or {}
-
-
-def annotations_of(item: Json) -> Json:
-    return item["metadata"].get("annotations") or {}
 
 
 async def get_job(api: Api, name: str, namespace: str) -> Json:

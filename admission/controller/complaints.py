@@ -1,4 +1,4 @@
-"""Hears which workers the launchers cannot use. admission/model/hosts.py describes how they say so."""
+"""Hears which workers the launchers cannot use."""
 
 import asyncio
 import logging
@@ -9,8 +9,8 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS
 from admission.model import keys
-from admission.model.hosts import reported_workers
 from admission.planner.view import View
+from admission.runtimes.horovod.hosts import reported_workers
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from admission.cluster import resources
 from admission.cluster.resources import Resource
-from admission.controller import metrics
+from admission.controller.reporting import metrics
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.jobs import parse_job
@@ -18,7 +18,7 @@ from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.surroundings import parse_limit_range, parse_priority_class, parse_runtime_class
 from admission.model.times import parse_time
-from admission.planner.failing_nodes import Verdict
+from admission.planner.state.failing_nodes import Verdict
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)

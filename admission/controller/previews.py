@@ -25,7 +25,7 @@ from admission.model.reasons import Reason, State
 from admission.model.shapes import NOTHING
 from admission.model.status import Measured
 from admission.planner.decisions import Change
-from admission.planner.gangs import Gang, Preview
+from admission.planner.state.gang import Gang, Preview
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)

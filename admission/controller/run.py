@@ -10,19 +10,19 @@ from contextlib import suppress
 
 from prometheus_client import REGISTRY
 
+from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
 from admission.cluster.watch import Watch
-from admission.controller import metrics
 from admission.controller.complaints import hear_complaints
-from admission.controller.conditions import Conditions
-from admission.controller.events import Announcer
-from admission.controller.gauges import Gauges
 from admission.controller.observer import Feed, Observer, key_of
 from admission.controller.previews import Previewer
-from admission.controller.reporter import Reporter
+from admission.controller.reporting import metrics
+from admission.controller.reporting.conditions import Conditions
+from admission.controller.reporting.events import Announcer
+from admission.controller.reporting.gauges import Gauges
+from admission.controller.reporting.reasons import Reporter
 from admission.controller.writer import Writer
-from admission.kueue.bridge import Bridge
 from admission.model.keys import Json, Key
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan

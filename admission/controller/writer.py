@@ -12,8 +12,8 @@ from tenacity import retry, retry_if_exception_type, wait_exponential
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, NotLeader, Unreachable
 from admission.cluster.resources import BATCH_JOBS, EVENTS, MPIJOBS, PODS
-from admission.controller.events import Announcer
 from admission.controller.observer import Observer
+from admission.controller.reporting.events import Announcer
 from admission.model import keys
 from admission.model.jobs import Job, has_ended, launcher_failures
 from admission.model.keys import Json

@@ -5,18 +5,18 @@ from typing import TypeVar
 
 from admission.model.patches import JobUpdate
 from admission.model.reasons import State
-from admission.planner.admit import admit_waiting, serve_claims
-from admission.planner.cleanup import finish, see_off
+from admission.planner.actions.admit import admit_waiting, serve_claims
+from admission.planner.actions.allocator import Starter
+from admission.planner.actions.cleanup import finish, see_off
+from admission.planner.actions.neighbours import make_way
+from admission.planner.actions.progress import check_progress, describe
+from admission.planner.actions.repair import repair
+from admission.planner.actions.share import obey_limits, share
+from admission.planner.actions.ungate import release
+from admission.planner.cycle import Round
 from admission.planner.decisions import Change, Plan
 from admission.planner.faults import working_on
-from admission.planner.gangs import Gang
-from admission.planner.neighbours import make_way
-from admission.planner.progress import check_progress, describe
-from admission.planner.release import release
-from admission.planner.repair import repair
-from admission.planner.round import Round
-from admission.planner.share import obey_limits, share
-from admission.planner.starting import Starter
+from admission.planner.state.gang import Gang
 from admission.planner.view import View
 
 _T = TypeVar("_T")

@@ -11,18 +11,18 @@ from admission.model.nodes import Node
 from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, QueuePolicy, Quota
 from admission.model.reasons import State
-from admission.planner import seating
-from admission.planner.accounts import Account
-from admission.planner.dead_ends import DeadEnds
-from admission.planner.failing_nodes import FailingNodes, Verdict
 from admission.planner.faults import SET_ASIDE_FOR, Subject, working_on
-from admission.planner.gangs import AccountKey, Allowance, Gang, Place
-from admission.planner.ledger import Ledger, Seat, Tier
-from admission.planner.lines import Line
-from admission.planner.members import Surroundings, needs_preview
-from admission.planner.operator_progress import OperatorProgress
-from admission.planner.pools import Pools
-from admission.planner.rooms import Rooms
+from admission.planner.quota.usage import Account
+from admission.planner.state import assignments as seating
+from admission.planner.state.backoff import DeadEnds
+from admission.planner.state.failing_nodes import FailingNodes, Verdict
+from admission.planner.state.feasibility import Rooms
+from admission.planner.state.gang import AccountKey, Allowance, Gang, Place
+from admission.planner.state.nodes import Ledger, Seat, Tier
+from admission.planner.state.operator_progress import OperatorProgress
+from admission.planner.state.pending import Line
+from admission.planner.state.pools import Pools
+from admission.planner.state.resolve import Surroundings, needs_preview
 
 _NO_POLICY = QueuePolicy("")
 _K = TypeVar("_K")

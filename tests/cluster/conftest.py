@@ -11,7 +11,7 @@ import pytest
 from sandbox import Sandbox
 from sandbox.install import Tidegate
 from sandbox.reset import reset
-from tests.cluster.other_webhook import patching_workers
+from tests.support.other_webhook import patching_workers
 
 LOG_STARTS = pytest.StashKey()
 

@@ -7,7 +7,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import mpijob, priority_class
-from tests.cluster.steps import add_queue, elastic, leaving, uid, wait_training, with_priority
+from tests.support.steps import add_queue, elastic, leaving, uid, wait_training, with_priority
 
 pytestmark = pytest.mark.usefixtures("tidegate")
 

@@ -5,7 +5,7 @@ import re
 
 from sandbox import wait_for
 from sandbox.builders import mpijob
-from tests.cluster.steps import add_queue
+from tests.support.steps import add_queue
 
 
 def test_success_a_kill_and_a_deadline_are_told_apart(box, tidegate):

@@ -5,7 +5,7 @@ import time
 
 from sandbox import wait_for
 from sandbox.standin_kubelet import is_ready
-from tests.contract.clusters import NODE, probe, script
+from tests.support.kubelets import NODE, probe, script
 
 
 def pre_stop(seconds, exit_code):

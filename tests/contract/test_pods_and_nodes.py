@@ -4,7 +4,7 @@ import time
 
 from sandbox import wait_for
 from sandbox.standin_kubelet import is_ready
-from tests.contract.clusters import NODE, OTHER_NODE
+from tests.support.kubelets import NODE, OTHER_NODE
 
 
 def ending(pod):

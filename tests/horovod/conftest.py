@@ -12,8 +12,8 @@ from sandbox.horovod.build import horovod_prefix
 from sandbox.horovod.kubelet import IMAGE, ProcessKubelet
 from sandbox.install import Tidegate
 from sandbox.reset import reset
-from tests.cluster.steps import ON_HEAD
-from tests.horovod.training import EXAMPLE, PATIENCE, Training, read_steps, script_arguments
+from tests.support.steps import ON_HEAD
+from tests.support.training import EXAMPLE, PATIENCE, Training, read_steps, script_arguments
 
 
 @pytest.fixture(scope="session")

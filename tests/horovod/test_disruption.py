@@ -2,7 +2,7 @@
 
 from admission.model import keys
 from sandbox import wait_for
-from tests.horovod.training import KILL_RANKS
+from tests.support.training import KILL_RANKS
 
 
 def drain(box, worker):

@@ -2,7 +2,7 @@
 
 from admission.model import keys
 from sandbox.builders import mpijob
-from tests.horovod.training import is_deleting
+from tests.support.training import is_deleting
 
 
 def test_the_example_goes_2_4_2_4_as_capacity_changes(box, training, stopwatch):

@@ -9,8 +9,8 @@ from sandbox.processes import output_of
 from sandbox.real_nodes import RealNodeSandbox
 from sandbox.real_nodes.install import DeployedTidegate
 from sandbox.real_nodes.releases import Release
-from tests.horovod.training import EXAMPLE, read_steps, script_arguments
-from tests.nodes.workloads import Gangs, NodeTraining
+from tests.support.training import EXAMPLE, read_steps, script_arguments
+from tests.support.workloads import Gangs, NodeTraining
 
 CLUSTER = pytest.StashKey()
 

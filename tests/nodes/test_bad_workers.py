@@ -5,8 +5,8 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.standin_kubelet import is_ready
-from tests.horovod.training import KILL_RANKS
-from tests.nodes.workloads import node_of
+from tests.support.training import KILL_RANKS
+from tests.support.workloads import node_of
 
 NO_SSH = "table ip broken { chain forward { type filter hook forward priority 0; tcp dport 22 reject; }; }"
 

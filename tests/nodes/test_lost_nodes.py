@@ -3,8 +3,8 @@
 import pytest
 
 from sandbox import wait_for
-from tests.horovod.training import PATIENCE
-from tests.nodes.workloads import node_of
+from tests.support.training import PATIENCE
+from tests.support.workloads import node_of
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from sandbox.builders import mpijob, queue_policy
 from sandbox.install import reviews_jobs
 from sandbox.real_nodes import releases
 from sandbox.real_nodes.install import COMPONENTS, PATIENCE
-from tests.nodes.workloads import node_of, starts
+from tests.support.workloads import node_of, starts
 
 
 def roll(box, install):

@@ -4,8 +4,8 @@ from collections import Counter
 
 import click
 
-from tidegate.doctor.findings import Verdict
 from tidegate.kubectl import NAME, ask, cluster_options, json_option
+from tidegate.operations.doctor.findings import Verdict
 from tidegate.terminal import print_json, say
 
 
@@ -21,7 +21,7 @@ def command(namespace: str | None, context: str | None, output: str | None) -> N
     It changes nothing, and exits with 1 if a check fails.
     """
     # Here, so that `tidegate --help` does not load cryptography.
-    from tidegate.doctor.checkup import check_up
+    from tidegate.operations.doctor.checkup import check_up
 
     checks = ask(context, lambda api: check_up(api, namespace or api.namespace))
     findings = [(check, finding) for check, found in checks.items() for finding in found]

@@ -7,8 +7,8 @@ import textwrap
 
 import click
 
-from tidegate.explain.report import explain
 from tidegate.kubectl import JOB, ask, cluster_options, json_option, namespace_option
+from tidegate.reports.explain.report import explain
 from tidegate.terminal import print_json, safe, say
 
 MARGIN = 12

@@ -12,8 +12,8 @@ from admission.model.reasons import Reason, State
 from admission.model.times import format_duration
 from tidegate.kubectl import NAME, ask, cluster_options, namespace_option
 from tidegate.leases import warn_if_leaderless
-from tidegate.snapshot import FOR_ORDER, Snapshot
-from tidegate.summary import summarize_all
+from tidegate.reports.snapshot import FOR_ORDER, Snapshot
+from tidegate.reports.summary import summarize_all
 from tidegate.terminal import print_json, print_table, say
 
 

@@ -3,7 +3,7 @@
 import click
 
 from tidegate.kubectl import JOB, cluster_options, namespace_option
-from tidegate.pausing import set_paused
+from tidegate.operations.pausing import set_paused
 
 
 @click.command("pause")

@@ -11,8 +11,8 @@ from admission.cluster.resources import CAPACITY_POOLS, QUEUE_POLICIES
 from admission.model.keys import Json
 from tidegate.kubectl import ask, cluster_options, json_option, list_if_allowed
 from tidegate.leases import warn_if_leaderless
+from tidegate.reports.usage import LEGEND, bar, failing_nodes, pool_usage, queue_usage
 from tidegate.terminal import print_json, print_table, say
-from tidegate.usage import LEGEND, bar, failing_nodes, pool_usage, queue_usage
 
 _QUEUE_HEADERS = "QUEUE POOL USE USED GUARANTEED LIMIT RESOURCE ADMITTED WAITING STATUS"
 _POOL_HEADERS = "POOL NODES READY CAPACITY FREE GUARANTEED RESOURCE WAITING STATUS"

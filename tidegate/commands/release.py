@@ -3,9 +3,9 @@
 import click
 
 from admission.cluster.api import Api
-from admission.planner.words import counted
+from admission.model.words import counted
 from tidegate.kubectl import JOB, NAME, ask, cluster_options, json_option
-from tidegate.release.run import Release, Selection
+from tidegate.operations.release import Release, Selection
 from tidegate.terminal import print_json, say
 
 

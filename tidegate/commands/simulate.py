@@ -11,7 +11,7 @@ import click
 import orjson
 
 from admission.model.errors import InvalidField, quoted
-from admission.planner.words import counted, listed
+from admission.model.words import counted, listed
 from tidegate.simulator.policy import read_policy
 from tidegate.simulator.progress import progress
 from tidegate.simulator.replay import Outcome, replay, replay_rigid

@@ -24,7 +24,7 @@ def command(listen: tuple[str, int], metrics_listen: tuple[str, int] | None, cer
     They make their own certificate, for the address in the webhook configuration, and keep its caBundle
     current.
     """
-    from webhooks.service import serve_webhooks  # Here, so that `tidegate --help` does not load kopf.
+    from webhooks.serving.service import serve_webhooks  # Here, so that `tidegate --help` does not load kopf.
 
     setup_logging()
     run(serve_webhooks(listen, metrics_listen, cert_dir))

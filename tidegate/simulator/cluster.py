@@ -15,7 +15,7 @@ from admission.model.shapes import NOTHING, Member
 from admission.model.status import Status
 from admission.model.surroundings import PriorityClass
 from admission.planner.decisions import Change
-from admission.planner.diagnose import Diagnoser
+from admission.planner.diagnostics.reasons import Diagnoser
 from admission.planner.plan import plan
 from tidegate.simulator.setting import Setting
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from tabulate import tabulate
 
 from admission.model.keys import Json
-from admission.planner.words import counted
+from admission.model.words import counted
 from tidegate.simulator.replay import Outcome
 from tidegate.simulator.setting import DEFAULT_QUEUE, Setting
 

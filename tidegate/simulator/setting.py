@@ -9,9 +9,9 @@ from admission.model.nodes import Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool, QueuePolicy, Quota
 from admission.model.quantities import ONE
 from admission.model.selectors import from_labels
-from admission.planner.audit import audit
+from admission.model.words import listed
+from admission.planner.diagnostics.audit import audit
 from admission.planner.view import View
-from admission.planner.words import listed
 from tidegate.simulator.policy import Policy
 from tidegate.simulator.trace import TraceJob
 

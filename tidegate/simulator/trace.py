@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from admission.model.errors import InvalidField, quoted
 from admission.model.jobs import MAX_WORKERS
-from admission.planner.words import counted
+from admission.model.words import counted
 from tidegate.simulator.numerals import Numerals
 from tidegate.simulator.table import Row, read_table
 

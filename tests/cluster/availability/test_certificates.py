@@ -12,9 +12,9 @@ from cryptography import x509
 from admission.cluster.errors import ClusterError
 from admission.model import keys
 from sandbox.builders import mpijob
-from webhooks.certificates import LIFETIME, issue, read_bundle, write_bundle
-from webhooks.rotation import RENEW_BEFORE, SECRET, Rotation, Stored
-from webhooks.tls import ServedCertificate
+from webhooks.serving.certificates import LIFETIME, issue, read_bundle, write_bundle
+from webhooks.serving.rotation import RENEW_BEFORE, SECRET, Rotation, Stored
+from webhooks.serving.tls import ServedCertificate
 
 CONFIGURATION = ("mutatingwebhookconfigurations", "tidegate")
 EXPIRY = "tidegate_certificate_expiry_timestamp_seconds"

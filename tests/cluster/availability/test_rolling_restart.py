@@ -3,7 +3,7 @@
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import mpijob
-from tests.cluster.steps import add_nodes, add_queue, catch_up, elastic, uid, wait_training
+from tests.support.steps import add_nodes, add_queue, catch_up, elastic, uid, wait_training
 
 
 def versions(job):

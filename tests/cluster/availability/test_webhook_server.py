@@ -12,9 +12,9 @@ from admission.cluster.resources import NAMESPACES
 from admission.model import keys
 from sandbox.builders import foreign_pod, mpijob
 from sandbox.client import ApiError
-from webhooks.engine import admission_engine
-from webhooks.lookups import Lookups
-from webhooks.server import parse_review
+from webhooks.reviews.lookups import Lookups
+from webhooks.serving.engine import admission_engine
+from webhooks.serving.server import parse_review
 
 
 @pytest.fixture

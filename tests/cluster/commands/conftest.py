@@ -30,7 +30,7 @@ class Cli:
 @pytest.fixture(autouse=True)
 def brief_patience(monkeypatch):
     """A release looks again until nothing is left to do, so only the pace of its rounds changes."""
-    monkeypatch.setattr("tidegate.release.run.SETTLE_SECONDS", 0.2)
+    monkeypatch.setattr("tidegate.operations.release.SETTLE_SECONDS", 0.2)
 
 
 @pytest.fixture

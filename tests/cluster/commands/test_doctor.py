@@ -7,7 +7,7 @@ from admission.model import keys
 from sandbox.builders import capacity_pool, manifest, queue_policy
 from sandbox.standin_operator import StandInOperator
 from sandbox.waiting import wait_for
-from webhooks.certificates import issue
+from webhooks.serving.certificates import issue
 
 LONG_AGO = "2020-01-01T00:00:00.000000Z"
 
@@ -58,7 +58,7 @@ def test_a_sound_install_and_then_faults_in_its_policies(box, tidegate, cli, cli
 
 
 def test_nothing_runs_and_the_certificate_is_wrong(box, install, cli, monkeypatch):
-    monkeypatch.setattr("tidegate.doctor.policies.STATUS_SECONDS", 1)
+    monkeypatch.setattr("tidegate.operations.doctor.policies.STATUS_SECONDS", 1)
     install.start_webhooks()
     install.stop_webhooks()
     install.stop_controllers()

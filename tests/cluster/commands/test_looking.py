@@ -3,7 +3,7 @@
 from admission.model import keys
 from sandbox.builders import capacity_pool, horovodrun, mpijob, priority_class, queue_policy
 from sandbox.waiting import wait_for
-from tests.cluster.steps import catch_up
+from tests.support.steps import catch_up
 
 ESCAPE = "\x1b]0;title\x07\x1b[2J"
 

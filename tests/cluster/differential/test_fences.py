@@ -6,7 +6,7 @@ from admission.model import keys
 from admission.model.constraints import REQUIRED
 from sandbox import wait_for
 from sandbox.builders import capacity_pool, foreign_pod, manifest, mpijob
-from tests.cluster.steps import add_queue
+from tests.support.steps import add_queue
 
 ZONE = "topology.kubernetes.io/zone"
 

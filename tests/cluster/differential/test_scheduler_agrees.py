@@ -11,19 +11,19 @@ from collections import Counter, defaultdict
 import pytest
 
 from admission.controller.observer import Observer, key_of
+from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from admission.model.patches import Release, release_patch
 from admission.model.pods import parse_pod
 from admission.model.quantities import ONE, format_amount
-from admission.planner.ledger import Horizon
-from admission.planner.placement import Ask, fits, place_some
-from admission.planner.rooms import ANYWHERE
+from admission.planner.placement.search import Ask, fits, place_some
+from admission.planner.state.feasibility import ANYWHERE
+from admission.planner.state.nodes import Horizon
 from admission.planner.view import View
 from sandbox import Sandbox, nodes, wait_for
 from sandbox.builders import foreign_pod, manifest, mpijob
-from tests.cluster.differential import shapes
-from webhooks.jobs import review_job
-from webhooks.pods import review_pod
+from tests.support import shapes
+from webhooks.reviews.pods import review_pod
 
 CLUSTERS, NODES, FOREIGN_PODS, SHAPES = 8, 20, 10, 35
 REFUSALS_OF_A_KIND = 3  # tried in each cluster

@@ -7,8 +7,8 @@ from sandbox import wait_for
 from sandbox.builders import mpijob
 from sandbox.faultproxy import FaultProxy
 from sandbox.standin_operator import StandInOperator
-from tests.cluster.observer import Observer
-from tests.cluster.steps import (
+from tests.support.observer import Observer
+from tests.support.steps import (
     add_nodes,
     add_queue,
     catch_up,

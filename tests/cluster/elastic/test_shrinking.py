@@ -8,7 +8,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import mpijob
-from tests.cluster.steps import (
+from tests.support.steps import (
     ON_HEAD,
     add_nodes,
     add_queue,

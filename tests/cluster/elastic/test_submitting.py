@@ -8,7 +8,7 @@ from admission.model import keys
 from sandbox.builders import horovodrun, mpijob
 from sandbox.client import ApiError
 from sandbox.jobs import Job
-from tests.cluster.steps import add_nodes, add_queue, catch_up, wait_training
+from tests.support.steps import add_nodes, add_queue, catch_up, wait_training
 
 pytestmark = pytest.mark.usefixtures("tidegate")
 

@@ -15,10 +15,10 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import priority_class
-from tests.cluster.faults.faults import Faults, leader_among
-from tests.cluster.faults.workload import QUOTAS, Workload
-from tests.cluster.observer import Observer
-from tests.cluster.steps import add_nodes, add_queue
+from tests.support.faults import Faults, leader_among
+from tests.support.observer import Observer
+from tests.support.random_jobs import QUOTAS, Workload
+from tests.support.steps import add_nodes, add_queue
 
 SEED = os.environ.get("FULL_FAULT_TEST")
 JOBS, ROUNDS = (200, 3) if SEED else (30, 1)

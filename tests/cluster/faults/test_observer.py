@@ -2,8 +2,8 @@
 
 from sandbox import wait_for
 from sandbox.builders import foreign_pod, mpijob
-from tests.cluster.observer import Observer
-from tests.cluster.steps import add_queue
+from tests.support.observer import Observer
+from tests.support.steps import add_queue
 
 
 def test_only_the_gang_that_idle_healthy_nodes_could_hold_is_reported(box, tidegate):

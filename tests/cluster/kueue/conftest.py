@@ -4,7 +4,7 @@ import pytest
 
 from sandbox import Sandbox
 from sandbox.install import Tidegate
-from tests.cluster.kueue.peer import Kueue
+from tests.support.kueue_peer import Kueue
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ from sandbox.builders import (
 from sandbox.faultproxy import FaultProxy
 from sandbox.jobs import Job
 from sandbox.waiting import wait_for
-from tests.cluster.kueue.peer import elastic, launcher_uid, true_conditions
-from tests.cluster.steps import alive, catch_up
+from tests.support.kueue_peer import elastic, launcher_uid, true_conditions
+from tests.support.steps import alive, catch_up
 from tidegate.cli import main
 from tidegate.install import MANIFESTS
 

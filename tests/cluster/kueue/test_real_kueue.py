@@ -5,7 +5,7 @@ import pytest
 from sandbox import real_kueue
 from sandbox.builders import kueue_object, mpijob
 from sandbox.waiting import wait_for
-from tests.cluster.kueue.peer import elastic, launcher_uid
+from tests.support.kueue_peer import elastic, launcher_uid
 
 pytestmark = pytest.mark.skipif(not real_kueue.is_available(), reason="needs KUEUE_BIN and KUEUE_CRDS")
 

@@ -59,7 +59,9 @@ def install_from_git(repository, venv):
 
 def check(venv):
     (site,) = venv.glob("lib/python*/site-packages")
-    assert files(site / "webhooks/podfiles") == files(ROOT / "webhooks/podfiles")
+    assert files(site / "admission/runtimes/horovod/podfiles") == files(
+        ROOT / "admission/runtimes/horovod/podfiles"
+    )
     printed = run(venv / "bin/kubectl-tidegate", "manifests", "--monitoring", cwd=venv, PYTHONPATH="")
     assert printed == install.to_yaml(install.objects(monitoring=True))
     script = [sys.executable, Path(__file__).with_name("admit_one_job.py"), venv / "bin/tidegate"]

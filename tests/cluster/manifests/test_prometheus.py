@@ -13,7 +13,7 @@ from sandbox import binaries
 from sandbox.builders import mpijob, queue_policy
 from sandbox.client import ApiError
 from tidegate.install import MANIFESTS
-from webhooks import certificates
+from webhooks.serving import certificates
 
 RULES_FILE = MANIFESTS / "monitoring" / "rules.yaml"
 RULES = [rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for rule in group["rules"]]

@@ -5,7 +5,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import capacity_pool, mpijob
-from tests.cluster.steps import (
+from tests.support.steps import (
     add_nodes,
     add_queue,
     catch_up,

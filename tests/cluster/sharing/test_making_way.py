@@ -4,7 +4,7 @@ import pytest
 
 from sandbox import wait_for
 from sandbox.builders import foreign_pod, mpijob, priority_class
-from tests.cluster.steps import add_nodes, add_queue, catch_up, edit_queue, elastic, wait_training, window
+from tests.support.steps import add_nodes, add_queue, catch_up, edit_queue, elastic, wait_training, window
 
 pytestmark = pytest.mark.usefixtures("tidegate")
 

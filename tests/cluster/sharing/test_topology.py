@@ -5,7 +5,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import capacity_pool, foreign_pod, mpijob
-from tests.cluster.steps import add_queue, catch_up, elastic, wait_training, window
+from tests.support.steps import add_queue, catch_up, elastic, wait_training, window
 
 BLOCK, RACK = "example.com/block", "example.com/rack"
 RACKS = {"a1": 3, "a2": 1, "b1": 2, "b2": 3}  # and their nodes. The letter is the block.

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from admission.cluster.preflight import INSTALL
 from tidegate import install
 from tidegate.cli import main
-from tidegate.doctor.reinstall import CERT_MANAGER_ANNOTATION, advice
+from tidegate.operations.doctor.reinstall import CERT_MANAGER_ANNOTATION, advice
 
 IMAGE = "example.com:5000/ml/tidegate:7"
 

@@ -8,10 +8,10 @@ from admission.model import keys
 from admission.model.reasons import Reason
 from admission.model.status import Status, render_status
 from sandbox.builders import mpijob, queue_policy
-from tidegate.doctor.admission import fix_for
-from tidegate.doctor.controllers import judge_jobs
-from tidegate.explain.waiting import REMEDIES
-from tidegate.usage import bar, queue_usage
+from tidegate.operations.doctor.admission import fix_for
+from tidegate.operations.doctor.controllers import judge_jobs
+from tidegate.reports.explain.waiting import REMEDIES
+from tidegate.reports.usage import bar, queue_usage
 
 NOW = 10_000
 

@@ -1,14 +1,14 @@
 """In a namespace with a LimitRange, a Workload has the pod's own containers, and the same total."""
 
-from admission.kueue.setup import Setup
-from admission.kueue.specs import base_for, extra_for
-from admission.kueue.workloads import parse_workload
+from admission.capacity.kueue.setup import Setup
+from admission.capacity.kueue.specs import base_for, extra_for
+from admission.capacity.kueue.workloads import parse_workload
+from admission.kinds.mpijob.review import review_job
 from admission.model.jobs import parse_job
 from admission.model.policies import QueuePolicy
 from admission.model.surroundings import RuntimeClass
-from admission.planner.members import Surroundings
+from admission.planner.state.resolve import Surroundings
 from sandbox.builders import container, mpijob
-from webhooks.jobs import review_job
 
 
 def cpus(amount, **fields):

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from admission.kueue.decide import PENDING_EXTRAS, disown
-from admission.kueue.setup import Flavor
+from admission.capacity.kueue.decide import PENDING_EXTRAS, disown
+from admission.capacity.kueue.setup import Flavor
 from admission.model import keys
 from admission.model.pods import LAUNCHER
 from admission.model.reasons import Cause
-from tests.unit.kueue.books import Books
+from tests.support.kueue_world import Books
 
 
 def running(nodes=4, quota=4, **policy):

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from admission.kueue.setup import Setup, parse_cluster_queue, parse_flavor
+from admission.capacity.kueue.setup import Setup, parse_cluster_queue, parse_flavor
 from admission.model.policies import parse_queue_policy
 from sandbox.builders import kueue_object, queue_policy
 from tidegate.install import MANIFESTS

@@ -5,10 +5,10 @@ import pytest
 from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.surroundings import RuntimeClass
-from admission.planner.gangs import Allowance
 from admission.planner.plan import plan
+from admission.planner.state.gang import Allowance
 from sandbox.builders import container
-from tests.unit.planner.world import NS, World
+from tests.support.world import NS, World
 
 
 def cpu(amount, **fields):

@@ -1,7 +1,7 @@
 """What the conditions of queues and pools report."""
 
-from admission.planner.audit import audit
-from tests.unit.planner.world import World
+from admission.planner.diagnostics.audit import audit
+from tests.support.world import World
 
 
 def reasons(world):

@@ -2,7 +2,7 @@
 
 from admission.model.pods import EVICTED
 from admission.planner.plan import plan
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def listed(world, name="train"):

@@ -6,7 +6,7 @@ import pytest
 
 from admission.model.pods import EVICTED, Exit
 from admission.model.status import status_json
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 LOG = "for its log, run `kubectl logs -n default train-launcher`"
 NO_LOG = "`kubectl logs` has nothing to show, because the launcher's pod has been deleted"

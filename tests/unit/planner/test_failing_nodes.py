@@ -5,7 +5,7 @@ import pytest
 from admission.model import keys
 from admission.model.pods import Exit
 from admission.model.selectors import matches
-from tests.unit.planner.world import NS, World
+from tests.support.world import NS, World
 
 
 def rejecting(nodes, *names, **queue):

@@ -6,11 +6,11 @@ import pytest
 
 from admission.model.quantities import ONE
 from admission.planner import plan as planning
+from admission.planner.actions.allocator import Starter
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
-from admission.planner.starting import Starter
+from tests.support.world import NS, World
 from tests.unit.planner.test_invariants import accounts, check_books
-from tests.unit.planner.world import NS, World
 
 CHANGES = {
     "job deleted": lambda world: world.delete("high"),

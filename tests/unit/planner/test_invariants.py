@@ -14,10 +14,10 @@ from admission.model.pods import EVICTED, LAUNCHER
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, State
 from admission.planner.decisions import Change, Happening
-from admission.planner.ledger import Horizon
 from admission.planner.plan import plan
+from admission.planner.state.nodes import Horizon
 from sandbox.builders import container, horovodrun
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 25)))
 QUEUES = ("a", "b", "c")

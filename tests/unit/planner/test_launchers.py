@@ -4,8 +4,8 @@ from collections import Counter
 
 from admission.model import keys
 from sandbox.builders import container
+from tests.support.world import World
 from tests.unit.planner.test_repair import admit_without_pods
-from tests.unit.planner.world import World
 
 ALL_THE_CPU = {"containers": [container(resources={"limits": {keys.GPU: 8, "cpu": 64}})]}
 ONE_CPU = {"containers": [container(command=["mpirun", "train"], resources={"limits": {"cpu": 1}})]}

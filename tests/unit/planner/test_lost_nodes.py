@@ -4,7 +4,7 @@ import pytest
 
 from admission.model.pods import LAUNCHER
 from admission.planner.plan import plan
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 @pytest.mark.parametrize("dead", ["n0", "n1"], ids=["the launcher's", "a worker's"])

@@ -1,7 +1,7 @@
 """Pools that count different resources, and pools that change under running jobs."""
 
 from sandbox.builders import container
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def labelled(count, **queue):

@@ -4,7 +4,7 @@ from admission.model import keys
 from admission.model.pods import EVICTED
 from admission.model.quantities import ONE
 from admission.planner.plan import plan
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def admit_without_pods(world):

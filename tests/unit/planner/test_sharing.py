@@ -5,7 +5,7 @@ from collections import Counter
 from admission.model import keys
 from admission.planner.plan import plan
 from sandbox.builders import container
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def two_teams(nodes=4, a=2, b=2, **settings):

@@ -1,6 +1,6 @@
 """Time limits do not run while mpi-operator is still working through earlier requests."""
 
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def run(world, seconds):

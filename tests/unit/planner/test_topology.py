@@ -1,7 +1,7 @@
 """Gangs go into the smallest rack or block that holds them, and grow nearby."""
 
 from admission.model import keys
-from tests.unit.planner.world import World
+from tests.support.world import World
 
 
 def racks(**sizes):

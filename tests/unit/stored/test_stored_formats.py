@@ -8,13 +8,13 @@ import pytest
 import yaml
 
 from admission.controller.observer import Observer, key_of
+from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, Reason
 from admission.model.status import Requeue, parse_status, status_json
 from admission.planner.plan import plan
 from admission.planner.view import View
-from webhooks.jobs import review_job
 
 RELEASES = sorted(Path(__file__).parent.glob("*.yaml"))
 # The fields of version 1 that a cluster at rest does not show.

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.jobs import parse_job
 from admission.model.status import Grant, Measured, render_status
 from sandbox.builders import container, horovodrun, mpijob
-from webhooks.jobs import review_job
 
 WORKER, LAUNCHER = "spec.mpiReplicaSpecs.Worker", "spec.mpiReplicaSpecs.Launcher"
 REMOVED = object()

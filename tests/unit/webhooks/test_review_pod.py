@@ -3,7 +3,7 @@
 from admission.model import keys
 from sandbox.builders import container, horovodrun, mpijob
 from tests.unit.webhooks.test_review_job import admitted
-from webhooks.pods import review_pod
+from webhooks.reviews.pods import review_pod
 
 
 def worker(annotations=None, **spec):

@@ -1,0 +1,1 @@
+"""Sources of capacity other than a QueuePolicy's own quota."""

@@ -1,0 +1,137 @@
+"""The Workloads that a job asks for. Their names follow from its UID, so none can be made twice."""
+
+from collections import Counter
+from hashlib import sha256
+
+import orjson
+
+from admission.capacity.kueue.setup import Setup
+from admission.capacity.kueue.workloads import BASE, EXTRA, LAUNCHER_SET, WORKER_SET, Workload
+from admission.model import keys
+from admission.model.constraints import REQUIRED
+from admission.model.jobs import Job, Template
+from admission.model.keys import Json
+from admission.model.needs import Needs, effective_requests
+from admission.model.policies import QueuePolicy
+from admission.model.quantities import Amounts, format_amount
+from admission.model.reasons import State
+from admission.model.selectors import NODE_NAME, Requirement, Selector
+from admission.model.shapes import Shape
+from admission.planner.state.gang import Gang
+from admission.planner.state.resolve import Surroundings
+
+EXTRA_PRIORITY = -(2**31)  # the lowest there is, so that anything may preempt an extra worker
+
+
+def base_name(job: Job) -> str:
+    return f"{job.name}-{_hash(job.uid.encode())[:6]}"
+
+
+def extra_name(job: Job, number: int) -> str:
+    return f"{base_name(job)}-{EXTRA}-{number}"
+
+
+def base_for(job: Job, policy: QueuePolicy, surroundings: Surroundings) -> Json | None:
+    """The Workload for a waiting job's minimum gang. None if it is not Kueue that keeps the job waiting."""
+    if job.state is not State.QUEUED or job.finished or not policy.local_queue or policy.held:
+        return None
+    gang = Gang(job.key, job, status=job.status)  # The planner's own may be out of date, or in a flavor.
+    surroundings.describe(gang, policy, None)
+    if not gang.allowed or gang.missing_class:
+        return None
+    ranges = list(surroundings.limit_ranges.get(job.namespace, {}).values())
+    pod_sets = [_pod_set(LAUNCHER_SET, 1, _pod_of(gang.launcher.shape, job.launcher, ranges))]
+    if job.worker and job.min_workers:
+        pod_sets.append(_pod_set(WORKER_SET, job.min_workers, _pod_of(gang.worker.shape, job.worker, ranges)))
+    spec = {"queueName": policy.local_queue, "priority": gang.priority, "podSets": pod_sets}
+    return _workload(job, base_name(job), BASE, spec)
+
+
+def extra_for(job: Job, name: str, base: Workload, setup: Setup) -> Json:
+    """One more worker like the base's. Kueue passes over each flavor whose labels contradict the pod's."""
+    flavor = setup.blend(base.flavors.get(WORKER_SET, {}).values())
+    labels = flavor.labels if flavor else {}
+    others = sorted({key for each in setup.flavors.values() for key in each.labels} - labels.keys())
+    term = (
+        *(Requirement(key, "In", (value,)) for key, value in labels.items()),
+        *(Requirement(key, "DoesNotExist") for key in others),
+    )
+    pod_sets = [_pod_set(WORKER_SET, 1, _pod(base.size, base.tolerations, [term]))]
+    spec = {"queueName": base.local_queue, "priority": EXTRA_PRIORITY, "podSets": pod_sets}
+    return _workload(job, name, EXTRA, spec)
+
+
+def digest_of(workload: Json) -> str:
+    """The API server fills in defaults, so specs are compared by a hash of what was asked for."""
+    return str(workload["metadata"]["annotations"][keys.WORKLOAD_DIGEST])
+
+
+def _hash(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
+
+
+def _workload(job: Job, name: str, role: str, spec: Json) -> Json:
+    owner = {"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob", "name": job.name, "uid": job.uid}
+    metadata = {
+        "name": name,
+        "namespace": job.namespace,
+        "labels": {keys.WORKLOAD_JOB: job.name, keys.WORKLOAD_ROLE: role},
+        "annotations": {keys.WORKLOAD_DIGEST: _hash(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS))},
+        # Kueue's MPIJob integration, where it takes a job, panics on a Workload that has no controller.
+        "ownerReferences": [owner | {"controller": True}],
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def _pod_set(name: str, count: int, pod: Json) -> Json:
+    return {"name": name, "count": count, "template": {"spec": pod}}
+
+
+def _pod_of(shape: Shape, template: Template, limit_ranges: list[Amounts]) -> Json:
+    """Kueue looks only at a flavor's labels, never at a node's name."""
+    if limit_ranges:
+        defaults = tuple(sorted(default for each in limit_ranges for default in each))
+        size = _by_container(shape.requests, template.needs, defaults)
+    else:
+        size = {"containers": [_container("total", shape.requests)]}
+    terms = [
+        tuple(each for each in (*shape.selector, *term) if each.key != NODE_NAME)
+        for term in shape.terms or [()]
+    ]
+    return _pod(size, [each.to_json() for each in shape.tolerations], terms)
+
+
+def _by_container(total: Amounts, needs: Needs, defaults: Amounts) -> Json:
+    """Kueue holds each container to a LimitRange's bounds, which their sum may break.
+
+    What the pod needs beyond its containers (a runtime's share, an injected sidecar) is given as overhead.
+    """
+    size: Json = {
+        "containers": [_container(f"main-{i}", defaults + each) for i, each in enumerate(needs.containers)]
+    }
+    for i, (requests, sidecar) in enumerate(needs.init_containers):
+        restarts = {"restartPolicy": "Always"} if sidecar else {}
+        size.setdefault("initContainers", []).append(_container(f"init-{i}", defaults + requests) | restarts)
+    counted = effective_requests(Needs(needs.containers, needs.init_containers), defaults)
+    if rest := Counter(dict(total)) - Counter(dict(counted)):
+        size["overhead"] = _quantities(tuple(rest.items()))
+    return size
+
+
+def _container(name: str, amounts: Amounts) -> Json:
+    # Without limits, Kueue would apply a LimitRange's default ones, and refuse requests above them.
+    requests = _quantities(amounts)
+    return {"name": name, "resources": {"requests": requests, "limits": requests}}
+
+
+def _quantities(amounts: Amounts) -> Json:
+    """The last amount of each resource. Kueue counts pods itself."""
+    return {name: format_amount(amount, name) for name, amount in amounts if name != "pods"}
+
+
+def _pod(size: Json, tolerations: list[Json], terms: list[Selector]) -> Json:
+    pod: Json = {**size, "tolerations": tolerations}
+    if all(terms):
+        required = [{"matchExpressions": [each.to_json() for each in term]} for term in terms]
+        pod["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": required}}}
+    return pod

@@ -1,0 +1,1 @@
+"""Reasons, Events, policy status and metrics. They follow behind the decisions."""

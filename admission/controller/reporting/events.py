@@ -1,0 +1,120 @@
+"""Tells of decisions once they are written: in the log and the counters at once, and later as Events."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from admission.cluster.api import Api
+from admission.cluster.errors import ClusterError
+from admission.cluster.resources import EVENTS, MPIJOBS, PODS
+from admission.controller.reporting import metrics
+from admission.model.jobs import Job
+from admission.model.keys import Json
+from admission.model.nodes import Node
+from admission.model.times import format_time
+from admission.planner.decisions import Change, Happening, Note
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 50_000
+BATCH = 8
+LONGEST_DEFERRAL = 1.0
+_WARNINGS = {
+    Happening.PREEMPTED,
+    Happening.REQUEUED,
+    Happening.WORKER_REPLACED,
+    Happening.POD_STUCK,
+    Happening.PODS_REMAIN,
+    Happening.NOT_RESIZABLE,
+    Happening.POD_LOST,
+    Happening.NODE_FAILING,
+}
+
+
+class Announcer:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._backlog: deque[Json] = deque(maxlen=BACKLOG)
+        self._waiting = asyncio.Event()
+        self._writes = 0
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+
+    @contextmanager
+    def behind(self) -> Iterator[None]:
+        """While this is held, Events and reports hold back. The API server's time goes to decisions first."""
+        self._writes += 1
+        self._quiet.clear()
+        try:
+            yield
+        finally:
+            self._writes -= 1
+            if not self._writes:
+                self._quiet.set()
+
+    async def lull(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_DEFERRAL):
+                await self._quiet.wait()
+
+    def announce(self, change: Change) -> None:
+        for note in change.notes:
+            about = change.job if isinstance(note.about, Node) else note.about
+            fields = {"job": "/".join(about.key), "queue": change.job.queue, "detail": note.message}
+            log.info(
+                note.happening.lower(),
+                extra={"fields": fields | ({"cause": note.cause} if note.cause else {})},
+            )
+            metrics.count(change.job, note)
+            self._backlog.append(_event(note))
+            self._waiting.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._waiting.wait()
+            await self.lull()
+            await self._post_batch()
+
+    async def flush(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._backlog:
+                    await self._post_batch()
+
+    async def _post_batch(self) -> None:
+        batch = [self._backlog.popleft() for _ in range(min(BATCH, len(self._backlog)))]
+        if not self._backlog:
+            self._waiting.clear()
+        await asyncio.gather(*map(self._post, batch))
+
+    async def _post(self, event: Json) -> None:
+        try:
+            await self._api.create(EVENTS, event, event["metadata"]["namespace"])
+        except ClusterError as error:
+            log.warning("cannot post an Event", extra={"fields": {"error": str(error)}})
+
+
+def _event(note: Note) -> Json:
+    about, now = note.about, time.time()
+    if isinstance(about, Node):  # as the kubelet names it, so that `kubectl describe node` finds the Event
+        subject = {"apiVersion": "v1", "kind": "Node", "uid": about.name}
+    else:
+        kind = MPIJOBS if isinstance(about, Job) else PODS
+        subject = {"apiVersion": kind.api_version, "kind": kind.kind}
+        subject |= {"namespace": about.namespace, "uid": about.uid}
+    name = f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}"
+    return {
+        "metadata": {"namespace": subject.get("namespace", "default"), "name": name},
+        "involvedObject": subject | {"name": about.name},
+        "type": "Warning" if note.happening in _WARNINGS else "Normal",
+        "reason": note.happening.value,
+        "message": note.message[:1024],
+        "source": {"component": "tidegate"},
+        "firstTimestamp": format_time(now),
+        "lastTimestamp": format_time(now),
+        "count": 1,
+    }

@@ -1,0 +1,1 @@
+"""Kubeflow's MPIJob v2beta1, which mpi-operator runs."""

@@ -1,0 +1,231 @@
+"""The writes that are left to do for one job, worked out from the job and its pods as they are. Pure.
+
+The job is written twice. The first write takes it from the controller and cleans its templates, while it is
+still suspended. The last lifts `suspend`, and only then drops the queue label and the status, which is how
+a release that was cut short is found again. Each changes the `released` annotation, to pass the webhook.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from admission.cluster.resources import BATCH_JOBS, MPIJOBS, PODS, WORKLOADS, Resource
+from admission.kinds.mpijob.podgroups import LEFT_GROUP
+from admission.model import keys
+from admission.model.errors import InvalidField
+from admission.model.jobs import Job, parse_job, replica_spec
+from admission.model.keys import Json
+from admission.model.metadata import annotations_of, labels_of
+from admission.model.pods import LAUNCHER, Pod, parse_pod
+from admission.model.times import format_time
+from admission.runtimes.horovod import command
+from admission.runtimes.horovod.hosts import Host, launch_minimum, render_hosts
+
+_OVER = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+
+
+class Step(NamedTuple):
+    words: str
+    resource: Resource
+    name: str
+    uid: str
+    patch: Json | None = None  # None deletes the object
+
+
+def is_unfinished_release(job: Json) -> bool:
+    return keys.STATE not in labels_of(job) and {keys.RELEASED, keys.STATUS} <= annotations_of(job).keys()
+
+
+@dataclass
+class Handback:
+    job: Json
+    launcher_job: Json | None
+    pods: list[Json]  # all that carry the job's name
+    workloads: list[Json] = field(default_factory=list)  # those that Tidegate made for it in Kueue
+
+    def steps(self, now: float) -> list[Step]:
+        stamp, managed = format_time(now, "microseconds"), keys.STATE in labels_of(self.job)
+        steps = [self._take(f"begun {stamp}")] if managed else []
+        if self.launcher_job and self._replaces_launcher:
+            words = "delete the launcher's Job, for mpi-operator to make anew"
+            steps.append(_step(words, BATCH_JOBS, self.launcher_job))
+        # The launcher comes first: its host list is worked out from workers that still have their label.
+        steps += map(self._free, sorted(self._members, key=lambda pod: (pod.slot, pod.name)))
+        for workload in self.workloads:
+            steps.append(_step(f"delete Workload {workload['metadata']['name']}", WORKLOADS, workload))
+        if managed or is_unfinished_release(self.job):
+            steps.append(self._let_go(stamp))
+        return steps
+
+    def outcome(self) -> str:
+        if self._finished:
+            return "it has finished"
+        if self._paused:
+            return "it was paused, and stays suspended until runPolicy.suspend is set to false"
+        if self._launcher and self._launcher.hosts:
+            return "it trains on with the workers that it has; one that is replaced will not rejoin"
+        if self._launcher:
+            return "it runs on"
+        restarts = not self._suspended and any(pod.slot == LAUNCHER and pod.bound for pod in self._members)
+        outcome = "it is below its minimum, so its launcher restarts" if restarts else "it starts now"
+        if self._elastic:
+            outcome += "; horovodrun runs as written, so it needs its own discovery and slots flags"
+        return outcome
+
+    # What is there.
+
+    @cached_property
+    def _finished(self) -> bool:
+        conditions = ((self.launcher_job or {}).get("status") or {}).get("conditions") or ()
+        return bool(
+            (self.job.get("status") or {}).get("completionTime")
+            or self.job["metadata"].get("deletionTimestamp")
+            or any(each["type"] in _OVER and each["status"] == "True" for each in conditions)
+            or any(pod.phase == "Succeeded" and pod.deadline is None for pod in self._launchers)
+        )
+
+    @property
+    def _paused(self) -> bool:
+        return annotations_of(self.job).get(keys.PAUSED) == "true"
+
+    @property
+    def _suspended(self) -> bool:
+        return bool((self.job["spec"].get("runPolicy") or {}).get("suspend"))
+
+    @cached_property
+    def _elastic(self) -> Job | None:
+        """Read only before the first write. A job that Tidegate cannot read is released all the same."""
+        try:
+            job = parse_job(self.job)
+        except InvalidField:
+            return None
+        return job if job.elastic else None
+
+    @cached_property
+    def _members(self) -> list[Pod]:
+        return [pod for pod in map(parse_pod, self.pods) if pod.job]
+
+    @cached_property
+    def _launchers(self) -> list[Pod]:
+        """The pods of the launcher's present Job, with or without Tidegate's label."""
+        uid = self.launcher_job["metadata"]["uid"] if self.launcher_job else None
+        return [parse_pod(pod) for pod in self.pods if is_owned_by(pod, uid)]
+
+    @cached_property
+    def _workers(self) -> list[Pod]:
+        """Those that run, or can once their gate is lifted. One pinned to a full node never would."""
+        replicas = (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
+        usable = (pod for pod in self._members if pod.live and pod.unschedulable_since is None)
+        return sorted((pod for pod in usable if 0 <= pod.slot < replicas), key=lambda pod: pod.slot)
+
+    @cached_property
+    def _launcher(self) -> Pod | None:
+        """The launcher that has started and can go on."""
+        started = next((pod for pod in self._launchers if pod.live and pod.bound), None)
+        if started is None or self._suspended:
+            return None
+        return started if len(self._workers) * self._slots >= launch_minimum(started.hosts) else None
+
+    @property
+    def _slots(self) -> int:
+        return int(self.job["spec"].get("slotsPerWorker") or 1)
+
+    @property
+    def _replaces_launcher(self) -> bool:
+        """A started Job's template cannot be edited, and with the label in it every pod needs the webhook."""
+        labelled = self.launcher_job and keys.MANAGED in labels_of(self.launcher_job["spec"]["template"])
+        return bool(labelled and not self._launcher and not self._finished)
+
+    @cached_property
+    def _replicas(self) -> int:
+        """A running elastic job keeps its workers. One that starts afresh gets the size that it asked for."""
+        job = self._elastic
+        if job is None or self._finished:
+            return (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
+        if self._launcher:
+            return max((pod.slot + 1 for pod in self._workers), default=job.replicas)
+        container = (replica_spec(self.job, "Launcher") or {})["template"]["spec"]["containers"][0]
+        # Without Tidegate's hook, Horovod waits for -np processes before it starts.
+        barriers = (call.flags.get(command.NP, "") for call in command.read_launch(container).calls)
+        workers = (-(-int(np) // job.slots) for np in barriers if np.isdecimal() and len(np) < 10)
+        return max(job.status.submitted_replicas or 0, job.min_workers, *workers)
+
+    # What is written.
+
+    def _take(self, stamp: str) -> Step:
+        roles: Json = {
+            role: {"template": {"metadata": {"labels": {keys.MANAGED: None}}}}
+            for role in ("Launcher", "Worker")
+            if replica_spec(self.job, role)
+        }
+        words = "take the job from the controller, and unlabel its pod templates"
+        if self._elastic and self._replicas != self._elastic.replicas:
+            roles["Worker"]["replicas"] = self._replicas
+            words += f"; set Worker.replicas to {self._replicas}"
+        spec: Json = {"mpiReplicaSpecs": roles}
+        if not (self._suspended or self._finished) and any(LEFT_GROUP in labels_of(pod) for pod in self.pods):
+            # New pods will join the PodGroup, and must not wait there for those that have left it.
+            spec["runPolicy"] = {"schedulingPolicy": {"minAvailable": 1}}
+            words += "; set schedulingPolicy.minAvailable to 1"
+        metadata = {
+            "resourceVersion": self.job["metadata"]["resourceVersion"],
+            "labels": {keys.STATE: None},
+            "annotations": {keys.RELEASED: stamp, keys.STATUS: annotations_of(self.job).get(keys.STATUS, "")},
+        }
+        return _step(words, MPIJOBS, self.job, {"metadata": metadata, "spec": spec})
+
+    def _let_go(self, stamp: str) -> Step:
+        annotations = {keys.RELEASED: stamp, keys.STATUS: None, keys.DEFAULTED: None}
+        patch: Json = {"metadata": {"labels": {keys.QUEUE: None}, "annotations": annotations}}
+        words = "remove its queue label and status"
+        if self._suspended and not (self._paused or self._finished):
+            patch["spec"] = {"runPolicy": {"suspend": False}}
+            words += ", and lift suspend"
+        return _step(words, MPIJOBS, self.job, patch)
+
+    def _free(self, pod: Pod) -> Step:
+        if pod.deadline is None and not self._keeps(pod):
+            return Step(f"delete pod {pod.name}", PODS, pod.name, pod.uid)
+        annotations: Json = {keys.NODE: None, keys.ACCOUNT: None}
+        patch: Json = {"metadata": {"labels": {keys.MANAGED: None}, "annotations": annotations}}
+        words = f"unlabel pod {pod.name}"
+        if pod.gated:
+            patch["spec"] = {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}
+            words += ", and lift its gate"
+        if pod == self._launcher and pod.hosts and (hosts := self._last_hosts(pod.hosts)) != pod.hosts:
+            annotations[keys.HOSTS] = hosts
+            words += ", and put all its workers on its host list"
+        return Step(words, PODS, pod.name, pod.uid, patch)
+
+    def _keeps(self, pod: Pod) -> bool:
+        """mpi-operator neither replaces a failed worker, nor always removes a surplus one."""
+        if self._finished:
+            surplus = pod.slot >= self._replicas and not pod.finished
+            return pod.bound and not surplus
+        if pod.slot == LAUNCHER:
+            return pod in self._launchers and not self._replaces_launcher
+        done = pod.phase == "Succeeded" and self._launcher is not None
+        return not self._suspended and (done or (pod in self._workers and pod.slot < self._replicas))
+
+    def _last_hosts(self, hosts: str) -> str:
+        """Nobody will update the list again, so workers that are still to start go on it now, by name.
+
+        The launcher tries each until ssh works. A worker that trains keeps its line to the letter, since a
+        changed line is another host.
+        """
+        name, namespace = self.job["metadata"]["name"], self.job["metadata"]["namespace"]
+        rows = (line.split() for line in hosts.splitlines()[1:])
+        listed = {row[1]: Host(*row) for row in rows if len(row) == len(Host._fields)}
+        workers = (
+            listed.get(pod.uid) or Host(f"{pod.name}.{name}.{namespace}.svc", pod.uid, pod.ip)
+            for pod in self._workers
+        )
+        return render_hosts(self._slots, launch_minimum(hosts), workers)
+
+
+def is_owned_by(item: Json, uid: str | None) -> bool:
+    return any(owner["uid"] == uid for owner in item["metadata"].get("ownerReferences") or ())
+
+
+def _step(words: str, resource: Resource, item: Json, patch: Json | None = None) -> Step:
+    return Step(words, resource, item["metadata"]["name"], item["metadata"]["uid"], patch)

@@ -1,0 +1,1 @@
+"""The steps of a cycle. plan.py gives their order."""

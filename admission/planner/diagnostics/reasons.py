@@ -1,0 +1,256 @@
+"""Says why a gang waits, with the numbers, for its status annotation and for `tidegate explain`."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from admission.model.quantities import format_amount
+from admission.model.reasons import Reason
+from admission.model.shapes import Member, Shape
+from admission.model.times import format_time
+from admission.model.words import amount_of, counted, listed
+from admission.planner.placement.search import ask_for, fits, might_fit, room_for
+from admission.planner.quota.usage import Account
+from admission.planner.state.assignments import is_stuck
+from admission.planner.state.feasibility import ANYWHERE, TOLERATE_ALL
+from admission.planner.state.gang import Demand, Gang, avoided_nodes
+from admission.planner.state.nodes import Horizon, Site
+from admission.planner.view import View
+
+# Of the reasons in several pools, the one nearest to a start is given.
+_NEAREST_FIRST = (
+    Reason.PENDING,
+    Reason.BEHIND_STARVED_JOB,
+    Reason.FRAGMENTED,
+    Reason.INSUFFICIENT_NODES,
+    Reason.INSUFFICIENT_QUOTA,
+    Reason.BACKOFF,
+    Reason.NEVER_FITS,
+)
+
+
+class Diagnosis(NamedTuple):
+    reason: Reason
+    message: str
+
+
+class Diagnoser:
+    """Remembers what it has worked out about each shape, so make a new one when the view has moved on."""
+
+    def __init__(self, view: View, now: float) -> None:
+        self.view, self.now = view, now
+        self._fits: dict[tuple[Demand, str, Horizon], bool] = {}
+        self._census: dict[tuple[Shape, str, Horizon], Counter[str]] = {}
+
+    def diagnose(self, gang: Gang) -> Diagnosis:
+        if obstacle := self._obstacle(gang):
+            return obstacle
+        found = [self.in_pool(gang, account) for account in self.view.accounts_for(gang)]
+        if not found:
+            pools = self.view.pools
+            asked = sorted(
+                {pool.spec.resource for pool in pools.values() if gang.demand.charge(pool.spec.resource)}
+            )
+            fix = "use another queue, or have one added"
+            return Diagnosis(
+                Reason.NEVER_FITS, f"queue {gang.job.queue} has no quota in a pool of {listed(asked)}; {fix}"
+            )
+        return min(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
+
+    def _obstacle(self, gang: Gang) -> Diagnosis | None:
+        """What keeps a gang waiting, however much is free."""
+        view, status, queue = self.view, gang.status, gang.job.queue
+        policy = view.queues.get(queue)
+        requeued = f"requeued because {status.last_requeue.message}; " if status.last_requeue else ""
+        if policy is None:
+            return Diagnosis(
+                Reason.QUEUE_NOT_FOUND, f"there is no QueuePolicy {queue}; create it, or name another queue"
+            )
+        if not gang.allowed:
+            message = f"queue {queue} does not select namespace {gang.job.namespace}; name a queue that does"
+            return Diagnosis(Reason.NAMESPACE_NOT_ALLOWED, message)
+        if gang.missing_class:
+            return Diagnosis(Reason.INVALID, f"there is no {gang.missing_class}; create it, or name another")
+        if policy.held:
+            message = f"queue {queue} admits nothing while its stopPolicy is {policy.stop_policy}"
+            return Diagnosis(Reason.QUEUE_HELD, message)
+        if status.not_before and status.not_before > self.now:
+            return Diagnosis(
+                Reason.BACKOFF, f"{requeued}it is tried again at {format_time(status.not_before)}"
+            )
+        if gang.stopping:
+            return Diagnosis(Reason.STOPPING, f"{requeued}waiting for {self._old_pods(gang)}")
+        if gang.key in view.unpreviewed:
+            return Diagnosis(Reason.PENDING, "waiting for a dry run of its pods")
+        if policy.local_queue and gang.key not in view.allowances:
+            said = view.kueue_says.get(gang.key)
+            if said == "":  # Its reason is on the way, and a message without it would stand for a while.
+                return Diagnosis(Reason.PENDING, "waiting for Kueue to consider it")
+            message = f"waiting for quota in Kueue's LocalQueue {policy.local_queue}" + (
+                f": {said}" if said else ""
+            )
+            return Diagnosis(Reason.WAITING_FOR_KUEUE, message)
+        if gang.claim is not None:
+            sites = (view.ledger.sites[node] for node in {seat.node for seat in gang.seats.values()})
+            if not all(
+                site.bears(seat, Horizon.NOW)
+                for site in sites
+                for seat in site.seats
+                if seat.gang == gang.key
+            ):
+                return Diagnosis(
+                    Reason.MAKING_ROOM, "nodes are held for it; it starts when the pods on them have left"
+                )
+            if view.account(queue, gang.claim).headroom(Horizon.NOW) < 0:
+                return Diagnosis(
+                    Reason.MAKING_ROOM, "quota is held for it; it starts when the pods that use it have left"
+                )
+            return Diagnosis(Reason.PENDING, "about to be admitted")
+        return None
+
+    def _old_pods(self, gang: Gang) -> str:
+        for pod in sorted(gang.pods.values(), key=lambda pod: pod.name):
+            node = self.view.ledger.site(pod.node or "").node
+            if node and not node.ready and pod.bound and not pod.finished:
+                if (moment := self.view.lost_at(gang, pod)) is None:
+                    fix = "its queue's lostNodeTimeout is Never, so bring the node back or delete it"
+                elif moment > self.now:
+                    fix = f"it is deleted by force at {format_time(moment)} (lostNodeTimeout)"
+                else:
+                    continue
+                return f"pod {pod.name} on node {node.name}, which is not ready; {fix}"
+        stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, self.now))
+        return f"pod {listed(stuck)}, which will not go" if stuck else "mpi-operator to stop its old pods"
+
+    def in_pool(self, gang: Gang, account: Account) -> Diagnosis:
+        view, pool = self.view, account.pool
+        resource = view.pools.resource(pool)
+        charge, label = gang.demand.charge(resource), gang.job.required_topology
+        if label and (not pool or label not in view.pools[pool].spec.topology):
+            message = f"{label} is not a topology label of {_where(pool)}; change the job's required-topology"
+            return Diagnosis(Reason.NEVER_FITS, message)
+        if not self._fit(gang, pool, Horizon.EMPTY):
+            shortage = self._shortage(gang, pool, Horizon.EMPTY)
+            if not self._only_taints_bar(gang, pool):
+                return Diagnosis(
+                    Reason.NEVER_FITS, f"{shortage}, even when empty; ask for less, or add nodes"
+                )
+            if gang.preview and gang.preview.error:
+                tried = (
+                    "its pods were refused in a dry run, which is repeated until it shows their tolerations"
+                )
+                return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
+            advice = "add a toleration for the taint to the pod template"
+            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {advice}")
+        quota = f"needs {amount_of(charge, resource)}; queue {account.queue}"
+        if charge > account.limit:
+            limit = f"{amount_of(account.limit, resource)} in pool {pool}"
+            return Diagnosis(Reason.NEVER_FITS, f"{quota} may never use more than {limit}; ask for less")
+        if charge > account.headroom(Horizon.NOW):
+            use = " of its limit of ".join(
+                map(format_amount, (account.used(Horizon.NOW), int(account.limit)))
+            )
+            return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{quota} uses {use} in pool {pool}")
+        if not self._fit(gang, pool, Horizon.NOW):
+            shortage, free = self._shortage(gang, pool, Horizon.NOW), self._free_where_it_may_run(gang, pool)
+            if charge and free >= charge:
+                message = (
+                    f"{shortage}; {amount_of(free, resource)} are free, but fragmented over too many places"
+                )
+                return Diagnosis(Reason.FRAGMENTED, message)
+            return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
+        blocker = view.blockers.get((account.queue, pool)) or view.blockers.get(("", pool))
+        if blocker and blocker != gang.key:
+            message = (
+                f"it fits, but the free nodes are kept for {'/'.join(blocker)}, which is owed them first"
+            )
+            return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
+        return Diagnosis(Reason.PENDING, "about to be admitted")
+
+    def _only_taints_bar(self, gang: Gang, pool: str) -> bool:
+        worker, launcher = (
+            each.shape.having(tolerations=(TOLERATE_ALL,)) for each in (gang.worker, gang.launcher)
+        )
+        demands = (gang.demand, Demand(worker, gang.demand.workers, launcher))
+        as_it_is, tolerant = (might_fit(self.view, demand, pool, Horizon.EMPTY) for demand in demands)
+        return tolerant and not as_it_is
+
+    def _fit(self, gang: Gang, pool: str, horizon: Horizon) -> bool:
+        key = (gang.demand, pool, horizon)
+        if key not in self._fits or gang.avoid or gang.worker.repulsions:
+            ask = ask_for(self.view, gang, pool, gang.demand.workers, launcher=True)
+            ask = replace(ask, avoid=()) if horizon is Horizon.EMPTY else ask
+            self._fits[key] = fits(self.view, ask, horizon) is not None
+        return self._fits[key]
+
+    def _free_where_it_may_run(self, gang: Gang, pool: str) -> int:
+        """The pool's resource that is free, if nothing but its spread over nodes keeps the workers off."""
+        resource, shape = self.view.pools.resource(pool), gang.worker.shape
+        crumb = shape.having(requests=((resource, 1),), alone=False, ports=())
+        whole = shape.having(requests=((resource, shape.amount(resource) or 1),), alone=False, ports=())
+        scattered = self.view.rooms.of(whole, pool, Horizon.NOW).total < gang.demand.workers
+        return (
+            self.view.rooms.of(crumb, pool, Horizon.NOW).total
+            if pool and (scattered or gang.demand.topology)
+            else 0
+        )
+
+    def _shortage(self, gang: Gang, pool: str, horizon: Horizon) -> str:
+        view, demand = self.view, gang.demand
+        room = room_for(view, demand.worker, pool, horizon).total if demand.workers else 0
+        needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
+        if room < demand.workers:
+            return f"{needs}; {_where(pool)} has room for {room}{self._ruled_out(gang.worker, pool, horizon)}"
+        if not room_for(view, gang.launcher.shape, pool, horizon).total:
+            launcher = f"needs a node for its launcher, with {describe_shape(gang.launcher.shape)}"
+            return f"{launcher}; none has room{self._ruled_out(gang.launcher, pool, horizon)}"
+        if demand.topology:
+            return f"{needs}, within one {demand.topology}; none in {_where(pool)} has room for all"
+        if gang.avoid:
+            until = format_time(min(gang.avoid.values()))
+            sooner = "or once the node is uncordoned or the job paused and resumed"
+            return f"{needs}; {avoided_nodes(gang, gang.avoid)}; it tries again at {until}, {sooner}"
+        return f"{needs}; {_where(pool)} has room for {room}, but not beside its launcher or rival pods"
+
+    def _ruled_out(self, member: Member, pool: str, horizon: Horizon) -> str:
+        causes = self.census(member.shape, pool, horizon).most_common(4)
+        phrases = [f"{counted(number, 'node')} {why}" for why, number in causes]
+        return f" ({', '.join(phrases)})" if phrases else ""
+
+    def census(self, shape: Shape, pool: str, horizon: Horizon = Horizon.NOW) -> Counter[str]:
+        """Why each node that cannot take such a pod cannot."""
+        key = (shape, pool, horizon)
+        if key not in self._census:
+            room = room_for(self.view, shape, pool, horizon)
+            sites = self.view.ledger.sites
+            names = sites if room.pool == ANYWHERE else self.view.pools[pool].nodes
+            causes = (_why_not(sites[name], shape, horizon) for name in names if not room.entry(name))
+            self._census[key] = Counter(sorted(filter(None, causes)))
+        return self._census[key]
+
+
+def _where(pool: str) -> str:
+    return f"pool {pool}" if pool else "the cluster"
+
+
+def describe_shape(shape: Shape) -> str:
+    return (
+        ", ".join(amount_of(amount, name) for name, amount in shape.requests if name != "pods")
+        or "no requests"
+    )
+
+
+def _why_not(site: Site, shape: Shape, horizon: Horizon) -> str | None:
+    if site.node is None:
+        return None
+    if objection := site.node.objection(shape, ever=horizon is Horizon.EMPTY):
+        return objection
+    for at, words in (
+        (Horizon.EMPTY, "with too little {}"),
+        (min(horizon, Horizon.IDLE), "with {} taken by other pods"),
+        (horizon, "with {} in use"),
+    ):
+        for resource, amount in shape.requests:
+            if site.free[at].get(resource, 0) < amount:
+                return words.format("pod capacity" if resource == "pods" else resource)
+    return "with a host port taken"

@@ -1,0 +1,1 @@
+"""Which nodes a gang's pods go to."""

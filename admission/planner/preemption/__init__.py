@@ -1,0 +1,1 @@
+"""Which workers and gangs give way to a waiting gang."""

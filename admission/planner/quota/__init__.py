@@ -1,0 +1,1 @@
+"""Guarantees, limits and borrowing. No other code does arithmetic on them."""

@@ -1,0 +1,99 @@
+"""Which nodes make up each pool, and so what a quota in nodes is worth."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from admission.model import keys
+from admission.model.nodes import PASSING, Node
+from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool
+from admission.model.selectors import Requirement, Selector, matches
+from admission.model.shapes import Shape, Taint
+from admission.planner.state.nodes import Domain, Ledger, Site
+
+
+@dataclass
+class Pool:
+    spec: CapacityPool
+    nodes: dict[str, int] = field(default_factory=dict)  # with how much of the resource each offers
+    capacity: int = 0
+    sizes: Counter[int] = field(default_factory=Counter)
+    domains: defaultdict[Domain, set[str]] = field(default_factory=lambda: defaultdict(set))
+    tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise well
+    taints: Counter[Taint] = field(default_factory=Counter)  # their lasting ones
+    ceded: set[str] = field(default_factory=set)  # nodes that it matches, but that count in another pool
+
+    @property
+    def per_node(self) -> int:
+        return self.spec.per_node or max(self.sizes, default=0)
+
+    def worth(self, allotment: Allotment | None, otherwise: float = math.inf) -> float:
+        """An allotment in the pool's resource. One in the wrong unit is worth nothing."""
+        if allotment is None:
+            return otherwise
+        return allotment.worth(self.per_node) if allotment.unit in (NODES, self.spec.resource) else 0
+
+    def matches(self, node: Node) -> bool:
+        return node.allocatable.get(self.spec.resource, 0) > 0 and matches(self.spec.selector, node.labels)
+
+    def may_suit_in_part(self, shape: Shape) -> bool:
+        """Whether its nodes may differ in a way that matters to this shape."""
+        return bool(shape.selector or shape.terms or self.tainted or len(self.sizes) > 1)
+
+    def add(self, node: Node, site: Site) -> None:
+        site.pool, site.resource = self.spec.name, self.spec.resource
+        site.domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
+        size = self.nodes[node.name] = node.allocatable[self.spec.resource]
+        self.capacity += size
+        self.sizes[size] += 1
+        if node.taints and node.ready and not node.cordoned:
+            self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
+            self.taints.update(self.tainted[node.name])
+        for depth in range(len(site.domain)):
+            self.domains[site.domain[: depth + 1]].add(node.name)
+
+    def remove(self, name: str, site: Site) -> None:
+        size = self.nodes.pop(name)
+        self.capacity -= size
+        self.sizes -= Counter([size])
+        self.taints -= Counter(self.tainted.pop(name, ()))
+        for depth in range(len(site.domain)):
+            domain = site.domain[: depth + 1]
+            self.domains[domain].remove(name)
+            if not self.domains[domain]:
+                del self.domains[domain]
+
+    def fence(self, ledger: Ledger) -> Selector:
+        """Requirements that keep a pod off other pools' nodes."""
+        nodes = (ledger.sites[name].node for name in sorted(self.ceded))
+        others = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
+        return self.spec.selector + ((Requirement(keys.HOSTNAME, "NotIn", others),) if others else ())
+
+
+class Pools(dict[str, Pool]):
+    """Pools by name. A node that several match counts in the first by name, and in the default pool last."""
+
+    def __init__(self, specs: dict[str, CapacityPool], ledger: Ledger) -> None:
+        specs = {DEFAULT_POOL: CapacityPool(DEFAULT_POOL)} | specs
+        in_order = sorted(specs, key=lambda name: (name == DEFAULT_POOL, name))
+        super().__init__({name: Pool(specs[name]) for name in in_order})
+        for name, site in ledger.sites.items():
+            self.assign(name, site)
+            ledger.note(name)
+
+    def assign(self, name: str, site: Site) -> None:
+        for pool in self.values():
+            pool.ceded.discard(name)
+            if name in pool.nodes:
+                pool.remove(name, site)
+        site.pool, site.resource, site.domain = "", "", ()
+        for pool in self.values():
+            if site.node and pool.matches(site.node):
+                if site.pool:
+                    pool.ceded.add(name)
+                else:
+                    pool.add(site.node, site)
+
+    def resource(self, name: str) -> str:
+        """What the pool's quota counts; nothing, for no pool."""
+        return self[name].spec.resource if name in self else ""

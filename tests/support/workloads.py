@@ -1,0 +1,110 @@
+"""The jobs that really run here: Open MPI gangs, and the Elastic Horovod example."""
+
+import shutil
+from itertools import count
+from pathlib import Path
+
+from admission.model import keys
+from sandbox import wait_for
+from sandbox.builders import IMAGE, container, mpijob
+from sandbox.horovod.build import horovod_prefix
+from tests.support.training import PATIENCE, Training
+
+_serial = count()
+
+
+def unused(name):
+    """A job's ssh key is in a Secret that is named after the job.
+
+    A kubelet that was cut off can go on serving a deleted Secret to new pods that ask for one of that name.
+    """
+    return f"{name}-{next(_serial)}"
+
+
+def node_of(pod):
+    return pod["spec"]["nodeName"]
+
+
+def starts(job):
+    """The uid of each of its pods, once for each time that the pod's first container was started."""
+    return sorted(
+        pod["metadata"]["uid"]
+        for pod in job.pods()
+        for status in pod["status"].get("containerStatuses", [])[:1]
+        for _ in range(status["restartCount"] + 1)
+    )
+
+
+class Gangs:
+    """Rigid jobs in which mpirun starts a rank of ranks.py on each worker."""
+
+    def __init__(self, box, control):
+        self.box = box
+        self.control = control
+        shutil.copy(Path(__file__).with_name("ranks.py"), control)
+
+    def submit(self, name, workers=2, gpus=8):
+        name = unused(name)
+        worker = {
+            "containers": [container(gpus, volumeMounts=[{"name": "control", "mountPath": "/control"}])],
+            "volumes": [{"name": "control", "hostPath": {"path": str(self.control)}}],
+        }
+        command = f"mpirun --allow-run-as-root -np {workers} python /control/ranks.py /control/end-{name}"
+        return self.box.submit(mpijob(name, workers, command=command.split(), worker=worker))
+
+    def wait_met(self, job):
+        """Until the ranks have exchanged their host names. Returns the launcher."""
+        hosts = " ".join(f"{job.name}-worker-{index}" for index in range(job.replicas))
+        launcher = wait_for(lambda: job.launcher, f"the launcher of {job.name}", PATIENCE)
+        job.wait(lambda: f"met: {hosts}\n" in self.box.logs(launcher), "running a rank on every worker")
+        return launcher
+
+    def finish(self, job):
+        launcher = self.wait_met(job)
+        (self.control / f"end-{job.name}").touch()
+        job.wait(lambda: "Succeeded" in job.conditions, "a success")
+        assert f"sum: {sum(range(job.replicas + 1))}\n" in self.box.logs(launcher)
+
+
+class NodeTraining(Training):
+    """Each worker takes a whole node. Horovod is not in the image, but mounted from the machine."""
+
+    last_log = ""
+
+    def __init__(self, box, control, undisturbed):
+        super().__init__(box, control, undisturbed)
+        self.manifest["metadata"]["name"] = unused(self.manifest["metadata"]["name"])
+        prefix = str(horovod_prefix())
+        for section in self.manifest["spec"]["mpiReplicaSpecs"].values():
+            pod = section["template"]["spec"]
+            pod.setdefault("volumes", []).append({"name": "horovod", "hostPath": {"path": prefix}})
+            main = pod["containers"][0]
+            main["image"] = IMAGE
+            main.setdefault("volumeMounts", []).append(
+                {"name": "horovod", "mountPath": prefix, "readOnly": True}
+            )
+        # The prefix has an ssh too, which would not read the image's settings.
+        self.launcher["command"][0] = f"{prefix}/bin/horovodrun"
+        self.launcher["command"][self.launcher["command"].index("python")] = f"{prefix}/bin/python"
+        del self.launcher["resources"]  # a node has only the machine's cores
+        self.worker["resources"]["limits"][keys.GPU] = 8
+
+    def limit(self, min_np, max_np):
+        command = self.launcher["command"]
+        for flag, value in {"-np": min_np, "--min-np": min_np, "--max-np": max_np}.items():
+            command[command.index(flag) + 1] = str(value)
+
+    @property
+    def log(self):
+        self.last_log = self.box.logs(self.launcher_pod)
+        return self.last_log
+
+    @property
+    def launches(self):
+        launchers = {pod["metadata"]["uid"] for pod in self.job.pods("launcher")}
+        return [uid for uid in starts(self.job) if uid in launchers]
+
+    @property
+    def other_node(self):
+        """A worker's node that is not the launcher's."""
+        return next(node for node in self.job.nodes if node != node_of(self.launcher_pod))

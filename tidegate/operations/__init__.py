@@ -1,0 +1,1 @@
+"""What the commands that act on a cluster do."""

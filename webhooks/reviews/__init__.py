@@ -1,0 +1,1 @@
+"""What the webhooks answer. All that depends on a job's kind is asked of its adapter."""
