@@ -59,7 +59,7 @@ class Previewer:
             self._begin(sorted(due, key=lambda gang: gang.preview.at if gang.preview else 0)[: max(0, room)])
 
     def _is_free(self, gang: Gang) -> bool:
-        return not gang.busy and gang.key not in self._under_way
+        return not gang.write_in_flight and gang.key not in self._under_way
 
     def _begin(self, gangs: list[Gang]) -> None:
         for gang in sorted(gangs, key=lambda gang: gang.rank):
@@ -74,7 +74,7 @@ class Previewer:
         self._under_way.remove(gang.key)
         self._wake()
         job, stored = gang.job, gang.job.status
-        if gang.busy or gang.gone or job.state is not State.QUEUED or job.worker != asked.worker:
+        if gang.write_in_flight or gang.gone or job.state is not State.QUEUED or job.worker != asked.worker:
             return
         status = replace(
             stored,
@@ -82,7 +82,7 @@ class Previewer:
             measured_launcher=_better(stored.measured_launcher, launcher),
         )
         if status != stored:
-            gang.busy = True
+            gang.write_in_flight = True
             await self._writer.write(Change(job, update=JobUpdate(job.state, status, job.replicas)))
         if gang.job.status == status:  # Otherwise the write met a conflict, and it is tried again.
             error = next((each for each in (worker, launcher) if isinstance(each, str)), None)

@@ -17,7 +17,7 @@ from admission.controller.reporting.events import Announcer
 from admission.model import keys
 from admission.model.jobs import Job, has_ended, launcher_failures
 from admission.model.keys import Json
-from admission.model.patches import JobUpdate, hosts_patch, job_patch, release_patch, untrack_patch
+from admission.model.patches import JobUpdate, hosts_patch, job_patch, ungate_patch, untrack_patch
 from admission.model.pods import Pod
 from admission.model.reasons import Cause, State
 from admission.model.status import Requeue, render_status
@@ -55,7 +55,7 @@ class Writer:
             fields = {"job": gang.name, "error": str(error)}
             expected = isinstance(error, ApiError | LauncherEnded)
             log.warning("write refused", extra={"fields": fields}, exc_info=not expected)
-        self._view.settle(job.key, rest_until)
+        self._view.end_write(job.key, rest_until)
         self._wake()
 
     async def _carry_out(self, change: Change) -> None:
@@ -68,7 +68,7 @@ class Writer:
                 return
         self._announcer.announce(change)
         writes = [self._delete(deletion) for deletion in change.deletions]
-        writes += [self._patch_pod(release.pod, release_patch(release)) for release in change.releases]
+        writes += [self._patch_pod(release.pod, ungate_patch(release)) for release in change.ungates]
         for outcome in await asyncio.gather(*writes, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome

@@ -24,7 +24,7 @@ class JobUpdate(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
+class Ungate:
     """Lifts a pod's gate. It is pinned to `node`, or, given a fence, kept inside it and drawn to `node`."""
 
     pod: Pod
@@ -68,28 +68,26 @@ def _narrowed(node_affinity: Json, field: str, requirements: list[Json]) -> Json
     return {REQUIRED: {"nodeSelectorTerms": narrowed}}
 
 
-def release_patch(release: Release) -> Json:
+def ungate_patch(ungate: Ungate) -> Json:
     """A strategic merge patch. The UID keeps it from landing on a later pod of the same name."""
-    placement = release.pod.placement or {}
+    placement = ungate.pod.placement or {}
     own = (placement.get("affinity") or {}).get("nodeAffinity") or {}
-    that_node = [{"key": "metadata.name", "operator": "In", "values": [release.node]}]
-    if release.fence is None:
+    that_node = [{"key": "metadata.name", "operator": "In", "values": [ungate.node]}]
+    if ungate.fence is None:
         affinity = _narrowed(own, "matchFields", that_node)
     else:
         preference = {"weight": 100, "preference": {"matchFields": that_node}}
         affinity = {_PREFERRED: [*own.get(_PREFERRED, ()), preference]}
-        if release.fence:
-            affinity |= _narrowed(own, "matchExpressions", [each.to_json() for each in release.fence])
+        if ungate.fence:
+            affinity |= _narrowed(own, "matchExpressions", [each.to_json() for each in ungate.fence])
     spec: Json = {
         "affinity": {"nodeAffinity": affinity},
         "schedulingGates": [{"$patch": "delete", "name": keys.GATE}],
     }
     tolerations = placement.get("tolerations") or []
-    if added := [
-        each.to_json() for each in release.tolerations if each not in parse_tolerations(tolerations)
-    ]:
+    if added := [each.to_json() for each in ungate.tolerations if each not in parse_tolerations(tolerations)]:
         spec["tolerations"] = tolerations + added
-    annotations = {keys.NODE: release.node, keys.ACCOUNT: "/".join(release.account)}
-    if release.hosts is not None:
-        annotations[keys.HOSTS] = release.hosts
-    return {"metadata": {"uid": release.pod.uid, "annotations": annotations}, "spec": spec}
+    annotations = {keys.NODE: ungate.node, keys.ACCOUNT: "/".join(ungate.account)}
+    if ungate.hosts is not None:
+        annotations[keys.HOSTS] = ungate.hosts
+    return {"metadata": {"uid": ungate.pod.uid, "annotations": annotations}, "spec": spec}

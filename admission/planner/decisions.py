@@ -7,12 +7,12 @@ from typing import NamedTuple
 from admission.model.jobs import Job
 from admission.model.keys import Key
 from admission.model.nodes import Node
-from admission.model.patches import JobUpdate, Release
+from admission.model.patches import JobUpdate, Ungate
 from admission.model.pods import Pod
 from admission.model.reasons import Cause
 
 
-class Happening(StrEnum):
+class EventReason(StrEnum):
     """The reasons of the Events that Tidegate posts."""
 
     QUEUED = "Queued"
@@ -30,9 +30,9 @@ class Happening(StrEnum):
     NODE_FAILING = "NodeFailing"
 
 
-class Note(NamedTuple):
+class Event(NamedTuple):
     about: Job | Pod | Node
-    happening: Happening
+    reason: EventReason
     message: str
     cause: Cause | None = None
 
@@ -48,11 +48,11 @@ class Change:
     hosts: tuple[Pod, str] | None = None  # first, so that a worker is delisted before anything deletes it
     update: JobUpdate | None = None  # if this fails, nothing after it is done
     deletions: list[Deletion] = field(default_factory=list)
-    releases: list[Release] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    ungates: list[Ungate] = field(default_factory=list)
+    notes: list[Event] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.hosts or self.update or self.deletions or self.releases or self.notes)
+        return bool(self.hosts or self.update or self.deletions or self.ungates or self.notes)
 
 
 @dataclass

@@ -79,7 +79,7 @@ class _Busy(Cluster):
         for change in decided.changes:
             if change.job.name in self._jobs:
                 self._write(change, self.now)
-            self.view.settle(change.job.key)
+            self.view.end_write(change.job.key)
         self.settle(self.now)
         return took
 

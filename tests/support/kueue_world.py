@@ -76,7 +76,7 @@ class Books(World):
             self.wake_at, sent = math.inf, len(self.sent)
             for name in self.jobs:
                 holding = self.holding(name)
-                self.view.put_allowance((NS, name), holding.allowance())
+                self.view.put_quota_reservation((NS, name), holding.reservation())
                 self.wake_at = min(self.wake_at, holding.wake_at)
             decided = plan(self.view, self.now)
             self._wanted, self.wake_at = decided.wanted, min(self.wake_at, decided.wake_at)

@@ -40,7 +40,7 @@ class World:
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda member: member  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
-        self.notes, self.releases = [], []
+        self.notes, self.ungates = [], []
         self._serial = count(1)
         self.view = View()
         for index in range(nodes):
@@ -164,9 +164,9 @@ class World:
     def why(self, name):
         return Diagnoser(self.view, self.now).diagnose(self.view.gangs[NS, name])
 
-    def told(self, happening):
+    def told(self, reason):
         """The jobs that had this Event, in order."""
-        return [note.about.name for note in self.notes if note.happening == happening]
+        return [note.about.name for note in self.notes if note.reason == reason]
 
     def free(self, node):
         free = Counter(self.nodes[node].allocatable)
@@ -213,10 +213,10 @@ class World:
             for pod, grace in change.deletions:
                 if pod := self._current(pod):
                     self.terminate(pod, grace)
-            for release in change.releases:
+            for release in change.ungates:
                 if pod := self._current(release.pod):
                     loose = release.fence is not None
-                    self.releases.append(release)
+                    self.ungates.append(release)
                     self.put_pod(
                         pod,
                         gated=False,
@@ -225,7 +225,7 @@ class World:
                         hosts=release.hosts,
                         loose=loose,
                     )
-        self.view.settle(change.job.key)
+        self.view.end_write(change.job.key)
 
     def react(self):
         for job in list(self.jobs.values()):

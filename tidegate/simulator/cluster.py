@@ -63,7 +63,7 @@ class Cluster:
                     changed.add(name)
                     if was_running and self._jobs[name].suspended:
                         stopped.append(name)
-                self.view.settle(change.job.key)
+                self.view.end_write(change.job.key)
             self.wake_at = decided.wake_at
             if not self.view.changed and decided.wake_at > now:
                 return changed, stopped
@@ -94,7 +94,7 @@ class Cluster:
             self._put_job(job)
         for deletion in change.deletions:
             self._delete(job.name, deletion.pod.slot)
-        for release in change.releases:
+        for release in change.ungates:
             pod = replace(
                 release.pod,
                 gated=False,

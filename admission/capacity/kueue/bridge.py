@@ -27,7 +27,7 @@ from admission.model.words import listed
 from admission.planner.decisions import Plan
 from admission.planner.diagnostics.audit import Problem
 from admission.planner.faults import working_on
-from admission.planner.state.gang import Allowance, Gang
+from admission.planner.state.gang import Gang, QuotaReservation
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Bridge:
     async def begin(self) -> None:
         """Call before the term's first pass, which would requeue a running job that had no allowance."""
         view = self._view
-        for table in (view.allowances, view.kueue_says, view.kueue_problems):
+        for table in (view.quota_reservations, view.kueue_says, view.kueue_problems):
             table.clear()
         if not (self._has_queues() or any(map(_runs_on_kueue, view.gangs.values()))):
             self._tasks.create_task(self._look_for_leftovers())
@@ -83,14 +83,16 @@ class Bridge:
         gang = self._view.gangs.get(key)
         if gang is None or gang.gone:
             self._allow(key, None, None)
-        elif gang.busy:
+        elif gang.write_in_flight:
             return  # It is stale again when its write has been answered.
         elif not self._mirror.current:
-            self._allow(key, _as_it_stands(gang, self._view.allowances.get(key)), self._blindness(gang, now))
+            self._allow(
+                key, _as_it_stands(gang, self._view.quota_reservations.get(key)), self._blindness(gang, now)
+            )
         else:
             holding = self._holding(gang, now)
-            allowance = holding.allowance()
-            self._allow(key, allowance, None if allowance else self._reason(holding))
+            reservation = holding.reservation()
+            self._allow(key, reservation, None if reservation else self._reason(holding))
             self._look_again(key, holding.wake_at)
 
     def after_pass(self, plan: Plan, now: float) -> None:
@@ -113,7 +115,7 @@ class Bridge:
 
     def _concerns(self, key: Key) -> bool:
         view = self._view
-        if key in self._mirror.workloads or key in view.allowances or key in view.kueue_says:
+        if key in self._mirror.workloads or key in view.quota_reservations or key in view.kueue_says:
             return True
         gang = view.gangs.get(key)
         return bool(gang and (view.policy(gang).local_queue or _runs_on_kueue(gang)))
@@ -135,8 +137,8 @@ class Bridge:
             return ""
         return UNREADABLE
 
-    def _allow(self, key: Key, allowance: Allowance | None, says: str | None) -> None:
-        self._view.put_allowance(key, allowance)
+    def _allow(self, key: Key, reservation: QuotaReservation | None, says: str | None) -> None:
+        self._view.put_quota_reservation(key, reservation)
         if says is None:
             self._view.kueue_says.pop(key, None)
         else:
@@ -144,7 +146,7 @@ class Bridge:
 
     def _write(self, key: Key, now: float) -> None:
         gang, sender = self._view.gangs.get(key), self._sender
-        if key in sender.flights or key in self._view.set_aside or (gang and gang.busy):
+        if key in sender.flights or key in self._view.set_aside or (gang and gang.write_in_flight):
             return
         workloads = self._mirror.workloads.get(key, {}).values()
         if gang is None or gang.gone:
@@ -254,9 +256,13 @@ def _runs_on_kueue(gang: Gang) -> bool:
     return bool(gang.job.status.grant and gang.job.status.grant.from_kueue)
 
 
-def _as_it_stands(gang: Gang, last: Allowance | None) -> Allowance | None:
+def _as_it_stands(gang: Gang, last: QuotaReservation | None) -> QuotaReservation | None:
     """With no word from Kueue, a running job keeps its size. No pod is placed if its flavor is not known."""
     if not gang.job.status.grant or not _runs_on_kueue(gang):
         return None
     size = gang.job.status.grant.max_np // gang.job.slots
-    return last._replace(workers=min(size, last.workers)) if last else Allowance(size, NO_NODE, (), NO_NODE)
+    return (
+        last._replace(workers=min(size, last.workers))
+        if last
+        else QuotaReservation(size, NO_NODE, (), NO_NODE)
+    )

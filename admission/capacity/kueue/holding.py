@@ -11,7 +11,7 @@ from admission.capacity.kueue.specs import base_for, base_name, digest_of
 from admission.capacity.kueue.workloads import BASE, EXTRA, LAUNCHER_SET, WORKER_SET, Workload
 from admission.model.pods import LAUNCHER
 from admission.model.selectors import from_labels
-from admission.planner.state.gang import Allowance, Gang
+from admission.planner.state.gang import Gang, QuotaReservation
 from admission.planner.view import View
 
 GATHER_FOR = 2.0  # Extras are admitted one by one. The job waits this long for the next, to grow only once.
@@ -58,7 +58,7 @@ class Holding:
         base = self.base
         return bool(base and self.ask and base.digest == digest_of(self.ask) and not base.finished)
 
-    def allowance(self) -> Allowance | None:
+    def reservation(self) -> QuotaReservation | None:
         base = self.base
         if base is None or not base.usable:
             return None
@@ -74,7 +74,7 @@ class Holding:
         else:
             return None
         worker, launcher = worker or Flavor({}), launcher or Flavor({})
-        return Allowance(
+        return QuotaReservation(
             workers,
             from_labels(worker.labels),
             worker.tolerations,

@@ -19,7 +19,7 @@ from admission.model.quantities import format_amount
 from admission.model.reasons import State
 from admission.model.times import format_time
 from admission.planner.diagnostics.audit import Problem, audit, guaranteed_in
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def statuses(observer: Observer) -> Iterator[tuple[Resource, str, Json]]:
     )
     waiting = Counter[str]()
     for kind, gang in demands.items():
-        waiting.update({account.pool: alike[kind] for account in view.accounts_for(gang)})
+        waiting.update({account.pool: alike[kind] for account in view.usages_for(gang)})
 
     for (resource, name), reported in observer.reported.items():
         problems = (of_queues if resource is QUEUE_POLICIES else of_pools).get(name, [])
@@ -104,7 +104,7 @@ def _condition(reported: Reported, kind: str, true: bool, reason: str, message: 
 def usage_by_pool(view: View, policy: QueuePolicy) -> Iterator[tuple[str, dict[str, int]]]:
     """A queue's amounts in each pool in which it has quota, or still runs something."""
     for name, pool in view.pools.items():
-        account = view.accounts.get((policy.name, name))
+        account = view.usages.get((policy.name, name))
         if account and (account.gangs or any(quota.pool == name for quota in policy.quotas)):
             guaranteed, used = int(account.guaranteed), account.in_use
             limit = pool.capacity if account.limit == math.inf else int(account.limit)
@@ -130,17 +130,17 @@ def _failing_nodes(view: View, pool: str) -> list[Json]:
     return [
         {"name": name, "until": format_time(until), "message": message}
         for name, (until, message) in sorted(view.failing.verdicts.items())
-        if view.ledger.site(name).pool in (pool, "")
+        if view.cache.node_state(name).pool in (pool, "")
     ][:MOST_FAILING_NODES]
 
 
 def _pool_usage(view: View, name: str) -> Json:
     pool, resource = view.pools[name], view.pools.resource(name)
-    nodes = (view.ledger.sites[node].node for node in pool.nodes)
+    nodes = (view.cache.nodes[node].node for node in pool.nodes)
     amounts = {
         "perNode": pool.per_node,
         "capacity": pool.capacity,
-        "free": view.rooms.free(resource, name, Horizon.NOW),
+        "free": view.feasibility.free(resource, name, Scenario.NOW),
         "guaranteed": guaranteed_in(view, name),
     }
     counts = {

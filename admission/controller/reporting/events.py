@@ -16,7 +16,7 @@ from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.nodes import Node
 from admission.model.times import format_time
-from admission.planner.decisions import Change, Happening, Note
+from admission.planner.decisions import Change, Event, EventReason
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,14 @@ BACKLOG = 50_000
 BATCH = 8
 LONGEST_DEFERRAL = 1.0
 _WARNINGS = {
-    Happening.PREEMPTED,
-    Happening.REQUEUED,
-    Happening.WORKER_REPLACED,
-    Happening.POD_STUCK,
-    Happening.PODS_REMAIN,
-    Happening.NOT_RESIZABLE,
-    Happening.POD_LOST,
-    Happening.NODE_FAILING,
+    EventReason.PREEMPTED,
+    EventReason.REQUEUED,
+    EventReason.WORKER_REPLACED,
+    EventReason.POD_STUCK,
+    EventReason.PODS_REMAIN,
+    EventReason.NOT_RESIZABLE,
+    EventReason.POD_LOST,
+    EventReason.NODE_FAILING,
 }
 
 
@@ -66,7 +66,7 @@ class Announcer:
             about = change.job if isinstance(note.about, Node) else note.about
             fields = {"job": "/".join(about.key), "queue": change.job.queue, "detail": note.message}
             log.info(
-                note.happening.lower(),
+                note.reason.lower(),
                 extra={"fields": fields | ({"cause": note.cause} if note.cause else {})},
             )
             metrics.count(change.job, note)
@@ -98,7 +98,7 @@ class Announcer:
             log.warning("cannot post an Event", extra={"fields": {"error": str(error)}})
 
 
-def _event(note: Note) -> Json:
+def _event(note: Event) -> Json:
     about, now = note.about, time.time()
     if isinstance(about, Node):  # as the kubelet names it, so that `kubectl describe node` finds the Event
         subject = {"apiVersion": "v1", "kind": "Node", "uid": about.name}
@@ -110,8 +110,8 @@ def _event(note: Note) -> Json:
     return {
         "metadata": {"namespace": subject.get("namespace", "default"), "name": name},
         "involvedObject": subject | {"name": about.name},
-        "type": "Warning" if note.happening in _WARNINGS else "Normal",
-        "reason": note.happening.value,
+        "type": "Warning" if note.reason in _WARNINGS else "Normal",
+        "reason": note.reason.value,
         "message": note.message[:1024],
         "source": {"component": "tidegate"},
         "firstTimestamp": format_time(now),

@@ -14,10 +14,10 @@ from admission.controller.reporting.metrics import start_at_zero
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason, State
 from admission.planner.diagnostics.audit import audit
-from admission.planner.placement.search import room_for
+from admission.planner.placement.search import feasible_nodes
 from admission.planner.state.assignments import is_stuck
 from admission.planner.state.gang import Demand, Gang
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -115,17 +115,17 @@ def _sample_pools(view: View, samples: Samples) -> None:
             kinds[gang.job.queue, gang.demand, gang.status.reason].append(gang)
     wanted, usable, awaited = defaultdict[str, int](int), defaultdict[str, int](int), set[str]()
     for (_, demand, reason), gangs in kinds.items():
-        pools = [account.pool for account in view.accounts_for(gangs[0])]
+        pools = [account.pool for account in view.usages_for(gangs[0])]
         awaited.update(pools)
         if pools and reason in _FOR_NODES:  # A gang that has several pools counts in its first.
             name, resource = pools[0], view.pools.resource(pools[0])
             wanted[name] += len(gangs) * demand.charge(resource)
-            room = min(room_for(view, demand.worker, name, Horizon.NOW).total, demand.workers - 1)
+            room = min(feasible_nodes(view, demand.worker, name, Scenario.NOW).total, demand.workers - 1)
             usable[name] = max(usable[name], room * demand.worker.amount(resource))
     for name in view.failing.verdicts:
-        samples["node_failing"][name, view.ledger.site(name).pool] = 1
+        samples["node_failing"][name, view.cache.node_state(name).pool] = 1
     for name, pool in view.pools.items():
-        free = view.rooms.free(pool.spec.resource, name, Horizon.NOW) / ONE
+        free = view.feasibility.free(pool.spec.resource, name, Scenario.NOW) / ONE
         samples["pool_capacity"][name,] = pool.capacity / ONE
         samples["pool_free"][name,] = free
         samples["idle_while_waiting"][name,] = free if name in awaited else 0

@@ -6,7 +6,7 @@ from prometheus_client import Counter, Histogram
 
 from admission.model.jobs import Job
 from admission.model.reasons import Cause
-from admission.planner.decisions import Happening, Note
+from admission.planner.decisions import Event, EventReason
 
 ADMISSIONS = Counter("tidegate_admissions", "Gangs admitted.", ["queue"])
 RESIZES = Counter("tidegate_resizes", "Elastic jobs grown or shrunk.", ["queue", "direction", "cause"])
@@ -34,20 +34,20 @@ PLANNER_SECONDS = Histogram(
 )
 
 
-def count(job: Job, note: Note) -> None:
-    match note.happening:
-        case Happening.ADMITTED:
+def count(job: Job, note: Event) -> None:
+    match note.reason:
+        case EventReason.ADMITTED:
             ADMISSIONS.labels(job.queue).inc()
             WAIT_SECONDS.labels(job.queue).observe(max(0, time.time() - job.status.queued_at))
-        case Happening.GROWN | Happening.SHRUNK:
+        case EventReason.GROWN | EventReason.SHRUNK:
             RESIZES.labels(
-                job.queue, "grow" if note.happening is Happening.GROWN else "shrink", note.cause
+                job.queue, "grow" if note.reason is EventReason.GROWN else "shrink", note.cause
             ).inc()
-        case Happening.POD_LOST:
+        case EventReason.POD_LOST:
             LOST_PODS.labels(job.queue).inc()
-        case Happening.PREEMPTED | Happening.REQUEUED:
+        case EventReason.PREEMPTED | EventReason.REQUEUED:
             REQUEUES.labels(job.queue, note.cause).inc()
-            if note.happening is Happening.PREEMPTED:
+            if note.reason is EventReason.PREEMPTED:
                 EVICTIONS.labels(job.queue, note.cause).inc()
 
 

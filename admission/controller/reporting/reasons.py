@@ -9,7 +9,7 @@ from admission.controller.reporting.events import BATCH, Announcer
 from admission.controller.writer import Writer
 from admission.model.patches import JobUpdate
 from admission.model.reasons import Reason, State
-from admission.planner.decisions import Change, Happening, Note
+from admission.planner.decisions import Change, Event, EventReason
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
 from admission.planner.faults import working_on
 from admission.planner.state.gang import Gang
@@ -59,7 +59,7 @@ class Reporter:
         return spent, rewrites, again_at
 
     def _news(self, diagnoser: Diagnoser, gang: Gang) -> Diagnosis | None:
-        unsettled = gang.busy or gang.key in self._view.stale or gang.resting_until > diagnoser.now
+        unsettled = gang.write_in_flight or gang.key in self._view.stale or gang.resting_until > diagnoser.now
         if unsettled or gang.gone or gang.state is not State.QUEUED:
             return None
         with working_on(gang.key):
@@ -77,6 +77,6 @@ def _change(gang: Gang, diagnosis: Diagnosis) -> Change:
     status = replace(gang.status, reason=diagnosis.reason, message=diagnosis.message)
     change = Change(gang.job, update=JobUpdate(gang.state, status, gang.replicas))
     if gang.status.reason is Reason.PENDING:
-        change.notes.append(Note(gang.job, Happening.QUEUED, f"{diagnosis.reason}: {diagnosis.message}"))
-    gang.busy, gang.explained_at = True, time.time()
+        change.notes.append(Event(gang.job, EventReason.QUEUED, f"{diagnosis.reason}: {diagnosis.message}"))
+    gang.write_in_flight, gang.explained_at = True, time.time()
     return change

@@ -1,40 +1,40 @@
 """Keeps nodes, as they free up, for a gang that must not be overtaken. Spare workers may still use them."""
 
 from admission.model.pods import LAUNCHER
-from admission.planner.placement.search import ask_for, fits, room_for
-from admission.planner.quota.usage import Account
+from admission.planner.placement.search import feasible_nodes, fits, request_for
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Demand, Gang
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 
 
-class Holds:
+class Reservations:
     """Holds last one pass. The nodes nearest to being free are chosen, so the next pass keeps them."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self._from_all: set[str] = set()
         self._from_borrowers: set[str] = set()
-        self._unchosen: list[tuple[Gang, Account, bool]] = []
+        self._unchosen: list[tuple[Gang, QuotaUsage, bool]] = []
         self._would_fit: dict[tuple[Demand, str], bool] = {}
 
     def would_fit(self, gang: Gang, pool: str) -> bool:
         """Once today's gangs have ended."""
         key = (gang.demand, pool)
         if key not in self._would_fit or gang.avoid or gang.worker.repulsions or gang.launcher.repulsions:
-            ask = ask_for(self._view, gang, pool, gang.demand.workers, launcher=True)
-            self._would_fit[key] = fits(self._view, ask, Horizon.IDLE) is not None
+            request = request_for(self._view, gang, pool, gang.demand.workers, launcher=True)
+            self._would_fit[key] = fits(self._view, request, Scenario.IDLE) is not None
         return self._would_fit[key]
 
-    def add(self, gang: Gang, account: Account, *, starved: bool) -> None:
+    def add(self, gang: Gang, usage: QuotaUsage, *, starved: bool) -> None:
         """A starved gang holds nodes against everybody; one inside its guarantee, against borrowers."""
-        self._unchosen.append((gang, account, starved))
-        self._view.blockers.setdefault(("", account.pool), gang.key)
+        self._unchosen.append((gang, usage, starved))
+        self._view.blockers.setdefault(("", usage.pool), gang.key)
 
     def against(self, *, borrower: bool) -> set[str]:
         """Nodes are chosen only now that somebody might otherwise take them."""
-        for gang, account, starved in self._unchosen:
-            nodes = self._choose(gang, account.pool)
+        for gang, usage, starved in self._unchosen:
+            nodes = self._choose(gang, usage.pool)
             self._from_borrowers |= nodes
             if starved:
                 self._from_all |= nodes
@@ -43,10 +43,12 @@ class Holds:
 
     def _choose(self, gang: Gang, pool: str) -> set[str]:
         view, launcher = self._view, gang.launcher.shape
-        ask = ask_for(view, gang, pool, gang.demand.workers, launcher=True, held=self._from_borrowers)
+        request = request_for(view, gang, pool, gang.demand.workers, launcher=True, held=self._from_borrowers)
         # A launcher that will easily find a place must not keep every other launcher off a node.
         modest = not launcher.amount(view.pools.resource(pool))
-        modest = modest and room_for(view, launcher, pool, Horizon.SHRUNK).total > 0
+        modest = modest and feasible_nodes(view, launcher, pool, Scenario.SHRUNK).total > 0
         return {
-            seat.node for seat in fits(view, ask, Horizon.IDLE) or () if seat.slot != LAUNCHER or not modest
+            assignment.node
+            for assignment in fits(view, request, Scenario.IDLE) or ()
+            if assignment.slot != LAUNCHER or not modest
         }

@@ -27,7 +27,7 @@ def pool_problems(view: View, pool: Pool) -> Iterator[Problem]:
     rivals = (each for each in view.pools.values() if each.spec.name in view.pool_specs)
     shared = sorted({node for each in rivals for node in each.ceded if each is pool or node in pool.nodes})
     if shared:
-        where = listed([f"{node} (counted in {view.ledger.sites[node].pool})" for node in shared])
+        where = listed([f"{node} (counted in {view.cache.nodes[node].pool})" for node in shared])
         yield Problem("PoolsOverlap", f"more than one pool matches {where}; narrow a nodeSelector")
     if len(pool.sizes) > 1 and pool.spec.per_node is None:
         worth = amount_of(pool.per_node, resource)

@@ -9,12 +9,12 @@ from admission.model.reasons import Reason
 from admission.model.shapes import Member, Shape
 from admission.model.times import format_time
 from admission.model.words import amount_of, counted, listed
-from admission.planner.placement.search import ask_for, fits, might_fit, room_for
-from admission.planner.quota.usage import Account
+from admission.planner.placement.search import feasible_nodes, fits, might_fit, request_for
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.assignments import is_stuck
 from admission.planner.state.feasibility import ANYWHERE, TOLERATE_ALL
 from admission.planner.state.gang import Demand, Gang, avoided_nodes
-from admission.planner.state.nodes import Horizon, Site
+from admission.planner.state.nodes import NodeState, Scenario
 from admission.planner.view import View
 
 # Of the reasons in several pools, the one nearest to a start is given.
@@ -39,13 +39,13 @@ class Diagnoser:
 
     def __init__(self, view: View, now: float) -> None:
         self.view, self.now = view, now
-        self._fits: dict[tuple[Demand, str, Horizon], bool] = {}
-        self._census: dict[tuple[Shape, str, Horizon], Counter[str]] = {}
+        self._fits: dict[tuple[Demand, str, Scenario], bool] = {}
+        self._census: dict[tuple[Shape, str, Scenario], Counter[str]] = {}
 
     def diagnose(self, gang: Gang) -> Diagnosis:
         if obstacle := self._obstacle(gang):
             return obstacle
-        found = [self.in_pool(gang, account) for account in self.view.accounts_for(gang)]
+        found = [self.in_pool(gang, usage) for usage in self.view.usages_for(gang)]
         if not found:
             pools = self.view.pools
             asked = sorted(
@@ -82,7 +82,7 @@ class Diagnoser:
             return Diagnosis(Reason.STOPPING, f"{requeued}waiting for {self._old_pods(gang)}")
         if gang.key in view.unpreviewed:
             return Diagnosis(Reason.PENDING, "waiting for a dry run of its pods")
-        if policy.local_queue and gang.key not in view.allowances:
+        if policy.local_queue and gang.key not in view.quota_reservations:
             said = view.kueue_says.get(gang.key)
             if said == "":  # Its reason is on the way, and a message without it would stand for a while.
                 return Diagnosis(Reason.PENDING, "waiting for Kueue to consider it")
@@ -90,18 +90,21 @@ class Diagnoser:
                 f": {said}" if said else ""
             )
             return Diagnosis(Reason.WAITING_FOR_KUEUE, message)
-        if gang.claim is not None:
-            sites = (view.ledger.sites[node] for node in {seat.node for seat in gang.seats.values()})
+        if gang.nomination is not None:
+            nodes = (
+                view.cache.nodes[node]
+                for node in {assignment.node for assignment in gang.assignments.values()}
+            )
             if not all(
-                site.bears(seat, Horizon.NOW)
-                for site in sites
-                for seat in site.seats
-                if seat.gang == gang.key
+                node_state.bears(assignment, Scenario.NOW)
+                for node_state in nodes
+                for assignment in node_state.assignments
+                if assignment.gang == gang.key
             ):
                 return Diagnosis(
                     Reason.MAKING_ROOM, "nodes are held for it; it starts when the pods on them have left"
                 )
-            if view.account(queue, gang.claim).headroom(Horizon.NOW) < 0:
+            if view.usage(queue, gang.nomination).available(Scenario.NOW) < 0:
                 return Diagnosis(
                     Reason.MAKING_ROOM, "quota is held for it; it starts when the pods that use it have left"
                 )
@@ -110,7 +113,7 @@ class Diagnoser:
 
     def _old_pods(self, gang: Gang) -> str:
         for pod in sorted(gang.pods.values(), key=lambda pod: pod.name):
-            node = self.view.ledger.site(pod.node or "").node
+            node = self.view.cache.node_state(pod.node or "").node
             if node and not node.ready and pod.bound and not pod.finished:
                 if (moment := self.view.lost_at(gang, pod)) is None:
                     fix = "its queue's lostNodeTimeout is Never, so bring the node back or delete it"
@@ -122,15 +125,15 @@ class Diagnoser:
         stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, self.now))
         return f"pod {listed(stuck)}, which will not go" if stuck else "mpi-operator to stop its old pods"
 
-    def in_pool(self, gang: Gang, account: Account) -> Diagnosis:
-        view, pool = self.view, account.pool
+    def in_pool(self, gang: Gang, usage: QuotaUsage) -> Diagnosis:
+        view, pool = self.view, usage.pool
         resource = view.pools.resource(pool)
         charge, label = gang.demand.charge(resource), gang.job.required_topology
         if label and (not pool or label not in view.pools[pool].spec.topology):
             message = f"{label} is not a topology label of {_where(pool)}; change the job's required-topology"
             return Diagnosis(Reason.NEVER_FITS, message)
-        if not self._fit(gang, pool, Horizon.EMPTY):
-            shortage = self._shortage(gang, pool, Horizon.EMPTY)
+        if not self._fit(gang, pool, Scenario.EMPTY):
+            shortage = self._shortage(gang, pool, Scenario.EMPTY)
             if not self._only_taints_bar(gang, pool):
                 return Diagnosis(
                     Reason.NEVER_FITS, f"{shortage}, even when empty; ask for less, or add nodes"
@@ -142,24 +145,22 @@ class Diagnoser:
                 return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
             advice = "add a toleration for the taint to the pod template"
             return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {advice}")
-        quota = f"needs {amount_of(charge, resource)}; queue {account.queue}"
-        if charge > account.limit:
-            limit = f"{amount_of(account.limit, resource)} in pool {pool}"
+        quota = f"needs {amount_of(charge, resource)}; queue {usage.queue}"
+        if charge > usage.limit:
+            limit = f"{amount_of(usage.limit, resource)} in pool {pool}"
             return Diagnosis(Reason.NEVER_FITS, f"{quota} may never use more than {limit}; ask for less")
-        if charge > account.headroom(Horizon.NOW):
-            use = " of its limit of ".join(
-                map(format_amount, (account.used(Horizon.NOW), int(account.limit)))
-            )
+        if charge > usage.available(Scenario.NOW):
+            use = " of its limit of ".join(map(format_amount, (usage.used(Scenario.NOW), int(usage.limit))))
             return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{quota} uses {use} in pool {pool}")
-        if not self._fit(gang, pool, Horizon.NOW):
-            shortage, free = self._shortage(gang, pool, Horizon.NOW), self._free_where_it_may_run(gang, pool)
+        if not self._fit(gang, pool, Scenario.NOW):
+            shortage, free = self._shortage(gang, pool, Scenario.NOW), self._free_where_it_may_run(gang, pool)
             if charge and free >= charge:
                 message = (
                     f"{shortage}; {amount_of(free, resource)} are free, but fragmented over too many places"
                 )
                 return Diagnosis(Reason.FRAGMENTED, message)
             return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
-        blocker = view.blockers.get((account.queue, pool)) or view.blockers.get(("", pool))
+        blocker = view.blockers.get((usage.queue, pool)) or view.blockers.get(("", pool))
         if blocker and blocker != gang.key:
             message = (
                 f"it fits, but the free nodes are kept for {'/'.join(blocker)}, which is owed them first"
@@ -172,15 +173,15 @@ class Diagnoser:
             each.shape.having(tolerations=(TOLERATE_ALL,)) for each in (gang.worker, gang.launcher)
         )
         demands = (gang.demand, Demand(worker, gang.demand.workers, launcher))
-        as_it_is, tolerant = (might_fit(self.view, demand, pool, Horizon.EMPTY) for demand in demands)
+        as_it_is, tolerant = (might_fit(self.view, demand, pool, Scenario.EMPTY) for demand in demands)
         return tolerant and not as_it_is
 
-    def _fit(self, gang: Gang, pool: str, horizon: Horizon) -> bool:
-        key = (gang.demand, pool, horizon)
+    def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:
+        key = (gang.demand, pool, scenario)
         if key not in self._fits or gang.avoid or gang.worker.repulsions:
-            ask = ask_for(self.view, gang, pool, gang.demand.workers, launcher=True)
-            ask = replace(ask, avoid=()) if horizon is Horizon.EMPTY else ask
-            self._fits[key] = fits(self.view, ask, horizon) is not None
+            request = request_for(self.view, gang, pool, gang.demand.workers, launcher=True)
+            request = replace(request, avoid=()) if scenario is Scenario.EMPTY else request
+            self._fits[key] = fits(self.view, request, scenario) is not None
         return self._fits[key]
 
     def _free_where_it_may_run(self, gang: Gang, pool: str) -> int:
@@ -188,43 +189,45 @@ class Diagnoser:
         resource, shape = self.view.pools.resource(pool), gang.worker.shape
         crumb = shape.having(requests=((resource, 1),), alone=False, ports=())
         whole = shape.having(requests=((resource, shape.amount(resource) or 1),), alone=False, ports=())
-        scattered = self.view.rooms.of(whole, pool, Horizon.NOW).total < gang.demand.workers
+        scattered = self.view.feasibility.of(whole, pool, Scenario.NOW).total < gang.demand.workers
         return (
-            self.view.rooms.of(crumb, pool, Horizon.NOW).total
+            self.view.feasibility.of(crumb, pool, Scenario.NOW).total
             if pool and (scattered or gang.demand.topology)
             else 0
         )
 
-    def _shortage(self, gang: Gang, pool: str, horizon: Horizon) -> str:
+    def _shortage(self, gang: Gang, pool: str, scenario: Scenario) -> str:
         view, demand = self.view, gang.demand
-        room = room_for(view, demand.worker, pool, horizon).total if demand.workers else 0
+        index = feasible_nodes(view, demand.worker, pool, scenario).total if demand.workers else 0
         needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
-        if room < demand.workers:
-            return f"{needs}; {_where(pool)} has room for {room}{self._ruled_out(gang.worker, pool, horizon)}"
-        if not room_for(view, gang.launcher.shape, pool, horizon).total:
+        if index < demand.workers:
+            return (
+                f"{needs}; {_where(pool)} has room for {index}{self._ruled_out(gang.worker, pool, scenario)}"
+            )
+        if not feasible_nodes(view, gang.launcher.shape, pool, scenario).total:
             launcher = f"needs a node for its launcher, with {describe_shape(gang.launcher.shape)}"
-            return f"{launcher}; none has room{self._ruled_out(gang.launcher, pool, horizon)}"
+            return f"{launcher}; none has room{self._ruled_out(gang.launcher, pool, scenario)}"
         if demand.topology:
             return f"{needs}, within one {demand.topology}; none in {_where(pool)} has room for all"
         if gang.avoid:
             until = format_time(min(gang.avoid.values()))
             sooner = "or once the node is uncordoned or the job paused and resumed"
             return f"{needs}; {avoided_nodes(gang, gang.avoid)}; it tries again at {until}, {sooner}"
-        return f"{needs}; {_where(pool)} has room for {room}, but not beside its launcher or rival pods"
+        return f"{needs}; {_where(pool)} has room for {index}, but not beside its launcher or rival pods"
 
-    def _ruled_out(self, member: Member, pool: str, horizon: Horizon) -> str:
-        causes = self.census(member.shape, pool, horizon).most_common(4)
+    def _ruled_out(self, member: Member, pool: str, scenario: Scenario) -> str:
+        causes = self.census(member.shape, pool, scenario).most_common(4)
         phrases = [f"{counted(number, 'node')} {why}" for why, number in causes]
         return f" ({', '.join(phrases)})" if phrases else ""
 
-    def census(self, shape: Shape, pool: str, horizon: Horizon = Horizon.NOW) -> Counter[str]:
+    def census(self, shape: Shape, pool: str, scenario: Scenario = Scenario.NOW) -> Counter[str]:
         """Why each node that cannot take such a pod cannot."""
-        key = (shape, pool, horizon)
+        key = (shape, pool, scenario)
         if key not in self._census:
-            room = room_for(self.view, shape, pool, horizon)
-            sites = self.view.ledger.sites
-            names = sites if room.pool == ANYWHERE else self.view.pools[pool].nodes
-            causes = (_why_not(sites[name], shape, horizon) for name in names if not room.entry(name))
+            index = feasible_nodes(self.view, shape, pool, scenario)
+            nodes = self.view.cache.nodes
+            names = nodes if index.pool == ANYWHERE else self.view.pools[pool].nodes
+            causes = (_why_not(nodes[name], shape, scenario) for name in names if not index.entry(name))
             self._census[key] = Counter(sorted(filter(None, causes)))
         return self._census[key]
 
@@ -240,17 +243,17 @@ def describe_shape(shape: Shape) -> str:
     )
 
 
-def _why_not(site: Site, shape: Shape, horizon: Horizon) -> str | None:
-    if site.node is None:
+def _why_not(node_state: NodeState, shape: Shape, scenario: Scenario) -> str | None:
+    if node_state.node is None:
         return None
-    if objection := site.node.objection(shape, ever=horizon is Horizon.EMPTY):
+    if objection := node_state.node.objection(shape, ever=scenario is Scenario.EMPTY):
         return objection
     for at, words in (
-        (Horizon.EMPTY, "with too little {}"),
-        (min(horizon, Horizon.IDLE), "with {} taken by other pods"),
-        (horizon, "with {} in use"),
+        (Scenario.EMPTY, "with too little {}"),
+        (min(scenario, Scenario.IDLE), "with {} taken by other pods"),
+        (scenario, "with {} in use"),
     ):
         for resource, amount in shape.requests:
-            if site.free[at].get(resource, 0) < amount:
+            if node_state.free[at].get(resource, 0) < amount:
                 return words.format("pod capacity" if resource == "pods" else resource)
     return "with a host port taken"

@@ -6,16 +6,16 @@ from itertools import chain, islice
 
 from admission.model.pods import LAUNCHER
 from admission.model.shapes import Member, Shape
-from admission.planner.state.feasibility import ANYWHERE, Entry, Room
+from admission.planner.state.feasibility import ANYWHERE, Entry, FeasibilityIndex
 from admission.planner.state.gang import Demand, Gang
-from admission.planner.state.nodes import Domain, Horizon, Seat, Site, Tier
+from admission.planner.state.nodes import Assignment, Domain, NodeState, Preemptibility, Scenario
 from admission.planner.view import View
 
 SPREAD_OVER = 128  # nodes that are compared for a launcher that cannot be with its workers
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class Request:
     """A request for seats: a whole gang, or more members for one that already has some."""
 
     pool: str
@@ -34,20 +34,22 @@ class Ask:
     def demand(self) -> Demand:
         return Demand(self.worker.shape, self.workers, self.launcher and self.launcher.shape, self.topology)
 
-    def without_suspects(self) -> "Ask":
+    def without_suspects(self) -> "Request":
         return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())
 
 
-def ask_for(
+def request_for(
     view: View, gang: Gang, pool: str, workers: int, *, launcher: bool, held: Container[str] = ()
-) -> Ask:
+) -> Request:
     job = gang.job
-    sites = (view.ledger.site(seat.node) for seat in gang.workers()) if gang.admitted else ()
-    near = tuple(dict.fromkeys(site.domain for site in sites if site.domain))
+    nodes = (view.cache.node_state(assignment.node) for assignment in gang.workers()) if gang.admitted else ()
+    near = tuple(dict.fromkeys(node_state.domain for node_state in nodes if node_state.domain))
     firm = (
-        (seat.node for seat in gang.workers() if seat.tier is Tier.FIRM) if launcher and gang.admitted else ()
+        (assignment.node for assignment in gang.workers() if assignment.preemptibility is Preemptibility.FIRM)
+        if launcher and gang.admitted
+        else ()
     )
-    return Ask(
+    return Request(
         pool,
         gang.worker,
         workers,
@@ -67,213 +69,225 @@ def _scope(view: View, shape: Shape, pool: str) -> str:
     return pool if shape.amount(view.pools.resource(pool)) else ANYWHERE
 
 
-def room_for(view: View, shape: Shape, pool: str, horizon: Horizon) -> Room:
-    return view.rooms.of(shape, _scope(view, shape, pool), horizon)
+def feasible_nodes(view: View, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
+    return view.feasibility.of(shape, _scope(view, shape, pool), scenario)
 
 
-def might_fit(view: View, demand: Demand, pool: str, horizon: Horizon) -> bool:
+def might_fit(view: View, demand: Demand, pool: str, scenario: Scenario) -> bool:
     """A quick test that never says no to a gang that fits."""
     return (
-        not demand.workers or _room_for_at_least(view, demand.workers, demand.worker, pool, horizon)
-    ) and (demand.launcher is None or _room_for_at_least(view, 1, demand.launcher, pool, horizon))
+        not demand.workers or _room_for_at_least(view, demand.workers, demand.worker, pool, scenario)
+    ) and (demand.launcher is None or _room_for_at_least(view, 1, demand.launcher, pool, scenario))
 
 
-def _room_for_at_least(view: View, count: int, shape: Shape, pool: str, horizon: Horizon) -> bool:
-    scope, sites, found = _scope(view, shape, pool), view.ledger.sites, 0
-    if horizon <= Horizon.IDLE or scope == ANYWHERE:  # Most nodes will do, so a few can spare us an index.
-        for name in islice(view.pools[scope].nodes if scope else sites, 2 * count + 8):
-            found += sites[name].capacity_for(shape, horizon)
+def _room_for_at_least(view: View, count: int, shape: Shape, pool: str, scenario: Scenario) -> bool:
+    scope, nodes, found = _scope(view, shape, pool), view.cache.nodes, 0
+    if scenario <= Scenario.IDLE or scope == ANYWHERE:  # Most nodes will do, so a few can spare us an index.
+        for name in islice(view.pools[scope].nodes if scope else nodes, 2 * count + 8):
+            found += nodes[name].capacity_for(shape, scenario)
             if found >= count:
                 return True
-    return view.rooms.of(shape, scope, horizon).total >= count
+    return view.feasibility.of(shape, scope, scenario).total >= count
 
 
-def fits(view: View, ask: Ask, horizon: Horizon) -> list[Seat] | None:
+def fits(view: View, request: Request, scenario: Scenario) -> list[Assignment] | None:
     """The seats that `place` would take, without taking them."""
-    with view.rooms.tentatively():
-        seats = place(view, ask, horizon)
-        view.ledger.unsit(seats or ())
-    return seats
+    with view.feasibility.tentatively():
+        assignments = place(view, request, scenario)
+        view.cache.remove(assignments or ())
+    return assignments
 
 
-def place(view: View, ask: Ask, horizon: Horizon) -> list[Seat] | None:
+def place(view: View, request: Request, scenario: Scenario) -> list[Assignment] | None:
     """Seats all that is asked for, and enters the seats in the ledger; or seats nothing."""
-    if not might_fit(view, ask.demand, ask.pool, horizon):
+    if not might_fit(view, request.demand, request.pool, scenario):
         return None
-    if ask.suspect and (seats := place(view, ask.without_suspects(), horizon)):  # if need be, in another rack
-        return seats
-    search = _Search(view, ask, horizon)
-    return next((seats for area in search.areas() if (seats := search.whole_gang(area)) is not None), None)
+    if request.suspect and (
+        assignments := place(view, request.without_suspects(), scenario)
+    ):  # if need be, in another rack
+        return assignments
+    search = _Search(view, request, scenario)
+    return next(
+        (assignments for area in search.areas() if (assignments := search.whole_gang(area)) is not None), None
+    )
 
 
-def place_some(view: View, ask: Ask, horizon: Horizon) -> list[Seat]:
+def place_some(view: View, request: Request, scenario: Scenario) -> list[Assignment]:
     """Seats as many more workers as there is room for, nearest to the present ones first."""
-    search, seats = _Search(view, ask, horizon), list[Seat]()
-    if ask.workers > 0 and search.room(ask.worker).total:
-        seats = search.seat(ask.worker, ask.workers, search.around())
-    return seats
+    search, assignments = _Search(view, request, scenario), list[Assignment]()
+    if request.workers > 0 and search.index(request.worker).total:
+        assignments = search.assignment(request.worker, request.workers, search.around())
+    return assignments
 
 
 Area = list[Domain]  # Domains to fill in turn. The empty domain is the whole pool.
 
 
-def _is_whole(site: Site) -> bool:
+def _is_whole(node_state: NodeState) -> bool:
     """Whether all of a pool's node is free. A launcher there could keep a whole-node worker off it."""
-    offered = site.node.allocatable.get(site.resource) if site.node else None
-    return offered is not None and site.free[Horizon.NOW][site.resource] == offered
+    offered = node_state.node.allocatable.get(node_state.resource) if node_state.node else None
+    return offered is not None and node_state.free[Scenario.NOW][node_state.resource] == offered
 
 
 class _Search:
-    def __init__(self, view: View, ask: Ask, horizon: Horizon) -> None:
-        self.view, self.ask, self.horizon = view, ask, horizon
-        self.pool = view.pools.get(ask.pool)
+    def __init__(self, view: View, request: Request, scenario: Scenario) -> None:
+        self.view, self.request, self.scenario = view, request, scenario
+        self.pool = view.pools.get(request.pool)
         levels = self.pool.spec.topology if self.pool else ()
         self.depth = len(levels)
         # How many labels of a domain the workers must share. No domain is deep enough for an unknown label.
-        self.required = 0 if not ask.topology else (*levels, ask.topology).index(ask.topology) + 1
+        self.required = 0 if not request.topology else (*levels, request.topology).index(request.topology) + 1
 
-    def room(self, member: Member) -> Room:
-        return room_for(self.view, member.shape, self.ask.pool, self.horizon)
+    def index(self, member: Member) -> FeasibilityIndex:
+        return feasible_nodes(self.view, member.shape, self.request.pool, self.scenario)
 
     def around(self) -> Area:
-        near = self.ask.near or ((),)
+        near = self.request.near or ((),)
         widening = (domain[:depth] for depth in range(self.depth, self.required - 1, -1) for domain in near)
         return [domain for domain in dict.fromkeys(widening) if len(domain) >= self.required]
 
     def areas(self) -> Iterator[Area]:
-        ask = self.ask
-        if ask.near or not ask.workers:
-            yield self.around() if ask.workers else [()]
+        request = self.request
+        if request.near or not request.workers:
+            yield self.around() if request.workers else [()]
             return
         for depth in range(self.depth, max(self.required, 1) - 1, -1):
-            totals = self.room(ask.worker).by_domain.items()
-            holding = [(d, n) for d, n in totals if len(d) == depth and n >= ask.workers and d[-1]]
+            totals = self.index(request.worker).by_domain.items()
+            holding = [(d, n) for d, n in totals if len(d) == depth and n >= request.workers and d[-1]]
             # The smallest that leaves room to grow, or else the largest.
-            holding.sort(key=lambda each: (each[1] < ask.wish, abs(each[1] - ask.wish), each[0]))
+            holding.sort(key=lambda each: (each[1] < request.wish, abs(each[1] - request.wish), each[0]))
             yield from ([domain] for domain, _ in holding)
         if not self.required:
             yield [()]
 
-    def whole_gang(self, area: Area) -> list[Seat] | None:
-        ask, ledger = self.ask, self.view.ledger
-        workers = self.seat(ask.worker, ask.workers, area)
-        if len(workers) < ask.workers:
-            ledger.unsit(workers)
+    def whole_gang(self, area: Area) -> list[Assignment] | None:
+        request, cache = self.request, self.view.cache
+        workers = self.assignment(request.worker, request.workers, area)
+        if len(workers) < request.workers:
+            cache.remove(workers)
             return None
-        if ask.launcher is None:
+        if request.launcher is None:
             return workers
-        if node := self._launchers_node(ask.launcher, workers, area):
-            ledger.sit(launcher := [self._new_seat(node, ask.launcher, LAUNCHER)])
+        if node := self._launchers_node(request.launcher, workers, area):
+            cache.add(launcher := [self._new_assignment(node, request.launcher, LAUNCHER)])
             return workers + launcher
-        ledger.unsit(workers)
-        return self._launcher_first(ask.launcher, area)
+        cache.remove(workers)
+        return self._launcher_first(request.launcher, area)
 
-    def _launchers_node(self, launcher: Member, workers: list[Seat], area: Area) -> str | None:
+    def _launchers_node(self, launcher: Member, workers: list[Assignment], area: Area) -> str | None:
         """One of its own workers' nodes, so that losing a node stops no job that has no worker there.
 
         Failing that, launchers are spread. A search that looks ahead only needs to know that there is a
         place, and must evict nobody for a better one: the gang is placed again when it starts.
         """
-        ask, sites, for_real = self.ask, self.view.ledger.sites, self.horizon is Horizon.NOW
-        scope = _scope(self.view, launcher.shape, ask.pool)
-        for node in dict.fromkeys(chain(ask.beside, (seat.node for seat in workers))) if for_real else ():
-            site = sites[node]
-            fits = scope in (ANYWHERE, site.pool) and site.capacity_for(launcher.shape, self.horizon)
-            if fits and node not in ask.suspect and self._is_open(node, launcher):
+        request, nodes, for_real = self.request, self.view.cache.nodes, self.scenario is Scenario.NOW
+        scope = _scope(self.view, launcher.shape, request.pool)
+        for node in (
+            dict.fromkeys(chain(request.beside, (assignment.node for assignment in workers)))
+            if for_real
+            else ()
+        ):
+            node_state = nodes[node]
+            fits = scope in (ANYWHERE, node_state.pool) and node_state.capacity_for(
+                launcher.shape, self.scenario
+            )
+            if fits and node not in request.suspect and self._is_open(node, launcher):
                 return node
-        nodes = (node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area)))
-        best = next(nodes, None)
+        names = (node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area)))
+        best = next(names, None)
         if best is None or not for_real or scope != ANYWHERE:
             return best
-        for node in islice(nodes, SPREAD_OVER):
-            if not sites[best].launchers or node in ask.suspect or _is_whole(sites[node]):
+        for node in islice(names, SPREAD_OVER):
+            if not nodes[best].launchers or node in request.suspect or _is_whole(nodes[node]):
                 break
-            if sites[node].launchers < sites[best].launchers:
+            if nodes[node].launchers < nodes[best].launchers:
                 best = node
         return best
 
     def _launchers_area(self, launcher: Member, area: Area) -> Area:
         """A launcher that uses the pool's resource trains too, so it goes with the workers."""
-        if self.room(launcher).pool == ANYWHERE:
+        if self.index(launcher).pool == ANYWHERE:
             return [()]
         return area if self.required else [*area, ()]
 
-    def _launcher_first(self, launcher: Member, area: Area) -> list[Seat] | None:
+    def _launcher_first(self, launcher: Member, area: Area) -> list[Assignment] | None:
         """The workers took all the places that suit the launcher: put it where it costs them least."""
-        ask, ledger = self.ask, self.view.ledger
+        request, cache = self.request, self.view.cache
 
         def cost(node: str) -> int:
-            site, seat = ledger.sites[node], self._new_seat(node, launcher, LAUNCHER)
-            before = site.capacity_for(ask.worker.shape, self.horizon)
-            ledger.sit([seat])
+            node_state, assignment = cache.nodes[node], self._new_assignment(node, launcher, LAUNCHER)
+            before = node_state.capacity_for(request.worker.shape, self.scenario)
+            cache.add([assignment])
             after = (
                 0
-                if site.repels(ask.worker, self.horizon)
-                else site.capacity_for(ask.worker.shape, self.horizon)
+                if node_state.repels(request.worker, self.scenario)
+                else node_state.capacity_for(request.worker.shape, self.scenario)
             )
-            ledger.unsit([seat])
+            cache.remove([assignment])
             return before - after
 
         places = [node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area))]
         if not places:
             return None
-        seats = [self._new_seat(min(places, key=cost), launcher, LAUNCHER)]
-        ledger.sit(seats)
-        seats = self.seat(ask.worker, ask.workers, area) + seats
-        if len(seats) > ask.workers:
-            return seats
-        ledger.unsit(seats)
+        assignments = [self._new_assignment(min(places, key=cost), launcher, LAUNCHER)]
+        cache.add(assignments)
+        assignments = self.assignment(request.worker, request.workers, area) + assignments
+        if len(assignments) > request.workers:
+            return assignments
+        cache.remove(assignments)
         return None
 
-    def seat(self, member: Member, count: int, area: Area, slot: int = 0) -> list[Seat]:
-        seats: list[Seat] = []
+    def assignment(self, member: Member, count: int, area: Area, slot: int = 0) -> list[Assignment]:
+        assignments: list[Assignment] = []
         for node, fit in self._candidates(member, area) if count else ():
-            seats += [self._new_seat(node, member, slot) for _ in range(min(fit, count - len(seats)))]
-            if len(seats) == count:
+            assignments += [
+                self._new_assignment(node, member, slot) for _ in range(min(fit, count - len(assignments)))
+            ]
+            if len(assignments) == count:
                 break
-        self.view.ledger.sit(seats)
-        return seats
+        self.view.cache.add(assignments)
+        return assignments
 
-    def _new_seat(self, node: str, member: Member, slot: int) -> Seat:
+    def _new_assignment(self, node: str, member: Member, slot: int) -> Assignment:
         # A seat must count at the horizon at which it was found, or the next one would not see it.
-        return Seat(node, member, Tier(min(self.horizon, Tier.FIRM)), slot=slot)
+        return Assignment(node, member, Preemptibility(min(self.scenario, Preemptibility.FIRM)), slot=slot)
 
     def _candidates(self, member: Member, area: Area) -> Iterator[tuple[str, int]]:
-        room, seen, last_resorts = self.room(member), set[str](), []
+        index, seen, last_resorts = self.index(member), set[str](), []
         for domain in area:
-            for node, fit in self._in_order(room, domain):
+            for node, fit in self._in_order(index, domain):
                 if node not in seen and self._is_open(node, member):
                     seen.add(node)
-                    if node in self.ask.suspect:
+                    if node in self.request.suspect:
                         last_resorts.append((node, fit))
                     else:
                         yield node, fit
         yield from last_resorts
 
     def _is_open(self, node: str, member: Member) -> bool:
-        barred = node in self.ask.held or node in self.ask.avoid
-        return not barred and not self.view.ledger.sites[node].repels(member, self.horizon)
+        barred = node in self.request.held or node in self.request.avoid
+        return not barred and not self.view.cache.nodes[node].repels(member, self.scenario)
 
-    def _in_order(self, room: Room, domain: Domain) -> Iterable[tuple[str, int]]:
+    def _in_order(self, index: FeasibilityIndex, domain: Domain) -> Iterable[tuple[str, int]]:
         entries: Iterator[Entry]
-        if domain and self.pool and room.pool != ANYWHERE:
+        if domain and self.pool and index.pool != ANYWHERE:
             entries = filter(
-                None, map(room.entry, self.pool.domains[domain] if room.by_domain[domain] else ())
+                None, map(index.entry, self.pool.domains[domain] if index.by_domain[domain] else ())
             )
         else:
-            domain, entries = (), room.fullest_first()
-        if self.horizon <= Horizon.IDLE:  # Looking ahead, the nodes nearest to being free come first.
-            ranking = self.view.rooms.ranking(room.pool)
+            domain, entries = (), index.fullest_first()
+        if self.scenario <= Scenario.IDLE:  # Looking ahead, the nodes nearest to being free come first.
+            ranking = self.view.feasibility.ranking(index.pool)
             ranked = ranking.emptiest_first()
-            if domain or 8 * len(room) < len(ranking):
+            if domain or 8 * len(index) < len(ranking):
                 ranked = iter(
                     sorted(filter(None, (ranking.entry(each[1]) for each in entries)), reverse=True)
                 )
-            entries = filter(None, (room.entry(node) for _, node, _, _ in ranked))
-        elif room.pool != ANYWHERE and self.depth:
-            entries = iter(sorted(entries, key=lambda entry: self._fewest_racks(room, len(domain), entry)))
+            entries = filter(None, (index.entry(node) for _, node, _, _ in ranked))
+        elif index.pool != ANYWHERE and self.depth:
+            entries = iter(sorted(entries, key=lambda entry: self._fewest_racks(index, len(domain), entry)))
         return ((node, fit) for _, node, fit, _ in entries)
 
-    def _fewest_racks(self, room: Room, depth: int, entry: Entry) -> tuple[object, ...]:
+    def _fewest_racks(self, index: FeasibilityIndex, depth: int, entry: Entry) -> tuple[object, ...]:
         slack, node, _, where = entry
-        return [(-room.by_domain[where[: d + 1]], where[d]) for d in range(depth, self.depth)], slack, node
+        return [(-index.by_domain[where[: d + 1]], where[d]) for d in range(depth, self.depth)], slack, node

@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import TypeVar
 
-from admission.planner.quota.usage import Account
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 
 _T = TypeVar("_T")
@@ -20,7 +20,7 @@ def water_fill(amount: float, appetites: dict[_T, tuple[float, float]]) -> dict[
     return shares
 
 
-def fair_extras(budget: float, appetites: dict[Account, dict[Gang, int]]) -> dict[Gang, float]:
+def fair_extras(budget: float, appetites: dict[QuotaUsage, dict[Gang, int]]) -> dict[Gang, float]:
     """Among queues: guarantees first, then by weight, up to limits. Inside one: by priority, then evenly."""
     most = {a: max(0, min(sum(gangs.values()), a.limit - a.firm)) for a, gangs in appetites.items()}
     owed = water_fill(budget, {a: (min(most[a], max(0, a.guaranteed - a.firm)), a.weight) for a in most})
@@ -39,8 +39,8 @@ def fair_extras(budget: float, appetites: dict[Account, dict[Gang, int]]) -> dic
         borrowed = below
 
     shares: dict[Gang, float] = {}
-    for account, gangs in appetites.items():
-        left = owed[account] + levelled.get(account, 0) - borrowed.get(account, 0)
+    for usage, gangs in appetites.items():
+        left = owed[usage] + levelled.get(usage, 0) - borrowed.get(usage, 0)
         if len(gangs) == 1 or left <= 0:
             shares |= {gang: min(appetite, max(0, left)) for gang, appetite in gangs.items()}
             continue

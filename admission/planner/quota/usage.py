@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from admission.model.keys import Key
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Horizon, Tier
+from admission.planner.state.nodes import Preemptibility, Scenario
 
 # Charges go by tier. In place of the first stands the part of the firm charge that waiting gangs hold.
-CLAIMED = 0
+NOMINATED = 0
 
 
 def no_charges() -> list[int]:
-    return [0] * len(Tier)
+    return [0] * len(Preemptibility)
 
 
 class Victims(NamedTuple):
@@ -26,7 +26,7 @@ class Victims(NamedTuple):
 
 
 @dataclass(eq=False)
-class Account:
+class QuotaUsage:
     queue: str
     pool: str
     guaranteed: float = 0
@@ -43,25 +43,25 @@ class Account:
 
     def enter(self, charges: list[int], sign: int) -> None:
         self.charged = [was + sign * change for was, change in zip(self.charged, charges, strict=True)]
-        self._used = [0, *accumulate(self.charged[Tier.FIXED :])]
-        self.firm, self.spare = self._used[Horizon.SHRUNK], self.charged[Tier.SPARE]
+        self._used = [0, *accumulate(self.charged[Preemptibility.FIXED :])]
+        self.firm, self.spare = self._used[Scenario.SHRUNK], self.charged[Preemptibility.SPARE]
         self.victims = None
 
-    def used(self, horizon: Horizon) -> int:
-        return self._used[horizon]
+    def used(self, scenario: Scenario) -> int:
+        return self._used[scenario]
 
     @property
     def in_use(self) -> int:
         """What people are shown: grants, and pods that have not gone yet."""
-        return self.used(Horizon.NOW) - self.charged[CLAIMED]
+        return self.used(Scenario.NOW) - self.charged[NOMINATED]
 
-    def headroom(self, horizon: Horizon) -> float:
-        return self.limit - self._used[horizon]
+    def available(self, scenario: Scenario) -> float:
+        return self.limit - self._used[scenario]
 
-    def entitles(self, charge: int) -> bool:
+    def within_guarantee(self, charge: int) -> bool:
         """Whether a gang would run inside the guarantee. The queue's own spare workers would give way."""
         return self.firm + charge <= self.guaranteed
 
-    def share(self, horizon: Horizon) -> float:
+    def share(self, scenario: Scenario) -> float:
         """What it borrows, for its weight."""
-        return max(0, self._used[horizon] - self.guaranteed) / self.weight
+        return max(0, self._used[scenario] - self.guaranteed) / self.weight

@@ -5,9 +5,9 @@ from collections import defaultdict
 from admission.model.pods import LAUNCHER, Pod
 from admission.model.reasons import State
 from admission.model.shapes import Shape
-from admission.planner.quota.usage import CLAIMED, no_charges
+from admission.planner.quota.usage import NOMINATED, no_charges
 from admission.planner.state.gang import Charges, Gang
-from admission.planner.state.nodes import Horizon, Ledger, Seat, Tier
+from admission.planner.state.nodes import Assignment, NodeCache, Preemptibility, Scenario
 from admission.planner.state.pools import Pools
 from admission.runtimes.horovod.hosts import listed_uids
 
@@ -23,48 +23,54 @@ def is_kept(gang: Gang, pod: Pod) -> bool:
     return gang.state is State.FINISHED and pod.live and (gang.job.keeps_pods or pod.slot == LAUNCHER)
 
 
-def _departure_tier(gang: Gang, pod: Pod, now: float) -> Tier:
+def _departure_preemptibility(gang: Gang, pod: Pod, now: float) -> Preemptibility:
     if pod.deadline is not None:
-        return Tier.FIXED if is_stuck(pod, now) else Tier.LEAVING
+        return Preemptibility.FIXED if is_stuck(pod, now) else Preemptibility.LEAVING
     abandoned = gang.gone or pod.owner not in ("", gang.job.uid)
-    return Tier.FIXED if abandoned or is_kept(gang, pod) else Tier.LEAVING
+    return Preemptibility.FIXED if abandoned or is_kept(gang, pod) else Preemptibility.LEAVING
 
 
-def read_seats(gang: Gang, ledger: Ledger, now: float) -> None:
+def read_assignments(gang: Gang, cache: NodeCache, now: float) -> None:
     """Gives a seat to each pod that holds a node, and keeps the planned seats that still wait for theirs."""
-    before = gang.seats
-    known = {seat.pod.uid: seat for seat in (*before.values(), *gang.departed) if seat.pod}
-    gang.seats, gang.departed = {}, []
+    before = gang.assignments
+    known = {
+        assignment.pod.uid: assignment for assignment in (*before.values(), *gang.departed) if assignment.pod
+    }
+    gang.assignments, gang.departed = {}, []
     for pod in gang.pods.values():
         if pod.node is None or pod.finished:
             continue
-        seat = known.get(pod.uid)
-        if seat and seat.node == pod.node and seat.member == pod.member:
+        assignment = known.get(pod.uid)
+        if assignment and assignment.node == pod.node and assignment.member == pod.member:
             del known[pod.uid]
-            seat.pod = pod
+            assignment.pod = pod
         else:
-            seat = Seat(pod.node, pod.member, Tier.FIRM, gang.key, pod.slot, pod, now)
-            ledger.sit([seat])
+            assignment = Assignment(pod.node, pod.member, Preemptibility.FIRM, gang.key, pod.slot, pod, now)
+            cache.add([assignment])
         belongs = gang.admitted and pod.slot < gang.replicas and pod.owner in ("", gang.job.uid)
-        if belongs and pod.live and pod.slot not in gang.seats:
-            gang.seats[pod.slot] = seat
-            if seat.tier is not Tier.SPARE:  # A write that would have dismissed it may have failed.
-                ledger.retier(seat, Tier.FIRM)
+        if belongs and pod.live and pod.slot not in gang.assignments:
+            gang.assignments[pod.slot] = assignment
+            if (
+                assignment.preemptibility is not Preemptibility.SPARE
+            ):  # A write that would have dismissed it may have failed.
+                cache.set_preemptibility(assignment, Preemptibility.FIRM)
         else:
-            ledger.retier(seat, _departure_tier(gang, pod, now))
-            gang.departed.append(seat)
-    ledger.unsit(known.values())
+            cache.set_preemptibility(assignment, _departure_preemptibility(gang, pod, now))
+            gang.departed.append(assignment)
+    cache.remove(known.values())
 
-    for slot, seat in before.items():
-        if seat.pod:
-            gang.lost += gang.admitted and slot != LAUNCHER and slot not in gang.seats
-        elif slot not in gang.seats and (gang.claim is not None or (gang.admitted and slot < gang.replicas)):
-            gang.seats[slot] = seat
+    for slot, assignment in before.items():
+        if assignment.pod:
+            gang.lost += gang.admitted and slot != LAUNCHER and slot not in gang.assignments
+        elif slot not in gang.assignments and (
+            gang.nomination is not None or (gang.admitted and slot < gang.replicas)
+        ):
+            gang.assignments[slot] = assignment
         else:
-            ledger.unsit([seat])
+            cache.remove([assignment])
 
 
-def last_to_go_first(gang: Gang, ledger: Ledger) -> list[Seat]:
+def last_to_go_first(gang: Gang, cache: NodeCache) -> list[Assignment]:
     """A gang's workers: those that train before those that do not, and cordoned ones late.
 
     Then come those on the launcher's node, and the rest by index. Workers that share a node stay together
@@ -72,40 +78,51 @@ def last_to_go_first(gang: Gang, ledger: Ledger) -> list[Seat]:
     """
     launcher = gang.launcher_pod
     listed = listed_uids(launcher.hosts if launcher else None)
-    first_on = {seat.node: seat.slot for seat in sorted(gang.workers(), key=lambda seat: -seat.slot)}
-    if LAUNCHER in gang.seats:
-        first_on[gang.seats[LAUNCHER].node] = LAUNCHER
+    first_on = {
+        assignment.node: assignment.slot
+        for assignment in sorted(gang.workers(), key=lambda assignment: -assignment.slot)
+    }
+    if LAUNCHER in gang.assignments:
+        first_on[gang.assignments[LAUNCHER].node] = LAUNCHER
 
-    def dispensability(seat: Seat) -> tuple[bool, bool, bool, bool, int, int]:
-        site, pod = ledger.site(seat.node), seat.pod
-        cordoned = site.node is None or site.node.cordoned
+    def dispensability(assignment: Assignment) -> tuple[bool, bool, bool, bool, int, int]:
+        node_state, pod = cache.node_state(assignment.node), assignment.pod
+        cordoned = node_state.node is None or node_state.node.cordoned
         idle = pod is None or pod.uid not in listed
-        return not site.alive, pod is None, idle, cordoned, first_on[seat.node], seat.slot
+        return not node_state.alive, pod is None, idle, cordoned, first_on[assignment.node], assignment.slot
 
     return sorted(gang.workers(), key=dispensability)
 
 
-def set_tiers(gang: Gang, ledger: Ledger) -> None:
+def mark_spare_workers(gang: Gang, cache: NodeCache) -> None:
     if gang.job.elastic and gang.admitted:
-        firm = gang.minimum if gang.resizable else gang.seated
-        for position, seat in enumerate(last_to_go_first(gang, ledger)):
-            ledger.retier(seat, Tier.FIRM if position < firm else Tier.SPARE)
+        firm = gang.minimum if gang.resizable else gang.assigned_workers
+        for position, assignment in enumerate(last_to_go_first(gang, cache)):
+            cache.set_preemptibility(
+                assignment, Preemptibility.FIRM if position < firm else Preemptibility.SPARE
+            )
 
 
-def make_spare_for(shape: Shape, gang: Gang, ledger: Ledger) -> bool:
+def make_spare_for(shape: Shape, gang: Gang, cache: NodeCache) -> bool:
     """Until `set_tiers`, a gang's minimum is made of training workers on nodes that `shape` cannot use."""
     listed = listed_uids(gang.launcher_pod.hosts if gang.launcher_pod else None)
     wanted, stand_ins = [], []
-    for seat in last_to_go_first(gang, ledger):
-        site = ledger.site(seat.node)
-        useful = site.capacity_for(shape, Horizon.IDLE)
-        if seat.tier is Tier.FIRM and useful:
-            wanted.append(seat)
-        elif seat.tier is Tier.SPARE and not useful and site.alive and seat.pod and seat.pod.uid in listed:
-            stand_ins.append(seat)
+    for assignment in last_to_go_first(gang, cache):
+        node_state = cache.node_state(assignment.node)
+        useful = node_state.capacity_for(shape, Scenario.IDLE)
+        if assignment.preemptibility is Preemptibility.FIRM and useful:
+            wanted.append(assignment)
+        elif (
+            assignment.preemptibility is Preemptibility.SPARE
+            and not useful
+            and node_state.alive
+            and assignment.pod
+            and assignment.pod.uid in listed
+        ):
+            stand_ins.append(assignment)
     for firm, spare in zip(reversed(wanted), stand_ins, strict=False):
-        ledger.retier(firm, Tier.SPARE)
-        ledger.retier(spare, Tier.FIRM)
+        cache.set_preemptibility(firm, Preemptibility.SPARE)
+        cache.set_preemptibility(spare, Preemptibility.FIRM)
     return bool(wanted and stand_ins)
 
 
@@ -113,29 +130,29 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
     """A gang pays for its grant or for its pods, whichever is more."""
     charges: Charges = defaultdict(no_charges)
     own = (gang.job.queue, gang.pool)
-    unseated = 0
-    if gang.admitted or gang.claim is not None:
+    unassigned = 0
+    if gang.admitted or gang.nomination is not None:
         resource, charged = pools.resource(gang.pool), charges[own]
-        for seat in gang.seats.values():
-            charged[seat.tier] += seat.member.shape.amount(resource)
+        for assignment in gang.assignments.values():
+            charged[assignment.preemptibility] += assignment.member.shape.amount(resource)
         if gang.admitted:
-            unseated = max(0, gang.size - gang.seated) * gang.worker.shape.amount(resource)
-            unseated += 0 if LAUNCHER in gang.seats else gang.launcher.shape.amount(resource)
-            charged[Tier.FIRM] += unseated
-    for seat in gang.departed:
-        if seat.pod and (key := seat.pod.account):
-            amount = seat.member.shape.amount(pools.resource(key[1]))
+            unassigned = max(0, gang.size - gang.assigned_workers) * gang.worker.shape.amount(resource)
+            unassigned += 0 if LAUNCHER in gang.assignments else gang.launcher.shape.amount(resource)
+            charged[Preemptibility.FIRM] += unassigned
+    for assignment in gang.departed:
+        if assignment.pod and (key := assignment.pod.account):
+            amount = assignment.member.shape.amount(pools.resource(key[1]))
             if key == own and gang.admitted:  # Its successor cannot exist until it has gone.
-                covered = amount if seat.slot in gang.seats else min(amount, unseated)
-                unseated -= 0 if seat.slot in gang.seats else covered
+                covered = amount if assignment.slot in gang.assignments else min(amount, unassigned)
+                unassigned -= 0 if assignment.slot in gang.assignments else covered
                 amount -= covered
-            charges[key][seat.tier] += amount
+            charges[key][assignment.preemptibility] += amount
     stored = gang.job.status.grant
     if stored and stored is not gang.status.grant and not (gang.gone or gang.job.finished):
         # The write that lowers or ends a grant may fail, so until it is answered the old grant is paid for.
         resource, charged = pools.resource(stored.pool), charges[gang.job.queue, stored.pool]
         owed = stored.max_np // gang.job.slots * gang.worker.shape.amount(resource)
-        charged[Tier.LEAVING] += max(0, owed + gang.launcher.shape.amount(resource) - sum(charged))
-    if gang.claim is not None:
-        charges[own][CLAIMED] = charges[own][Tier.FIRM]
+        charged[Preemptibility.LEAVING] += max(0, owed + gang.launcher.shape.amount(resource) - sum(charged))
+    if gang.nomination is not None:
+        charges[own][NOMINATED] = charges[own][Preemptibility.FIRM]
     return dict(charges)

@@ -10,7 +10,7 @@ RETRY_AFTER = 20.0
 NEXT_PASS_AFTER = 0.1
 
 
-class DeadEnds:
+class SearchBackoff:
     def __init__(self) -> None:
         self._failed_at: dict[Hashable, float] = {}  # the oldest first
         self._news_at = -math.inf

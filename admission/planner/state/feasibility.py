@@ -8,7 +8,7 @@ from sortedcontainers import SortedList
 
 from admission.model.quantities import ONE
 from admission.model.shapes import NOTHING, Shape, Toleration
-from admission.planner.state.nodes import Domain, Horizon, Ledger, Site
+from admission.planner.state.nodes import Domain, NodeCache, NodeState, Scenario
 
 ANYWHERE = ""  # in place of a pool's name
 TOLERATE_ALL = Toleration(operator="Exists")
@@ -16,13 +16,13 @@ _ANY_POD = NOTHING.having(requests=(("pods", ONE),), tolerations=(TOLERATE_ALL,)
 Entry = tuple[int, str, int, Domain]  # slack, node, how many fit, the node's domain
 
 
-class Room:
+class FeasibilityIndex:
     """The nodes of one pool on which one shape fits, at one horizon."""
 
     def __init__(
-        self, shape: Shape, pool: str, horizon: Horizon, journal: list[str], slack_at: Horizon
+        self, shape: Shape, pool: str, scenario: Scenario, journal: list[str], slack_at: Scenario
     ) -> None:
-        self.shape, self.pool, self.horizon = shape, pool, horizon
+        self.shape, self.pool, self.scenario = shape, pool, scenario
         self.total = 0
         self.by_domain: Counter[Domain] = Counter()
         self.journal, self.read_to = journal, len(journal)
@@ -56,14 +56,14 @@ class Room:
     def entry(self, node: str) -> Entry | None:
         return self._entries.get(node)
 
-    def update(self, name: str, site: Site | None) -> None:
+    def update(self, name: str, node_state: NodeState | None) -> None:
         new = None
         if (
-            site
-            and self.pool in (ANYWHERE, site.pool)
-            and (fit := site.capacity_for(self.shape, self.horizon))
+            node_state
+            and self.pool in (ANYWHERE, node_state.pool)
+            and (fit := node_state.capacity_for(self.shape, self.scenario))
         ):
-            new = (site.free[self._slack_at].get(site.resource, -1), name, fit, site.domain)
+            new = (node_state.free[self._slack_at].get(node_state.resource, -1), name, fit, node_state.domain)
         old = self._entries.get(name)
         if old == new:
             return
@@ -83,58 +83,58 @@ class Room:
                 self.by_domain[domain[:depth]] += fit
 
 
-class Rooms:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._rooms: dict[tuple[Shape, str, Horizon, Horizon], Room] = {}
+class FeasibilityIndexes:
+    def __init__(self, cache: NodeCache) -> None:
+        self._ledger = cache
+        self._rooms: dict[tuple[Shape, str, Scenario, Scenario], FeasibilityIndex] = {}
         self._units: dict[str, Shape] = {}
-        self._just_read: list[Room] = []
+        self._just_read: list[FeasibilityIndex] = []
 
-    def of(self, shape: Shape, pool: str, horizon: Horizon) -> Room:
-        return self._current(shape, pool, horizon, horizon)
+    def of(self, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
+        return self._current(shape, pool, scenario, scenario)
 
-    def ranking(self, pool: str) -> Room:
+    def ranking(self, pool: str) -> FeasibilityIndex:
         """A pool's nodes by how much of each is free once spare workers have left."""
-        return self._current(_ANY_POD, pool, Horizon.EMPTY, Horizon.SHRUNK)
+        return self._current(_ANY_POD, pool, Scenario.EMPTY, Scenario.SHRUNK)
 
-    def free(self, resource: str, pool: str, horizon: Horizon) -> int:
+    def free(self, resource: str, pool: str, scenario: Scenario) -> int:
         """How much of a resource is free on the pool's ready, uncordoned nodes."""
-        return self.of(self._unit(resource), pool, horizon).total
+        return self.of(self._unit(resource), pool, scenario).total
 
     def _unit(self, resource: str) -> Shape:
         if resource not in self._units:
             self._units[resource] = NOTHING.having(requests=((resource, 1),), tolerations=(TOLERATE_ALL,))
         return self._units[resource]
 
-    def _current(self, shape: Shape, pool: str, horizon: Horizon, slack_at: Horizon) -> Room:
-        ledger, key = self._ledger, (shape, pool, horizon, slack_at)
-        room = self._rooms.get(key)
-        if room is None:
-            journal = ledger.lasting if slack_at <= Horizon.IDLE else ledger.journal
-            room = self._rooms[key] = Room(shape, pool, horizon, journal, slack_at)
-            room.unread.update(ledger.sites)
-            self._just_read.append(room)
-        elif room.read_to < len(room.journal):
-            room.unread.update(room.journal[room.read_to :])
-            room.read_to = len(room.journal)
-        if len(room.unread) > 4 and horizon > Horizon.IDLE and pool != ANYWHERE:
-            self._pass_over_full_nodes(room)
-        if room.unread:
-            self._just_read.append(room)
-            for name in room.unread:
-                room.update(name, ledger.sites.get(name))
-            room.unread = set()
-        return room
+    def _current(self, shape: Shape, pool: str, scenario: Scenario, slack_at: Scenario) -> FeasibilityIndex:
+        cache, key = self._ledger, (shape, pool, scenario, slack_at)
+        index = self._rooms.get(key)
+        if index is None:
+            journal = cache.lasting if slack_at <= Scenario.IDLE else cache.journal
+            index = self._rooms[key] = FeasibilityIndex(shape, pool, scenario, journal, slack_at)
+            index.unread.update(cache.nodes)
+            self._just_read.append(index)
+        elif index.read_to < len(index.journal):
+            index.unread.update(index.journal[index.read_to :])
+            index.read_to = len(index.journal)
+        if len(index.unread) > 4 and scenario > Scenario.IDLE and pool != ANYWHERE:
+            self._pass_over_full_nodes(index)
+        if index.unread:
+            self._just_read.append(index)
+            for name in index.unread:
+                index.update(name, cache.nodes.get(name))
+            index.unread = set()
+        return index
 
-    def _pass_over_full_nodes(self, room: Room) -> None:
+    def _pass_over_full_nodes(self, index: FeasibilityIndex) -> None:
         """On a busy cluster, most nodes have none free of what the shape needs first."""
-        if room.shape.requests and (unit := self._unit(room.shape.requests[0][0])) is not room.shape:
-            open_nodes, doubtful = self.of(unit, room.pool, room.horizon), room.nodes & room.unread
+        if index.shape.requests and (unit := self._unit(index.shape.requests[0][0])) is not index.shape:
+            open_nodes, doubtful = self.of(unit, index.pool, index.scenario), index.nodes & index.unread
             if len(doubtful) > len(open_nodes):
-                room.clear()
-                room.unread = set(open_nodes.nodes)
+                index.clear()
+                index.unread = set(open_nodes.nodes)
             else:
-                room.unread = doubtful | (open_nodes.nodes & room.unread)
+                index.unread = doubtful | (open_nodes.nodes & index.unread)
 
     @contextmanager
     def tentatively(self) -> Iterator[None]:
@@ -142,22 +142,22 @@ class Rooms:
         journal, lasting = self._ledger.journal, self._ledger.lasting
         journal_mark, lasting_mark, first = len(journal), len(lasting), len(self._just_read)
         yield
-        for room in self._just_read[first:]:
-            mark = journal_mark if room.journal is journal else lasting_mark
-            if room.read_to > mark:
-                room.unread.update(room.journal[mark : room.read_to])
-                room.read_to = mark
+        for index in self._just_read[first:]:
+            mark = journal_mark if index.journal is journal else lasting_mark
+            if index.read_to > mark:
+                index.unread.update(index.journal[mark : index.read_to])
+                index.read_to = mark
         del journal[journal_mark:], lasting[lasting_mark:]
 
     def tidy(self) -> None:
         """Bounds the journals. An index that has not been asked for half of one is cheaper to make anew."""
         self._just_read = []
         for journal in (self._ledger.journal, self._ledger.lasting):
-            if len(journal) > 16 * len(self._ledger.sites) + 1000:
+            if len(journal) > 16 * len(self._ledger.nodes) + 1000:
                 cut = len(journal) // 2
                 del journal[:cut]
-                for key, room in list(self._rooms.items()):
-                    if room.journal is journal:
-                        room.read_to -= cut
-                        if room.read_to < 0:
+                for key, index in list(self._rooms.items()):
+                    if index.journal is journal:
+                        index.read_to -= cut
+                        if index.read_to < 0:
                             del self._rooms[key]

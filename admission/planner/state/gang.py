@@ -14,16 +14,16 @@ from admission.model.selectors import Selector
 from admission.model.shapes import NOTHING, Member, Shape, Toleration
 from admission.model.status import Grant, Status
 from admission.model.words import listed
-from admission.planner.state.nodes import Seat
+from admission.planner.state.nodes import Assignment
 from admission.runtimes.horovod.hosts import launch_minimum
 
 NOBODY = Member(NOTHING, "", {})
 Rank = tuple[int, float, Key]
-AccountKey = tuple[str, str]  # queue and pool
-Charges = dict[AccountKey, list[int]]  # by tier
+QuotaKey = tuple[str, str]  # queue and pool
+Charges = dict[QuotaKey, list[int]]  # by tier
 
 
-class Allowance(NamedTuple):
+class QuotaReservation(NamedTuple):
     """Quota that Kueue has given to one job, and the nodes on which it holds."""
 
     workers: int
@@ -54,7 +54,7 @@ class Demand(NamedTuple):
 NO_DEMAND = Demand(NOTHING, 0, None)
 
 
-class Place(NamedTuple):
+class PendingEntry(NamedTuple):
     """Where a waiting gang stands in its queue's line."""
 
     queue: str
@@ -104,9 +104,9 @@ class Gang:
     state: State = State.QUEUED
     status: Status = field(default_factory=Status)
     replicas: int = 0
-    seats: dict[int, Seat] = field(default_factory=dict)  # by slot: members, placed or planned
-    departed: list[Seat] = field(default_factory=list)  # pods that hold a node but are members no more
-    claim: str | None = None  # the pool in which seats are held for it while it waits
+    assignments: dict[int, Assignment] = field(default_factory=dict)  # by slot: members, placed or planned
+    departed: list[Assignment] = field(default_factory=list)  # pods that hold a node but are members no more
+    nomination: str | None = None  # the pool in which seats are held for it while it waits
 
     # Worked out from the job and its surroundings.
     worker: Member = NOBODY
@@ -117,10 +117,10 @@ class Gang:
     missing_class: str | None = None
     allowed: bool = True  # by its queue's namespace selector
     charges: Charges = field(default_factory=dict)
-    in_line: Place | None = None
+    pending_entry: PendingEntry | None = None
 
     # Known only to this process. Forgetting any of it is safe.
-    busy: bool = False  # a write is under way
+    write_in_flight: bool = False  # a write is under way
     failed_writes: int = 0  # in a row
     resting_until: float = 0.0  # after a write that failed
     lost: int = 0  # workers that went unasked since it was last repaired
@@ -158,7 +158,7 @@ class Gang:
 
     @property
     def pool(self) -> str:
-        return self.status.grant.pool if self.status.grant else self.claim or ""
+        return self.status.grant.pool if self.status.grant else self.nomination or ""
 
     @property
     def size(self) -> int:
@@ -178,8 +178,8 @@ class Gang:
     @property
     def launcher_pod(self) -> Pod | None:
         """The launcher, once it has been released."""
-        seat = self.seats.get(LAUNCHER)
-        return seat.pod if seat else None
+        assignment = self.assignments.get(LAUNCHER)
+        return assignment.pod if assignment else None
 
     @property
     def resizable(self) -> bool:
@@ -193,12 +193,12 @@ class Gang:
         unseen = self.status.starts > 0 and not self.job.shown_suspended
         return unseen or any(pod.phase != "Failed" or pod.slot != LAUNCHER for pod in self.pods.values())
 
-    def workers(self) -> Iterator[Seat]:
-        return (seat for slot, seat in self.seats.items() if slot != LAUNCHER)
+    def workers(self) -> Iterator[Assignment]:
+        return (assignment for slot, assignment in self.assignments.items() if slot != LAUNCHER)
 
     @property
-    def seated(self) -> int:
-        return len(self.seats) - (LAUNCHER in self.seats)
+    def assigned_workers(self) -> int:
+        return len(self.assignments) - (LAUNCHER in self.assignments)
 
     def gated_pods(self) -> dict[int, Pod]:
         return {pod.slot: pod for pod in self.pods.values() if pod.gated and pod.live}

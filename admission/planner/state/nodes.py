@@ -10,7 +10,7 @@ from admission.model.pods import LAUNCHER, Pod
 from admission.model.shapes import Member, Shape
 
 
-class Tier(IntEnum):
+class Preemptibility(IntEnum):
     """How hard a seat is to get back."""
 
     IMAGINED = 0  # stands only while a search asks what an empty cluster could hold
@@ -20,7 +20,7 @@ class Tier(IntEnum):
     LEAVING = 4
 
 
-class Horizon(IntEnum):
+class Scenario(IntEnum):
     """A way to look at the cluster. Each counts the seats whose tier is at most its own number."""
 
     EMPTY = 0  # no pod at all, and every node well
@@ -31,10 +31,10 @@ class Horizon(IntEnum):
 
 
 @dataclass(slots=True, eq=False)
-class Seat:
+class Assignment:
     node: str
     member: Member
-    tier: Tier
+    preemptibility: Preemptibility
     gang: Key | None = None
     slot: int = 0
     pod: Pod | None = None  # None while the seat is only planned
@@ -45,21 +45,21 @@ Domain = tuple[str, ...]  # a node's values for a pool's topology labels, widest
 
 
 @dataclass(slots=True, eq=False)
-class Site:
+class NodeState:
     """A node and its seats. Pods can name a node before it is seen, and after it has gone."""
 
     node: Node | None = None
     pool: str = ""
     resource: str = ""
     domain: Domain = ()
-    seats: dict[Seat, None] = field(default_factory=dict)
-    free: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in Horizon])
+    assignments: dict[Assignment, None] = field(default_factory=dict)
+    free: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in Scenario])
     repelling: int = 0
     launchers: int = 0
 
-    def capacity_for(self, shape: Shape, horizon: Horizon) -> int:
+    def capacity_for(self, shape: Shape, scenario: Scenario) -> int:
         """How many more pods of this shape fit, anti-affinity to other pods aside."""
-        free = self.free[horizon]
+        free = self.free[scenario]
         count = 1 if shape.alone else None
         for resource, amount in shape.requests:
             fits = free.get(resource, 0) // amount
@@ -67,105 +67,109 @@ class Site:
                 return 0
             if count is None or fits < count:
                 count = fits
-        if self.node is None or self.node.objection(shape, ever=horizon is Horizon.EMPTY):
+        if self.node is None or self.node.objection(shape, ever=scenario is Scenario.EMPTY):
             return 0
-        return 0 if shape.ports and self.ports_taken(shape, horizon) else count or 0
+        return 0 if shape.ports and self.ports_taken(shape, scenario) else count or 0
 
-    def ports_taken(self, shape: Shape, horizon: Horizon, besides: Seat | None = None) -> bool:
+    def ports_taken(self, shape: Shape, scenario: Scenario, besides: Assignment | None = None) -> bool:
         return any(
             port.clashes(taken)
-            for seat in self.seats
-            if seat.tier <= horizon and seat is not besides
-            for taken in seat.member.shape.ports
+            for assignment in self.assignments
+            if assignment.preemptibility <= scenario and assignment is not besides
+            for taken in assignment.member.shape.ports
             for port in shape.ports
         )
 
-    def repels(self, member: Member, horizon: Horizon, besides: Seat | None = None) -> bool:
+    def repels(self, member: Member, scenario: Scenario, besides: Assignment | None = None) -> bool:
         return bool(member.repulsions or self.repelling) and any(
-            member.repels(seat.member) or seat.member.repels(member)
-            for seat in self.seats
-            if seat.tier <= horizon and seat is not besides
+            member.repels(assignment.member) or assignment.member.repels(member)
+            for assignment in self.assignments
+            if assignment.preemptibility <= scenario and assignment is not besides
         )
 
-    def bears(self, seat: Seat, horizon: Horizon) -> bool:
+    def bears(self, assignment: Assignment, scenario: Scenario) -> bool:
         """Whether a seat that is already counted here leaves the node within its means."""
-        shape, free = seat.member.shape, self.free[horizon]
+        shape, free = assignment.member.shape, self.free[scenario]
         return (
             all(free.get(resource, 0) >= 0 for resource, _ in shape.requests)
-            and not (shape.ports and self.ports_taken(shape, horizon, seat))
-            and not self.repels(seat.member, horizon, seat)
+            and not (shape.ports and self.ports_taken(shape, scenario, assignment))
+            and not self.repels(assignment.member, scenario, assignment)
         )
 
-    def suits(self, seat: Seat, horizon: Horizon) -> bool:
+    def suits(self, assignment: Assignment, scenario: Scenario) -> bool:
         """Whether a pod could still be sent to this seat."""
         return (
-            self.node is not None and not self.node.objection(seat.member.shape) and self.bears(seat, horizon)
+            self.node is not None
+            and not self.node.objection(assignment.member.shape)
+            and self.bears(assignment, scenario)
         )
 
     @property
     def alive(self) -> bool:
         return self.node is not None and self.node.ready
 
-    def charge(self, seat: Seat, sign: int) -> None:
-        for free in self.free[seat.tier :]:
-            for resource, amount in seat.member.shape.requests:
+    def charge(self, assignment: Assignment, sign: int) -> None:
+        for free in self.free[assignment.preemptibility :]:
+            for resource, amount in assignment.member.shape.requests:
                 free[resource] = free.get(resource, 0) - sign * amount
 
 
-class Ledger:
+class NodeCache:
     def __init__(self) -> None:
-        self.sites: dict[str, Site] = {}
+        self.nodes: dict[str, NodeState] = {}
         self.journal: list[str] = []  # the nodes that changed, for indexes to catch up with
         self.lasting: list[str] = []  # those that changed in a way that outlasts today's gangs
         self.repelling = 0  # seats with anti-affinity
 
-    def site(self, name: str) -> Site:
-        return self.sites.get(name) or Site()
+    def node_state(self, name: str) -> NodeState:
+        return self.nodes.get(name) or NodeState()
 
-    def put_node(self, name: str, node: Node | None) -> Site:
-        site = self.sites.setdefault(name, Site())
-        site.node = node
-        site.free = [dict(node.allocatable) if node else {} for _ in Horizon]
-        for seat in site.seats:
-            site.charge(seat, +1)
+    def put_node(self, name: str, node: Node | None) -> NodeState:
+        node_state = self.nodes.setdefault(name, NodeState())
+        node_state.node = node
+        node_state.free = [dict(node.allocatable) if node else {} for _ in Scenario]
+        for assignment in node_state.assignments:
+            node_state.charge(assignment, +1)
         self.note(name)
-        self._forget_if_empty(name, site)
-        return site
+        self._forget_if_empty(name, node_state)
+        return node_state
 
-    def sit(self, seats: Iterable[Seat]) -> None:
-        for seat in seats:
-            site = self.sites.get(seat.node) or self.sites.setdefault(seat.node, Site())
-            site.seats[seat] = None
-            site.launchers += seat.slot == LAUNCHER
-            if seat.member.repulsions:
-                site.repelling += 1
+    def add(self, assignments: Iterable[Assignment]) -> None:
+        for assignment in assignments:
+            node_state = self.nodes.get(assignment.node) or self.nodes.setdefault(
+                assignment.node, NodeState()
+            )
+            node_state.assignments[assignment] = None
+            node_state.launchers += assignment.slot == LAUNCHER
+            if assignment.member.repulsions:
+                node_state.repelling += 1
                 self.repelling += 1
-            site.charge(seat, +1)
-            self.note(seat.node, seat.tier)
+            node_state.charge(assignment, +1)
+            self.note(assignment.node, assignment.preemptibility)
 
-    def unsit(self, seats: Iterable[Seat]) -> None:
-        for seat in seats:
-            site = self.sites[seat.node]
-            del site.seats[seat]
-            site.launchers -= seat.slot == LAUNCHER
-            if seat.member.repulsions:
-                site.repelling -= 1
+    def remove(self, assignments: Iterable[Assignment]) -> None:
+        for assignment in assignments:
+            node_state = self.nodes[assignment.node]
+            del node_state.assignments[assignment]
+            node_state.launchers -= assignment.slot == LAUNCHER
+            if assignment.member.repulsions:
+                node_state.repelling -= 1
                 self.repelling -= 1
-            site.charge(seat, -1)
-            self.note(seat.node, seat.tier)
-            self._forget_if_empty(seat.node, site)
+            node_state.charge(assignment, -1)
+            self.note(assignment.node, assignment.preemptibility)
+            self._forget_if_empty(assignment.node, node_state)
 
-    def retier(self, seat: Seat, tier: Tier) -> None:
-        if seat.tier is not tier:
-            self.unsit([seat])
-            seat.tier = tier
-            self.sit([seat])
+    def set_preemptibility(self, assignment: Assignment, preemptibility: Preemptibility) -> None:
+        if assignment.preemptibility is not preemptibility:
+            self.remove([assignment])
+            assignment.preemptibility = preemptibility
+            self.add([assignment])
 
-    def note(self, name: str, tier: Tier = Tier.FIXED) -> None:
+    def note(self, name: str, preemptibility: Preemptibility = Preemptibility.FIXED) -> None:
         self.journal.append(name)
-        if tier <= Horizon.IDLE:
+        if preemptibility <= Scenario.IDLE:
             self.lasting.append(name)
 
-    def _forget_if_empty(self, name: str, site: Site) -> None:
-        if site.node is None and not site.seats:
-            del self.sites[name]
+    def _forget_if_empty(self, name: str, node_state: NodeState) -> None:
+        if node_state.node is None and not node_state.assignments:
+            del self.nodes[name]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedDict, SortedList
 
-from admission.planner.state.gang import Demand, Gang, Place, Rank
+from admission.planner.state.gang import Demand, Gang, PendingEntry, Rank
 
 
 @dataclass(slots=True, eq=False)
-class Kind:
+class EquivalenceClass:
     """The gangs of one demand in one band, in their order."""
 
     charge: int
@@ -22,39 +22,43 @@ class Kind:
         return self.ranks[index] if index < len(self.ranks) else None
 
 
-class Band(NamedTuple):
+class PriorityBucket(NamedTuple):
     """Gangs in one band have the same rights, so one sum rules out all that are too large."""
 
     pool: str
     priority: int
 
 
-class Line:
+class PendingQueue:
     def __init__(self) -> None:
         self.gangs: SortedDict[Rank, Gang] = SortedDict()
         self.waiting_since: SortedList[float] = SortedList()
-        self.bands: dict[Band, list[Kind]] = {}  # the smallest charge first
+        self.buckets: dict[PriorityBucket, list[EquivalenceClass]] = {}  # the smallest charge first
 
-    def add(self, place: Place, gang: Gang) -> None:
+    def add(self, place: PendingEntry, gang: Gang) -> None:
         self.gangs[place.rank] = gang
         self.waiting_since.add(place.since)
         for pool, charge in place.charges:
-            kinds = self.bands.setdefault(Band(pool, -place.rank[0]), [])
-            kind = next(
-                (kind for kind in kinds if kind.demand == place.demand and kind.charge == charge), None
+            classes = self.buckets.setdefault(PriorityBucket(pool, -place.rank[0]), [])
+            peers = next(
+                (peers for peers in classes if peers.demand == place.demand and peers.charge == charge), None
             )
-            if kind is None:
-                insort(kinds, kind := Kind(charge, place.demand), key=lambda kind: kind.charge)
-            insort(kind.ranks, place.rank)
+            if peers is None:
+                insort(
+                    classes, peers := EquivalenceClass(charge, place.demand), key=lambda peers: peers.charge
+                )
+            insort(peers.ranks, place.rank)
 
-    def remove(self, place: Place) -> None:
+    def remove(self, place: PendingEntry) -> None:
         del self.gangs[place.rank]
         self.waiting_since.remove(place.since)
         for pool, charge in place.charges:
-            kinds = self.bands[band := Band(pool, -place.rank[0])]
-            kind = next(kind for kind in kinds if kind.demand == place.demand and kind.charge == charge)
-            del kind.ranks[bisect_left(kind.ranks, place.rank)]
-            if not kind.ranks:
-                kinds.remove(kind)
-            if not kinds:
-                del self.bands[band]
+            classes = self.buckets[bucket := PriorityBucket(pool, -place.rank[0])]
+            peers = next(
+                peers for peers in classes if peers.demand == place.demand and peers.charge == charge
+            )
+            del peers.ranks[bisect_left(peers.ranks, place.rank)]
+            if not peers.ranks:
+                classes.remove(peers)
+            if not classes:
+                del self.buckets[bucket]

@@ -9,7 +9,7 @@ from admission.model.nodes import PASSING, Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool
 from admission.model.selectors import Requirement, Selector, matches
 from admission.model.shapes import Shape, Taint
-from admission.planner.state.nodes import Domain, Ledger, Site
+from admission.planner.state.nodes import Domain, NodeCache, NodeState
 
 
 @dataclass
@@ -40,32 +40,32 @@ class Pool:
         """Whether its nodes may differ in a way that matters to this shape."""
         return bool(shape.selector or shape.terms or self.tainted or len(self.sizes) > 1)
 
-    def add(self, node: Node, site: Site) -> None:
-        site.pool, site.resource = self.spec.name, self.spec.resource
-        site.domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
+    def add(self, node: Node, node_state: NodeState) -> None:
+        node_state.pool, node_state.resource = self.spec.name, self.spec.resource
+        node_state.domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
         size = self.nodes[node.name] = node.allocatable[self.spec.resource]
         self.capacity += size
         self.sizes[size] += 1
         if node.taints and node.ready and not node.cordoned:
             self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
             self.taints.update(self.tainted[node.name])
-        for depth in range(len(site.domain)):
-            self.domains[site.domain[: depth + 1]].add(node.name)
+        for depth in range(len(node_state.domain)):
+            self.domains[node_state.domain[: depth + 1]].add(node.name)
 
-    def remove(self, name: str, site: Site) -> None:
+    def remove(self, name: str, node_state: NodeState) -> None:
         size = self.nodes.pop(name)
         self.capacity -= size
         self.sizes -= Counter([size])
         self.taints -= Counter(self.tainted.pop(name, ()))
-        for depth in range(len(site.domain)):
-            domain = site.domain[: depth + 1]
+        for depth in range(len(node_state.domain)):
+            domain = node_state.domain[: depth + 1]
             self.domains[domain].remove(name)
             if not self.domains[domain]:
                 del self.domains[domain]
 
-    def fence(self, ledger: Ledger) -> Selector:
+    def fence(self, cache: NodeCache) -> Selector:
         """Requirements that keep a pod off other pools' nodes."""
-        nodes = (ledger.sites[name].node for name in sorted(self.ceded))
+        nodes = (cache.nodes[name].node for name in sorted(self.ceded))
         others = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
         return self.spec.selector + ((Requirement(keys.HOSTNAME, "NotIn", others),) if others else ())
 
@@ -73,26 +73,26 @@ class Pool:
 class Pools(dict[str, Pool]):
     """Pools by name. A node that several match counts in the first by name, and in the default pool last."""
 
-    def __init__(self, specs: dict[str, CapacityPool], ledger: Ledger) -> None:
+    def __init__(self, specs: dict[str, CapacityPool], cache: NodeCache) -> None:
         specs = {DEFAULT_POOL: CapacityPool(DEFAULT_POOL)} | specs
         in_order = sorted(specs, key=lambda name: (name == DEFAULT_POOL, name))
         super().__init__({name: Pool(specs[name]) for name in in_order})
-        for name, site in ledger.sites.items():
-            self.assign(name, site)
-            ledger.note(name)
+        for name, node_state in cache.nodes.items():
+            self.assign(name, node_state)
+            cache.note(name)
 
-    def assign(self, name: str, site: Site) -> None:
+    def assign(self, name: str, node_state: NodeState) -> None:
         for pool in self.values():
             pool.ceded.discard(name)
             if name in pool.nodes:
-                pool.remove(name, site)
-        site.pool, site.resource, site.domain = "", "", ()
+                pool.remove(name, node_state)
+        node_state.pool, node_state.resource, node_state.domain = "", "", ()
         for pool in self.values():
-            if site.node and pool.matches(site.node):
-                if site.pool:
+            if node_state.node and pool.matches(node_state.node):
+                if node_state.pool:
                     pool.ceded.add(name)
                 else:
-                    pool.add(site.node, site)
+                    pool.add(node_state.node, node_state)
 
     def resource(self, name: str) -> str:
         """What the pool's quota counts; nothing, for no pool."""

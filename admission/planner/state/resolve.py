@@ -12,7 +12,7 @@ from admission.model.selectors import Labels, Selector, matches
 from admission.model.shapes import Member, Toleration, in_checking_order
 from admission.model.status import Measured
 from admission.model.surroundings import PriorityClass, RuntimeClass
-from admission.planner.state.gang import NOBODY, Allowance, Demand, Gang
+from admission.planner.state.gang import NOBODY, Demand, Gang, QuotaReservation
 from admission.planner.state.pools import Pools
 
 
@@ -27,7 +27,7 @@ class Surroundings:
     runtime_classes: dict[str, RuntimeClass] = field(default_factory=dict)
     priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
 
-    def describe(self, gang: Gang, policy: QueuePolicy, allowance: Allowance | None) -> None:
+    def describe(self, gang: Gang, policy: QueuePolicy, reservation: QuotaReservation | None) -> None:
         job, status = gang.job, gang.status
         gang.missing_class = None
         gang.allowed = matches(policy.namespaces, self.namespaces.get(job.namespace, {}))
@@ -39,9 +39,9 @@ class Surroundings:
             pods = [pod for pod in gang.pods.values() if pod.live]
             gang.launcher = _as_seen(gang.launcher, [pod for pod in pods if pod.slot == LAUNCHER])
             gang.worker = _as_seen(gang.worker, [pod for pod in pods if pod.slot != LAUNCHER])
-        if allowance:
-            gang.worker = _within(gang.worker, *allowance.flavor(launcher=False))
-            gang.launcher = _within(gang.launcher, *allowance.flavor(launcher=True))
+        if reservation:
+            gang.worker = _within(gang.worker, *reservation.flavor(launcher=False))
+            gang.launcher = _within(gang.launcher, *reservation.flavor(launcher=True))
         gang.demand = Demand(gang.worker.shape, job.min_workers, gang.launcher.shape, job.required_topology)
 
     def _priority(self, gang: Gang) -> int:

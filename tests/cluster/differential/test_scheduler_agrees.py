@@ -13,12 +13,12 @@ import pytest
 from admission.controller.observer import Observer, key_of
 from admission.kinds.mpijob.review import review_job
 from admission.model import keys
-from admission.model.patches import Release, release_patch
+from admission.model.patches import Release, ungate_patch
 from admission.model.pods import parse_pod
 from admission.model.quantities import ONE, format_amount
-from admission.planner.placement.search import Ask, fits, place_some
+from admission.planner.placement.search import Request, fits, place_some
 from admission.planner.state.feasibility import ANYWHERE
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 from sandbox import Sandbox, nodes, wait_for
 from sandbox.builders import foreign_pod, manifest, mpijob
@@ -69,8 +69,8 @@ class Cluster:
         return self.view.gangs[key_of(job)]
 
     def may_sit(self, gang, node):
-        others = self.view.ledger.sites.keys() - {node}
-        return bool(fits(self.view, Ask(ANYWHERE, gang.worker, 1, avoid=others), Horizon.NOW))
+        others = self.view.cache.nodes.keys() - {node}
+        return bool(fits(self.view, Request(ANYWHERE, gang.worker, 1, avoid=others), Scenario.NOW))
 
     def release(self, gang, node, trial):
         namespace, job = gang.key
@@ -80,7 +80,7 @@ class Cluster:
         pod = manifest("v1", "Pod", name, spec=self._templates[gang.key]["spec"])
         pod["metadata"] |= {"namespace": namespace, "labels": labels}
         gated = parse_pod(self.api.create(review_pod(pod, None)))
-        patch = release_patch(Release(gated, node, ("research", "default")))
+        patch = ungate_patch(Release(gated, node, ("research", "default")))
         headers = {"Content-Type": "application/strategic-merge-patch+json"}
         self.api.request("PATCH", self.api.path("pods", name, namespace), patch, headers)
 
@@ -110,7 +110,7 @@ class Cluster:
 
     def _describe(self, pod):
         key = pod["metadata"]["namespace"], pod["metadata"]["labels"][keys.JOB_NAME]
-        node = self.view.ledger.sites[pod["metadata"]["annotations"][keys.NODE]].node
+        node = self.view.cache.nodes[pod["metadata"]["annotations"][keys.NODE]].node
         return f"{key}: {self._templates[key]}, judged as {self.view.gangs[key].worker}, on {node}"
 
 
@@ -134,16 +134,24 @@ def add_foreign_pod(cluster, rng, name, node_names):
     cluster.show("pods", api.get("pods", name, namespace))
 
 
-def kind_of_refusal(site, member):
+def kind_of_refusal(node_state, member):
     """Only for spreading the sample. None for a refusal that the planner makes on purpose, and alone."""
-    shape, free = member.shape, site.free[Horizon.NOW]
-    if (site.node.cordoned or not site.node.ready) and any(not each.key for each in shape.tolerations):
+    shape, free = member.shape, node_state.free[Scenario.NOW]
+    if (node_state.node.cordoned or not node_state.node.ready) and any(
+        not each.key for each in shape.tolerations
+    ):
         return None  # The scheduler lets a pod that tolerates everything onto a node that is out of service.
     causes = [name for name, amount in shape.requests if free.get(name, 0) < amount]
-    causes += filter(None, [site.node.objection(shape)])
-    causes += ["ports"] if site.ports_taken(shape, Horizon.NOW) else []
-    causes += ["repels"] if any(member.repels(seat.member) for seat in site.seats) else []
-    causes += ["is repelled"] if any(seat.member.repels(member) for seat in site.seats) else []
+    causes += filter(None, [node_state.node.objection(shape)])
+    causes += ["ports"] if node_state.ports_taken(shape, Scenario.NOW) else []
+    causes += (
+        ["repels"] if any(member.repels(assignment.member) for assignment in node_state.assignments) else []
+    )
+    causes += (
+        ["is repelled"]
+        if any(assignment.member.repels(member) for assignment in node_state.assignments)
+        else []
+    )
     return causes[0] if len(causes) == 1 else "several"
 
 
@@ -159,11 +167,13 @@ def fill(cluster, rng):
     ]
     planned = []
     for gang in gangs:
-        seats = place_some(cluster.view, Ask(ANYWHERE, gang.worker, rng.randint(1, 2)), Horizon.NOW)
-        for seat in seats:
-            cluster.release(gang, seat.node, "placed")
-        planned += seats
-    cluster.view.ledger.unsit(planned)
+        assignments = place_some(
+            cluster.view, Request(ANYWHERE, gang.worker, rng.randint(1, 2)), Scenario.NOW
+        )
+        for assignment in assignments:
+            cluster.release(gang, assignment.node, "placed")
+        planned += assignments
+    cluster.view.cache.unsit(planned)
     return gangs
 
 
@@ -179,8 +189,8 @@ def test_on_random_clusters_the_scheduler_binds_what_is_placed_and_refuses_what_
         cluster.show("pods", *bound)
         refused = defaultdict(list)
         for gang in gangs:
-            for node, site in cluster.view.ledger.sites.items():
-                if not cluster.may_sit(gang, node) and (kind := kind_of_refusal(site, gang.worker)):
+            for node, node_state in cluster.view.cache.nodes.items():
+                if not cluster.may_sit(gang, node) and (kind := kind_of_refusal(node_state, gang.worker)):
                     refused[kind].append((gang, node))
         for pairs in refused.values():
             for gang, node in rng.sample(pairs, min(len(pairs), REFUSALS_OF_A_KIND)):

@@ -6,7 +6,7 @@ from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.surroundings import RuntimeClass
 from admission.planner.plan import plan
-from admission.planner.state.gang import Allowance
+from admission.planner.state.gang import QuotaReservation
 from sandbox.builders import container
 from tests.support.world import NS, World
 
@@ -83,7 +83,7 @@ def test_a_launcher_goes_with_its_worker_and_its_own_gpus_are_charged():
     )
     world.settle()
     assert world.pods["usual-launcher"].node == world.workers("usual")[0]
-    assert world.view.account("research", "default").in_use == 24 * ONE
+    assert world.view.usage("research", "default").in_use == 24 * ONE
 
 
 def test_the_launcher_is_seated_first_when_the_workers_would_take_its_only_place():
@@ -135,7 +135,7 @@ def test_a_job_that_asks_for_no_pools_resource_is_a_gang_but_is_not_charged():
         world.submit("waits", 1, worker={"containers": [cpu(40)]}),
     )
     assert world.settle().sizes() == {"fits": 2}
-    assert world.view.account("research", "default").in_use == 0
+    assert world.view.usage("research", "default").in_use == 0
 
 
 def test_a_namespaces_defaults_and_a_runtimes_overhead_count():
@@ -189,7 +189,7 @@ def test_in_a_kueue_queue_only_the_source_of_quota_differs():
     world.submit("train", 1, up_to=4)
     assert world.settle().why("train").reason == "WaitingForKueue"
     for workers in (1, 3, 2):
-        world.view.put_allowance((NS, "train"), Allowance(workers))
+        world.view.put_quota_reservation((NS, "train"), QuotaReservation(workers))
         assert world.settle().sizes() == {"train": workers}
-    world.view.put_allowance((NS, "train"), None)
+    world.view.put_quota_reservation((NS, "train"), None)
     assert world.settle().sizes() == {}

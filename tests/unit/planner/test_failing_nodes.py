@@ -239,7 +239,7 @@ def test_a_pod_that_cannot_be_pinned_is_fenced_off_the_node_that_keeps_rejecting
     world.node("n1", unschedulable=True)
     world.submit("train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {}}]})
     world.settle().node("n1")
-    fence = [release.fence for release in world.wait(5).releases if release.pod.slot >= 0][-1]
+    fence = [release.fence for release in world.wait(5).ungates if release.pod.slot >= 0][-1]
     assert [matches(fence, world.nodes[name].labels) for name in ("n0", "n1")] == [False, True]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from admission.model.quantities import ONE
 from admission.planner import plan as planning
-from admission.planner.actions.allocator import Starter
+from admission.planner.actions.allocator import Allocator
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
 from tests.support.world import NS, World
@@ -29,7 +29,7 @@ def test_nobody_is_evicted_for_a_job_that_changed_while_its_reason_was_being_wri
     world.pool("gpus")
     world.submit("low", 2, priority=0)
     world.settle().submit("high", 2, priority=5)
-    world.settle().view.gangs[NS, "high"].busy = True
+    world.settle().view.gangs[NS, "high"].write_in_flight = True
     change(world)
     assert world.wait(61).told("Preempted") == []
 
@@ -37,10 +37,10 @@ def test_nobody_is_evicted_for_a_job_that_changed_while_its_reason_was_being_wri
 def test_a_job_keeps_its_place_while_its_reason_is_being_written():
     world = World(1)
     world.submit("running"), world.submit("first"), world.submit("second")
-    world.settle().view.gangs[NS, "first"].busy = True
+    world.settle().view.gangs[NS, "first"].write_in_flight = True
     world.put_job(world.jobs["first"], status=replace(world.jobs["first"].status, message="new"))
     world.delete("running")
-    world.settle().view.settle((NS, "first"))
+    world.settle().view.end_write((NS, "first"))
     assert world.settle().sizes() == {"first": 1}
 
 
@@ -73,9 +73,9 @@ def break_after(monkeypatch, owner, name, when):
 @pytest.mark.parametrize(
     ("owner", "name", "when", "subject", "running"),
     [
-        (Starter, "start", lambda _, gang, __: gang.job.name == "odd", (NS, "odd"), {"old", "plain"}),
-        (planning, "release", lambda _, gang: gang.job.name == "odd", (NS, "odd"), {"old", "plain"}),
-        (Starter, "rights_in", lambda _, account, *__: account.queue == "b", "queue b", {"old", "plain"}),
+        (Allocator, "start", lambda _, gang, __: gang.job.name == "odd", (NS, "odd"), {"old", "plain"}),
+        (planning, "ungate", lambda _, gang: gang.job.name == "odd", (NS, "odd"), {"old", "plain"}),
+        (Allocator, "policy_in", lambda _, account, *__: account.queue == "b", "queue b", {"old", "plain"}),
         (planning, "share", lambda _: True, "step share", {"old", "odd", "plain"}),
     ],
     ids=["placing a job", "releasing its pods", "a queue's turn", "sharing"],

@@ -13,9 +13,9 @@ from admission.model.needs import effective_requests
 from admission.model.pods import EVICTED, LAUNCHER
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, State
-from admission.planner.decisions import Change, Happening
+from admission.planner.decisions import Change, EventReason
 from admission.planner.plan import plan
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from sandbox.builders import container, horovodrun
 from tests.support.world import World
 
@@ -118,9 +118,11 @@ class Storm:
                 world.now += pick([1, 20, 200])
             case 18:
                 world.rejecting = pick([set(), {f"n{node}"}])
-            case 19 if waiting := [g for g in world.view.gangs.values() if g.in_line and not g.busy]:
+            case 19 if waiting := [
+                g for g in world.view.gangs.values() if g.pending_entry and not g.write_in_flight
+            ]:
                 gang = pick(waiting)  # Its reason is being written.
-                gang.busy = True
+                gang.write_in_flight = True
                 self.pending.append(Change(gang.job))
                 if gang.job.name in world.jobs:
                     pick([world.pause, world.delete, len])(gang.job.name)
@@ -143,7 +145,7 @@ class Storm:
         for change in changes:
             check_change(world, change)
             self.limits[change.job.name] = {
-                pool: world.view.account(change.job.queue, pool).limit for pool in self.pools
+                pool: world.view.usage(change.job.queue, pool).limit for pool in self.pools
             }
         check_books(world)
         check_an_index(world, self.random)
@@ -191,28 +193,30 @@ def check_change(world, change):
     view, job = world.view, change.job
     gang, happenings = (
         view.gangs[job.key],
-        {note.happening for note in change.notes if note.about is job},
+        {note.reason for note in change.notes if note.about is job},
     )
     grant = gang.status.grant
-    if happenings & {Happening.ADMITTED, Happening.GROWN}:
-        account = view.account(job.queue, grant.pool)
+    if happenings & {EventReason.ADMITTED, EventReason.GROWN}:
+        account = view.usage(job.queue, grant.pool)
         assert account.in_use <= account.limit, "a queue is above its limit"
-    if Happening.ADMITTED in happenings:
-        assert LAUNCHER in gang.seats and gang.seated == gang.size >= job.min_workers, "a partial gang"
+    if EventReason.ADMITTED in happenings:
+        assert LAUNCHER in gang.assignments and gang.assigned_workers == gang.size >= job.min_workers, (
+            "a partial gang"
+        )
     if grant:
         assert grant.max_np >= grant.min_np >= job.min_workers * job.slots, "shrunk below its minimum"
 
-    workers = [release for release in change.releases if release.pod.slot != LAUNCHER]
+    workers = [release for release in change.ungates if release.pod.slot != LAUNCHER]
     placed = [pod for pod in world.pods_of(job.name) if pod.slot != LAUNCHER and pod.node and pod.live]
     if workers and grant.running_at is None:
         assert len(workers) + len(placed) >= job.min_workers, "part of a gang was released"
-    if len(workers) < len(change.releases):
+    if len(workers) < len(change.ungates):
         assert sum(pod.ready for pod in placed) >= job.min_workers, "a launcher before its workers"
-    for node in {release.node for release in change.releases}:
-        pods = [release.pod for release in change.releases if release.node == node]
+    for node in {release.node for release in change.ungates}:
+        pods = [release.pod for release in change.ungates if release.node == node]
         need = sum(pod.member.shape.amount(keys.GPU) for pod in pods)
         assert not need or world.free(node)[keys.GPU] >= need, "a node is promised more than it has"
-        assert not need or view.ledger.sites[node].pool == grant.pool, "a pod is sent out of its pool"
+        assert not need or view.cache.nodes[node].pool == grant.pool, "a pod is sent out of its pool"
         others = [pod for pod in world.pods.values() if pod.node == node and not pod.finished]
         for pod, other in product(pods, others + pods):
             clash = pod.member.repels(other.member) or other.member.repels(pod.member)
@@ -223,40 +227,61 @@ def check_change(world, change):
 
     if any(note.cause in (Cause.PREEMPTED, Cause.RECLAIMED, Cause.WAITING_GANG) for note in change.notes):
         taker = view.gangs[gang.status.leaving_for[-1]]
-        seats = taker.seats.values()
-        assert taker.seated >= taker.minimum and LAUNCHER in taker.seats, "room made for a gang that has none"
-        assert all(view.ledger.sites[seat.node].bears(seat, Horizon.SOON) for seat in seats if not seat.pod)
-    if Happening.PREEMPTED in happenings:
+        assignments = taker.assignments.values()
+        assert taker.assigned_workers >= taker.minimum and LAUNCHER in taker.assignments, (
+            "room made for a gang that has none"
+        )
+        assert all(
+            view.cache.nodes[assignment.node].bears(assignment, Scenario.SOON)
+            for assignment in assignments
+            if not assignment.pod
+        )
+    if EventReason.PREEMPTED in happenings:
         assert world.now >= job.status.grant.admitted_at + view.policy(gang).min_runtime - 1e-3
 
 
 def check_books(world):
     """The ledger holds exactly the seats that somebody owns, and its sums are right."""
     view = world.view
-    owned = {seat for gang in view.gangs.values() for seat in (*gang.seats.values(), *gang.departed)}
-    assert owned == {seat for site in view.ledger.sites.values() for seat in site.seats if seat.gang}
+    owned = {
+        assignment
+        for gang in view.gangs.values()
+        for assignment in (*gang.assignments.values(), *gang.departed)
+    }
+    assert owned == {
+        assignment
+        for node_state in view.cache.nodes.values()
+        for assignment in node_state.assignments
+        if assignment.gang
+    }
     foreign = [pod for pod in world.pods.values() if pod.job is None and pod.node and not pod.finished]
-    assert len(foreign) == sum(not seat.gang for site in view.ledger.sites.values() for seat in site.seats)
-    for site in view.ledger.sites.values():
-        used = sum(seat.member.shape.amount(keys.GPU) for seat in site.seats)
-        assert site.free[Horizon.NOW].get(keys.GPU, 0) == (8 * ONE if site.node else 0) - used
+    assert len(foreign) == sum(
+        not assignment.gang
+        for node_state in view.cache.nodes.values()
+        for assignment in node_state.assignments
+    )
+    for node_state in view.cache.nodes.values():
+        used = sum(assignment.member.shape.amount(keys.GPU) for assignment in node_state.assignments)
+        assert node_state.free[Scenario.NOW].get(keys.GPU, 0) == (8 * ONE if node_state.node else 0) - used
 
 
 def check_an_index(world, pick):
     """An index that has been left alone for any number of passes and searches catches up exactly."""
     view = world.view
     if view.gangs:
-        shape, horizon = pick.choice(list(view.gangs.values())).worker.shape, pick.choice(list(Horizon))
+        shape, scenario = pick.choice(list(view.gangs.values())).worker.shape, pick.choice(list(Scenario))
         pool = pick.choice(list(view.pools))
-        sites = ((name, site) for name, site in view.ledger.sites.items() if site.pool == pool)
-        fits = {name: n for name, site in sites if (n := site.capacity_for(shape, horizon))}
-        room = view.rooms.of(shape, pool, horizon)
+        nodes = (
+            (name, node_state) for name, node_state in view.cache.nodes.items() if node_state.pool == pool
+        )
+        fits = {name: n for name, node_state in nodes if (n := node_state.capacity_for(shape, scenario))}
+        room = view.feasibility.of(shape, pool, scenario)
         assert {node: fit for _, node, fit, _ in room.fullest_first()} == fits
         assert room.total == sum(fits.values())
 
 
 def accounts(world):
-    return {key: account.in_use for key, account in world.view.accounts.items() if account.in_use}
+    return {key: account.in_use for key, account in world.view.usages.items() if account.in_use}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

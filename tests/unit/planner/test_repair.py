@@ -122,7 +122,7 @@ def test_a_pod_that_never_exits_keeps_its_own_node_only_and_is_named_once():
     world.settle().remove("old-worker-0")
     world.remove("old-launcher")
     assert world.wait(600).sizes() == {"small": 1}
-    assert world.view.account("research", "default").in_use == 16 * ONE
+    assert world.view.usage("research", "default").in_use == 16 * ONE
     assert world.told("PodStuck") == ["old"]
 
 

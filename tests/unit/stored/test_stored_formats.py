@@ -51,17 +51,17 @@ def test_a_new_controller_has_the_same_accounts_and_at_most_rewords_a_message(st
 
     for change in plan(view, stored["at"]).changes:
         job, update = change.job, change.update
-        assert not (change.hosts or change.deletions or change.releases)
+        assert not (change.hosts or change.deletions or change.ungates)
         assert (update.state, update.replicas) == (job.state, job.replicas)
         assert replace(update.status, message=job.status.message) == job.status
-    assert {name: (gang.state, gang.seated) for (_, name), gang in view.gangs.items()} == {
+    assert {name: (gang.state, gang.assigned_workers) for (_, name), gang in view.gangs.items()} == {
         "rigid": ("Admitted", 2),
         "elastic": ("Admitted", 3),  # of four replicas: worker 1 is a hole
         "evicted": ("Queued", 0),
         "paused": ("Paused", 0),
         "finished": ("Finished", 0),
     }
-    assert view.account("research", "default").in_use == 40 * ONE
+    assert view.usage("research", "default").in_use == 40 * ONE
 
 
 def test_new_webhooks_pass_a_stored_job_unchanged(stored):

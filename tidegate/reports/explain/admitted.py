@@ -12,7 +12,7 @@ from admission.planner.actions.progress import starting_since
 from admission.planner.actions.share import SMALL_GROWTH_DELAYS, WORTHWHILE
 from admission.planner.diagnostics.reasons import Diagnoser
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 from admission.runtimes.horovod.hosts import listed_uids
 from tidegate.reports.explain import capacity
@@ -51,7 +51,7 @@ def pods(view: View, gang: Gang) -> list[str]:
 def _where(view: View, pod: Pod) -> str:
     if not pod.node:
         return ""
-    node = view.ledger.site(pod.node).node
+    node = view.cache.node_state(pod.node).node
     return f" on {pod.node} (a node that is not ready)" if node and not node.ready else f" on {pod.node}"
 
 
@@ -113,11 +113,11 @@ def _growth(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
 
 def _limits_to_growth(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
     view, policy, pool = snapshot.view, snapshot.view.policy(gang), gang.pool
-    account, unit = view.account(gang.job.queue, pool), gang.worker.shape.amount(view.pools.resource(pool))
+    account, unit = view.usage(gang.job.queue, pool), gang.worker.shape.amount(view.pools.resource(pool))
     place, room = capacity.where(pool), capacity.room(view, gang, pool)
-    if account not in view.accounts_for(gang):
+    if account not in view.usages_for(gang):
         yield f"none, because its queue has no quota in {place} any more"
-    elif account.headroom(Horizon.NOW) < unit:
+    elif account.available(Scenario.NOW) < unit:
         yield f"none for now: one more worker would take its queue above its limit in {place}"
     elif not room:
         yield f"none for now: {place} has no room for another worker"

@@ -8,10 +8,10 @@ from admission.model.selectors import Selector
 from admission.model.shapes import Shape
 from admission.model.words import amount_of, counted
 from admission.planner.diagnostics.reasons import Diagnoser, describe_shape
-from admission.planner.placement.search import room_for
+from admission.planner.placement.search import feasible_nodes
 from admission.planner.state.failing_nodes import Verdict
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
 from tidegate.reports.snapshot import Snapshot
 
@@ -77,30 +77,32 @@ def free_as_reported(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
             yield f"pool {pool}: {status['free']} of {status['capacity']} {resource}"
 
 
-def room(view: View, gang: Gang, pool: str, horizon: Horizon = Horizon.NOW) -> int:
+def room(view: View, gang: Gang, pool: str, scenario: Scenario = Scenario.NOW) -> int:
     """For how many more of its workers."""
-    return room_for(view, gang.worker.shape, pool, horizon).total
+    return feasible_nodes(view, gang.worker.shape, pool, scenario).total
 
 
 def free(view: View, gang: Gang, pool: str) -> str:
     figures = []
     if resource := view.pools.resource(pool):
-        amount = format_amount(view.rooms.free(resource, pool, Horizon.NOW), resource)
+        amount = format_amount(view.feasibility.free(resource, pool, Scenario.NOW), resource)
         nodes = counted(len(view.pools[pool].nodes), "node")
         figures.append(f"{amount} of {amount_of(view.pools[pool].capacity, resource)} on {nodes}")
     if gang.demand.workers:
-        now, shrunk = room(view, gang, pool), room(view, gang, pool, Horizon.SHRUNK)
+        now, shrunk = room(view, gang, pool), room(view, gang, pool, Scenario.SHRUNK)
         later = f" ({shrunk} if elastic jobs shrink and leaving pods go)" if shrunk > now else ""
         figures.append(f"room for {counted(now, 'such worker')}{later}")
     return f"{where(pool)}: {'; '.join(figures) or 'any node may take the launcher'}"
 
 
-def ruled_out(diagnoser: Diagnoser, gang: Gang, pool: str, horizon: Horizon = Horizon.NOW) -> Iterator[str]:
+def ruled_out(
+    diagnoser: Diagnoser, gang: Gang, pool: str, scenario: Scenario = Scenario.NOW
+) -> Iterator[str]:
     shapes = {"": gang.worker.shape} if gang.demand.workers else {}
-    if not gang.admitted and not room_for(diagnoser.view, gang.launcher.shape, pool, horizon).total:
+    if not gang.admitted and not feasible_nodes(diagnoser.view, gang.launcher.shape, pool, scenario).total:
         shapes[", for the launcher"] = gang.launcher.shape
     for role, shape in shapes.items():
-        for why, number in diagnoser.census(shape, pool, horizon).most_common():
+        for why, number in diagnoser.census(shape, pool, scenario).most_common():
             yield f"{where(pool)}{role}: {counted(number, 'node')} {why}"
 
 
@@ -120,4 +122,4 @@ def holders(view: View, gang: Gang, pool: str) -> list[str]:
 
 def failing(view: View, pools: list[str]) -> list[Verdict]:
     verdicts = sorted(view.failing.verdicts.items())
-    return [verdict for node, verdict in verdicts if view.ledger.site(node).pool in ("", *pools)][:MOST]
+    return [verdict for node, verdict in verdicts if view.cache.node_state(node).pool in ("", *pools)][:MOST]

@@ -7,9 +7,9 @@ from admission.model.reasons import Reason
 from admission.model.times import format_duration
 from admission.model.words import amount_of, counted
 from admission.planner.diagnostics.reasons import Diagnoser
-from admission.planner.quota.usage import Account
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Horizon
+from admission.planner.state.nodes import Scenario
 from tidegate.reports.explain import capacity
 from tidegate.reports.snapshot import FOR_CAPACITY, FOR_ORDER, Snapshot
 
@@ -36,17 +36,17 @@ REMEDIES = {
 def sections(snapshot: Snapshot, gang: Gang) -> dict[str, list[str]]:
     view, diagnoser = snapshot.view, Diagnoser(snapshot.view, snapshot.now)
     whole = snapshot.sees_all(FOR_CAPACITY)
-    accounts = view.accounts_for(gang) if whole and gang.job.queue in view.queues else []
+    accounts = view.usages_for(gang) if whole and gang.job.queue in view.queues else []
     pools = [account.pool for account in accounts]
     # For a job that never fits, what matters is what rules a node out even when it is empty.
     never = gang.status.reason is Reason.NEVER_FITS
-    horizon = Horizon.EMPTY if never else Horizon.NOW
+    scenario = Scenario.EMPTY if never else Scenario.NOW
     free = [capacity.free(view, gang, pool) for pool in pools]
     return {
         "needs": list(capacity.needs(gang)),
         "quota": list(capacity.quota(snapshot, gang)),
         "free": free if whole else list(capacity.free_as_reported(snapshot, gang)),
-        "ruledOut": [line for pool in pools for line in capacity.ruled_out(diagnoser, gang, pool, horizon)],
+        "ruledOut": [line for pool in pools for line in capacity.ruled_out(diagnoser, gang, pool, scenario)],
         "heldBy": [] if never else [line for pool in pools for line in capacity.holders(view, gang, pool)],
         "ahead": _ahead(snapshot, gang),
         "toStart": list(_to_start(diagnoser, gang, accounts)),
@@ -66,7 +66,7 @@ def _ahead(snapshot: Snapshot, gang: Gang) -> list[str]:
     ) or ["nobody in its queue"]
 
 
-def _to_start(diagnoser: Diagnoser, gang: Gang, accounts: list[Account]) -> Iterator[str]:
+def _to_start(diagnoser: Diagnoser, gang: Gang, accounts: list[QuotaUsage]) -> Iterator[str]:
     job, reason, policy = gang.job, gang.status.reason, diagnoser.view.policy(gang)
     if reason in REMEDIES:
         yield REMEDIES[reason].format(name=job.name, namespace=job.namespace, queue=job.queue)
@@ -83,7 +83,7 @@ def _to_start(diagnoser: Diagnoser, gang: Gang, accounts: list[Account]) -> Iter
         yield f"{when} the queue's reserveAfter; from then on, later jobs in its queue do not overtake it"
 
 
-def _gap(diagnoser: Diagnoser, gang: Gang, account: Account) -> Iterator[str]:
+def _gap(diagnoser: Diagnoser, gang: Gang, account: QuotaUsage) -> Iterator[str]:
     """What is lacking in one pool at this moment. The job's own reason speaks only of the nearest pool."""
     view, pool = diagnoser.view, account.pool
     resource, place = view.pools.resource(pool), capacity.where(pool)
@@ -95,7 +95,7 @@ def _gap(diagnoser: Diagnoser, gang: Gang, account: Account) -> Iterator[str]:
             yield f"{place}: {diagnosis.message}"
     else:
         lacks = []
-        if (over := charge - account.headroom(Horizon.NOW)) > 0:
+        if (over := charge - account.available(Scenario.NOW)) > 0:
             lacks.append(f"{amount_of(over, resource)} of quota")
         if (missing := gang.demand.workers - capacity.room(view, gang, pool)) > 0:
             lacks.append(f"room for {counted(missing, 'worker')}")
@@ -105,6 +105,6 @@ def _gap(diagnoser: Diagnoser, gang: Gang, account: Account) -> Iterator[str]:
             yield (
                 f"{place}: it is within the guarantee, so borrowers past their minRuntime give way if that "
                 "makes it fit"
-                if account.entitles(charge)
+                if account.within_guarantee(charge)
                 else f"{place}: it would borrow, so no other queue's job is evicted for it"
             )
