@@ -1,4 +1,4 @@
-"""Hears which workers the launchers cannot use."""
+"""Hears which workers the elastic runtimes cannot use."""
 
 import asyncio
 import logging
@@ -8,9 +8,10 @@ from contextlib import aclosing
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS
+from admission.kinds.registry import RUNTIMES
 from admission.model import keys
+from admission.planner import queries
 from admission.planner.view import View
-from admission.runtimes.horovod.hosts import reported_workers
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,10 @@ PAUSE_AFTER_ERROR = 10.0
 
 
 async def hear_complaints(api: Api, view: View, wake: Callable[[], None]) -> None:
-    """A launcher repeats itself, so nothing is lost by watching from now on, and Events are never listed."""
+    """A runtime repeats itself, so nothing is lost by watching from now on, and Events are never listed."""
     while True:
         try:
-            if view.elastic:
+            if queries.any_elastic(view):
                 await _listen(api, view, wake)
             await asyncio.sleep(PAUSE)
         except ClusterError as error:
@@ -40,7 +41,8 @@ async def _listen(api: Api, view: View, wake: Callable[[], None]) -> None:
     async with aclosing(changes):
         async for change in changes:
             event = change["object"]
-            if change["type"] != "DELETED" and (workers := reported_workers(event.get("message", ""))):
-                pod = event["involvedObject"]
-                view.put_unusable((event["metadata"]["namespace"], pod.get("name")), pod.get("uid"), workers)
-                wake()
+            for runtime in RUNTIMES if change["type"] != "DELETED" else ():
+                if complaints := runtime.complaints(event.get("message", "")):
+                    namespace, pod = event["metadata"]["namespace"], event["involvedObject"]
+                    view.put_complaints((namespace, pod.get("name")), pod.get("uid"), complaints)
+                    wake()

@@ -9,16 +9,18 @@ from typing import NamedTuple, TypeVar
 from admission.cluster import resources
 from admission.cluster.resources import Resource
 from admission.controller.reporting import metrics
+from admission.kinds.base import JobKind
+from admission.kinds.registry import KINDS, role_of
 from admission.model import keys
 from admission.model.errors import InvalidField
-from admission.model.jobs import parse_job
-from admission.model.keys import Json, Key
-from admission.model.nodes import parse_node, shared_labels
+from admission.model.keys import JobKey, Json, Key
+from admission.model.metadata import labels_of
+from admission.model.nodes import Verdict, parse_node, shared_labels
 from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.surroundings import parse_limit_range, parse_priority_class, parse_runtime_class
 from admission.model.times import parse_time
-from admission.planner.state.failing_nodes import Verdict
+from admission.planner import queries
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -50,46 +52,58 @@ def _is_older(item: Json, uid: str, version: int) -> bool:
     return item["metadata"]["uid"] == uid and int(item["metadata"]["resourceVersion"]) <= version
 
 
+def _put_by_name(
+    put: Callable[[str, _T | None], None], parse: Callable[[Json], _T], key: Key, item: Json | None
+) -> None:
+    put(key[1], parse(item) if item else None)
+
+
+def _namespace_labels(namespace: Json) -> dict[str, str]:
+    return shared_labels(namespace["metadata"])
+
+
 class Observer:
     def __init__(self, view: View) -> None:
         self.view = view
         self.reported: dict[tuple[Resource, str], Reported] = {}
-        around = view.surroundings
         queue = partial(self._put_policy, resources.QUEUE_POLICIES, parse_queue_policy, view.put_queue)
         pool = partial(self._put_policy, resources.CAPACITY_POOLS, parse_capacity_pool, view.put_pool)
-        runtime = partial(self._put_class, around.runtime_classes, parse_runtime_class)
-        priority = partial(self._put_class, around.priority_classes, parse_priority_class)
         self.feeds = [
             Feed(resources.QUEUE_POLICIES, queue),
             Feed(resources.CAPACITY_POOLS, pool),
-            Feed(resources.RUNTIME_CLASSES, runtime),
-            Feed(resources.PRIORITY_CLASSES, priority),
-            Feed(resources.NAMESPACES, self._put_namespace),
+            Feed(
+                resources.RUNTIME_CLASSES, partial(_put_by_name, view.put_runtime_class, parse_runtime_class)
+            ),
+            Feed(
+                resources.PRIORITY_CLASSES,
+                partial(_put_by_name, view.put_priority_class, parse_priority_class),
+            ),
+            Feed(resources.NAMESPACES, partial(_put_by_name, view.put_namespace, _namespace_labels)),
             Feed(resources.LIMIT_RANGES, self._put_limit_range),
-            Feed(resources.NODES, self._put_node),
-            Feed(resources.MPIJOBS, self.put_job, labels=keys.STATE),
+            Feed(resources.NODES, partial(_put_by_name, view.put_node, parse_node)),
+            *(Feed(kind.resource, partial(self.put_job, kind), keys.STATE) for kind in KINDS.values()),
             Feed(resources.PODS, self.put_pod),
         ]
 
-    def put_job(self, key: Key, item: Json | None) -> None:
-        known = self.view.gangs.get(key)
-        if item and known and _is_older(item, known.job.uid, known.job.version):
+    def put_job(self, kind: JobKind, name: Key, item: Json | None) -> None:
+        key = JobKey(*name, kind.resource.kind)
+        known = queries.job(self.view, key)
+        if item and known and _is_older(item, known.uid, known.version):
             return
         try:
-            managed = item and keys.STATE in (item["metadata"].get("labels") or {})
-            job = parse_job(item) if item and managed else None
+            job = kind.parse(item) if item and keys.STATE in labels_of(item) else None
         except InvalidField as error:
-            log.warning("job left alone", extra={"fields": {"job": "/".join(key), "error": str(error)}})
+            log.warning("job left alone", extra={"fields": {"job": str(key), "error": str(error)}})
             job = None
-        self.view.put_job(key, job)
+        self.view.put_job(job.key if job else key, job)
 
     def put_pod(self, key: Key, item: Json | None) -> None:
-        known = self.view.member(key)
+        known = queries.member(self.view, key)
         if item and known and _is_older(item, known.uid, known.version):
             return
         if item is None and known and known.deleted and known.bound and known.own_grace is not None:
             metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted))
-        self.view.put_pod(key, parse_pod(item) if item else None)
+        self.view.put_pod(key, parse_pod(item, role_of(item)) if item else None)
 
     def recall_failing_nodes(self) -> None:
         """Takes over the verdicts that the last leader left in the queues' status."""
@@ -98,24 +112,8 @@ class Observer:
             if (until := parse_time(node["until"]) or 0) > time.time():
                 self.view.put_verdict(node["name"], Verdict(until, node["message"]))
 
-    def _put_node(self, key: Key, item: Json | None) -> None:
-        self.view.put_node(key[1], parse_node(item) if item else None)
-
-    def _put_namespace(self, key: Key, item: Json | None) -> None:
-        labels = shared_labels(item["metadata"]) if item else None
-        self.view.put_surrounding(self.view.surroundings.namespaces, key[1], labels, key[1])
-
     def _put_limit_range(self, key: Key, item: Json | None) -> None:
-        by_namespace = self.view.surroundings.limit_ranges
-        ranges = by_namespace.setdefault(key[0], {})
-        self.view.put_surrounding(ranges, key[1], parse_limit_range(item) if item else None, key[0])
-        if not ranges:
-            del by_namespace[key[0]]
-
-    def _put_class(
-        self, table: dict[str, _T], parse: Callable[[Json], _T], key: Key, item: Json | None
-    ) -> None:
-        self.view.put_surrounding(table, key[1], parse(item) if item else None)
+        self.view.put_limit_range(key, parse_limit_range(item) if item else None)
 
     def _put_policy(
         self,
@@ -137,5 +135,6 @@ class Observer:
         except InvalidField as error:
             reported = reported._replace(problem=str(error))
         before = self.reported.get((resource, name))
-        self.view.changed |= before is None or before.generation != reported.generation
+        if before is None or before.generation != reported.generation:
+            self.view.touch()  # Its status is written after a pass.
         self.reported[resource, name] = reported

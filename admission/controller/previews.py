@@ -9,23 +9,25 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
-from admission.cluster.resources import MPIJOBS, PODS
+from admission.cluster.resources import PODS
 from admission.controller.writer import Writer
+from admission.kinds.registry import KINDS
 from admission.model.constraints import parse_member
-from admission.model.jobs import Job, Template, trial_pod
-from admission.model.keys import Key
+from admission.model.jobs import Job, Preview
+from admission.model.keys import JobKey
 from admission.model.needs import effective_requests, pod_needs
 from admission.model.patches import JobUpdate
-from admission.model.reasons import Reason, State
+from admission.model.reasons import State
 from admission.model.shapes import NOTHING
 from admission.model.status import Measured
+from admission.planner import queries
 from admission.planner.decisions import Change
-from admission.planner.state.gang import Gang, Preview
+from admission.planner.queries import JobReport
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -46,86 +48,83 @@ class Previewer:
         self._api, self._view, self._writer, self._tasks, self._wake = api, view, writer, tasks, wake
         self._lanes = asyncio.Semaphore(CONCURRENT_RUNS)
         self._runs: dict[int, asyncio.Task[Measured | str]] = {}  # by the template's digest
-        self._under_way: set[Key] = set()
+        self._under_way: set[JobKey] = set()
 
     def after_pass(self) -> None:
-        self._begin(list(filter(self._is_free, self._view.unpreviewed.values())))
+        self._begin(self._free(queries.unpreviewed(self._view)))
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_EVERY)
             now, room = time.time(), CONCURRENT_RUNS - len(self._under_way)
-            due = [gang for gang in self._view.gangs.values() if _is_due(gang, now) and self._is_free(gang)]
-            self._begin(sorted(due, key=lambda gang: gang.preview.at if gang.preview else 0)[: max(0, room)])
+            due = [each for each in self._free(queries.misfits(self._view)) if _is_due(each, now)]
+            self._begin(sorted(due, key=lambda each: each.preview.at if each.preview else 0)[: max(0, room)])
 
-    def _is_free(self, gang: Gang) -> bool:
-        return not gang.write_in_flight and gang.key not in self._under_way
+    def _free(self, keys: Iterable[JobKey]) -> list[JobReport]:
+        reports = (queries.report(self._view, key) for key in keys if key not in self._under_way)
+        return [each for each in reports if each and not each.writing]
 
-    def _begin(self, gangs: list[Gang]) -> None:
-        for gang in sorted(gangs, key=lambda gang: gang.rank):
-            self._under_way.add(gang.key)
-            self._tasks.create_task(self._preview(gang))
+    def _begin(self, reports: list[JobReport]) -> None:
+        for report in sorted(reports, key=lambda each: each.rank):
+            self._under_way.add(report.key)
+            self._tasks.create_task(self._preview(report.job))
 
-    async def _preview(self, gang: Gang) -> None:
-        asked = gang.job
-        worker, launcher = await asyncio.gather(
-            self._measure(asked, "Worker", asked.worker), self._measure(asked, "Launcher", asked.launcher)
-        )
-        self._under_way.remove(gang.key)
+    async def _preview(self, asked: Job) -> None:
+        names = {number: each.name for number, each in enumerate(asked.pod_sets) if each.has_template}
+        results = await asyncio.gather(*(self._measure(asked, number) for number in names))
+        self._under_way.remove(asked.key)
         self._wake()
-        job, stored = gang.job, gang.job.status
-        if gang.write_in_flight or gang.gone or job.state is not State.QUEUED or job.worker != asked.worker:
+        report = queries.report(self._view, asked.key)
+        if report is None or report.writing or report.gone:
             return
-        status = replace(
-            stored,
-            measured_worker=_better(stored.measured_worker, worker),
-            measured_launcher=_better(stored.measured_launcher, launcher),
-        )
-        if status != stored:
-            gang.write_in_flight = True
+        job, measured = report.job, dict(report.job.status.measured)
+        if job.state is not State.QUEUED or job.workers.template != asked.workers.template:
+            return
+        for name, result in zip(names.values(), results, strict=True):
+            if isinstance(result, Measured):
+                measured[name] = _better(measured.get(name), result)
+        status = replace(job.status, measured=measured)
+        if status != job.status:
+            self._view.begin_write(job.key)
             await self._writer.write(Change(job, update=JobUpdate(job.state, status, job.replicas)))
-        if gang.job.status == status:  # Otherwise the write met a conflict, and it is tried again.
-            error = next((each for each in (worker, launcher) if isinstance(each, str)), None)
-            gang.preview = Preview(time.time(), error)
-            self._view.touch([gang.key])
+        stored = queries.job(self._view, job.key)
+        if stored and stored.status == status:  # Otherwise the write met a conflict, and it is tried again.
+            error = next((each for each in results if isinstance(each, str)), None)
+            self._view.put_preview(job.key, Preview(time.time(), error))
 
-    async def _measure(self, job: Job, role: str, template: Template | None) -> Measured | str | None:
-        if template is None:
-            return None
-        if template.digest not in self._runs:
-            run = self._runs[template.digest] = self._tasks.create_task(self._dry_run(job, role))
+    async def _measure(self, job: Job, pod_set: int) -> Measured | str:
+        digest = job.pod_sets[pod_set].template.digest
+        if digest not in self._runs:
+            run = self._runs[digest] = self._tasks.create_task(self._dry_run(job, pod_set))
             later = asyncio.get_running_loop().call_later
-            run.add_done_callback(lambda _: later(SHARE_FOR, self._runs.pop, template.digest))
-        return await asyncio.shield(self._runs[template.digest])
+            run.add_done_callback(lambda _: later(SHARE_FOR, self._runs.pop, digest))
+        return await asyncio.shield(self._runs[digest])
 
-    async def _dry_run(self, job: Job, role: str) -> Measured | str:
+    async def _dry_run(self, job: Job, pod_set: int) -> Measured | str:
         """What the pod would ask for, or why that is not known."""
         try:
             async with self._lanes, asyncio.timeout(TIMEOUT):
-                item = await self._api.get(MPIJOBS, job.name, job.namespace)
-                pod = await self._api.create(PODS, trial_pod(item, role), dry_run=True)
+                kind = KINDS[job.key.kind]
+                item = await self._api.get(kind.resource, job.name, job.namespace)
+                pod = await self._api.create(PODS, kind.trial_pod(item, pod_set), dry_run=True)
         except (ClusterError, TimeoutError, LookupError) as error:
             said = error.message if isinstance(error, ApiError) else str(error)
             problem = _RANDOM_NAME.sub("", said)[:400] or "the API server did not answer in time"
-            log.warning("dry run failed", extra={"fields": {"job": "/".join(job.key), "error": problem}})
+            log.warning("dry run failed", extra={"fields": {"job": str(job.key), "error": problem}})
             return problem
         size = NOTHING.having(requests=effective_requests(pod_needs(pod)))
         return Measured.of(parse_member(pod["spec"], job.namespace, {}, size).shape, dry_run=True)
 
 
-def _is_due(gang: Gang, now: float) -> bool:
-    if gang.state is not State.QUEUED or gang.gone or gang.resting_until > now:
+def _is_due(misfit: JobReport, now: float) -> bool:
+    if not misfit.waiting or misfit.retry_at > now:
         return False
-    if gang.preview and gang.preview.error:
-        return now >= gang.preview.at + RETRY_AFTER
-    never_fits = gang.status.reason is Reason.NEVER_FITS
-    return never_fits and (gang.preview is None or now >= gang.preview.at + REPEAT_AFTER)
+    last = misfit.preview
+    return last is None or now >= last.at + (RETRY_AFTER if last.error else REPEAT_AFTER)
 
 
-def _better(stored: Measured | None, found: Measured | str | None) -> Measured | None:
+def _better(stored: Measured | None, found: Measured) -> Measured:
     """What the job's own pods have shown stands: a webhook may treat a dry run differently."""
-    if not isinstance(found, Measured):
-        return stored
     if stored is None or stored.dry_run:
         return found
     return stored._replace(tolerations=found.tolerations) if stored.tolerations is None else stored

@@ -37,8 +37,7 @@ PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 class Controller:
     def __init__(self, api: Api, lease_seconds: int) -> None:
-        self.api, self.view = api, View()
-        self.view.previewing = True
+        self.api, self.view = api, View(previews=True)
         self.observer = Observer(self.view)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
@@ -118,7 +117,7 @@ class Controller:
                 await asyncio.sleep(PAUSE_AFTER_FAULT)
 
     async def _catch_up(self) -> None:
-        self.view.catch_up(time.time())
+        self.view.sync(time.time())
 
     async def _stand_by(self) -> None:
         self.view.forget_plans()

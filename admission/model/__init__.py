@@ -1,1 +1,1 @@
-"""Frozen types, and the only code that knows the shape of an MPIJob, Pod, Node or policy."""
+"""Frozen types, the status codec, and the only code that knows the shape of a Pod, Node or policy."""

@@ -1,4 +1,4 @@
-"""How a finished job ended, as its conditions and its last launcher tell it."""
+"""How a finished job ended, as its conditions and its last coordinator tell it."""
 
 from admission.model.jobs import Job
 from admission.model.pods import Pod
@@ -9,24 +9,28 @@ DEADLINE_EXCEEDED = "DeadlineExceeded"
 BACKOFF_LIMIT_EXCEEDED = "BackoffLimitExceeded"
 
 
-def ending_of(job: Job, launcher: Pod | None) -> Ending:
-    """`launcher` is the last one that was seen to end before the job did."""
+def ending_of(job: Job, coordinator: Pod | None) -> Ending:
+    """`coordinator` is the last one that was seen to end before the job did."""
     if job.succeeded:
         return Ending(Outcome.SUCCEEDED, 0)
-    if launcher is None or job.failure == DEADLINE_EXCEEDED:
+    if coordinator is None or job.failure == DEADLINE_EXCEEDED:
         return Ending(Outcome.FAILED, None, job.failure)
-    code, word = launcher.exit or (None, "")
-    cause = launcher.kubelet_reason or launcher.disruption or (word not in ("Error", "Completed") and word)
+    code, word = coordinator.exit or (None, "")
+    cause = (
+        coordinator.kubelet_reason or coordinator.disruption or (word not in ("Error", "Completed") and word)
+    )
     return Ending(Outcome.FAILED, code, cause or job.failure)
 
 
-def describe_ending(ending: Ending) -> str:
+def describe_ending(job: Job, ending: Ending) -> str:
     outcome, code, cause = ending
     if outcome is not Outcome.FAILED:
         return outcome.lower()
     if cause == DEADLINE_EXCEEDED:
         return f"failed: it ran past its activeDeadlineSeconds ({cause})"
-    what = "failed" if code is None else f"exited with code {code}"
+    what = f"its {job.pod_set_at(job.lead).name} " + (
+        "failed" if code is None else f"exited with code {code}"
+    )
     if cause == BACKOFF_LIMIT_EXCEEDED:
-        return f"failed: its launcher {what}, with no retry left ({cause})"
-    return f"failed: its launcher {what}" + (f" ({cause})" if cause else "")
+        return f"failed: {what}, with no retry left ({cause})"
+    return f"failed: {what}" + (f" ({cause})" if cause else "")

@@ -1,9 +1,23 @@
 """Every label, annotation and fixed name that Tidegate reads or writes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 Key = tuple[str, str]  # namespace and name
+
+FIRST_KIND = "MPIJob"  # What a stored reference to a job means when it names no kind.
+
+
+class JobKey(NamedTuple):
+    """Jobs of different kinds may have the same name. Ties between jobs are broken in this order."""
+
+    namespace: str
+    name: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
 
 NAMESPACE = "tidegate-system"
 CONTROLLER_ACCOUNT = f"system:serviceaccount:{NAMESPACE}:tidegate-controller"
@@ -17,7 +31,7 @@ DRAIN_TIMEOUT = "tidegate.io/drain-timeout"
 PAUSED = "tidegate.io/paused"
 REQUIRED_TOPOLOGY = "tidegate.io/required-topology"
 
-# Written by Tidegate on an MPIJob. A job is managed exactly when it has the state label.
+# Written by Tidegate on a job. It is managed exactly when it has the state label.
 STATE = "tidegate.io/state"
 STATUS = "tidegate.io/status"
 DEFAULTED = "tidegate.io/defaults-to"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from sys import intern
+from typing import NamedTuple
 
 from admission.model.keys import Json
 from admission.model.quantities import rounded_up, stored_amounts
@@ -41,6 +42,13 @@ class Node:
             if not excused and not any(each.tolerates(taint) for each in shape.tolerations):
                 return f"with the untolerated taint {taint.key}"
         return None
+
+
+class Verdict(NamedTuple):
+    """That a node has failed several jobs, so that all avoid it for a while."""
+
+    until: float
+    message: str
 
 
 def shared_labels(metadata: Json) -> dict[str, str]:

@@ -20,7 +20,7 @@ class JobUpdate(NamedTuple):
     state: State
     status: Status
     replicas: int
-    suspends: bool = True  # False leaves mpi-operator unaware of a requeue until the next update
+    suspends: bool = True  # False leaves the operator unaware of a requeue until the next update
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,31 +32,25 @@ class Ungate:
     account: tuple[str, str]
     fence: Selector | None = None
     tolerations: tuple[Toleration, ...] = ()
-    hosts: str | None = None
+    membership: str | None = None
 
 
-def job_patch(job: Job, update: JobUpdate) -> Json:
-    """A merge patch that applies only to the version of the job that was decided on."""
-    spec: Json = {}
-    if update.state is not State.FINISHED and update.suspends:
-        spec["runPolicy"] = {"suspend": update.state is not State.ADMITTED}
-    if update.replicas != job.replicas:
-        spec["mpiReplicaSpecs"] = {"Worker": {"replicas": update.replicas}}
-    metadata = {
+def marks_patch(job: Job, update: JobUpdate) -> Json:
+    """The metadata of a merge patch that applies only to the version of the job that was decided on."""
+    return {
         "resourceVersion": str(job.version),
         "labels": {keys.STATE: update.state.value},
         "annotations": {keys.STATUS: render_status(update.status)},
     }
-    return {"metadata": metadata, "spec": spec}
 
 
-def hosts_patch(launcher: Pod, hosts: str) -> Json:
-    return {"metadata": {"uid": launcher.uid, "annotations": {keys.HOSTS: hosts}}}
+def membership_patch(pod: Pod, text: str) -> Json:
+    return {"metadata": {"uid": pod.uid, "annotations": {keys.HOSTS: text}}}
 
 
-def untrack_patch(launcher: Pod) -> Json:
+def untrack_patch(pod: Pod) -> Json:
     """A strategic merge patch. The Job controller would wait for an end that no kubelet reports."""
-    return {"metadata": {"uid": launcher.uid, "$deleteFromPrimitiveList/finalizers": [keys.JOB_TRACKING]}}
+    return {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [keys.JOB_TRACKING]}}
 
 
 def _narrowed(node_affinity: Json, field: str, requirements: list[Json]) -> Json:
@@ -88,6 +82,6 @@ def ungate_patch(ungate: Ungate) -> Json:
     if added := [each.to_json() for each in ungate.tolerations if each not in parse_tolerations(tolerations)]:
         spec["tolerations"] = tolerations + added
     annotations = {keys.NODE: ungate.node, keys.ACCOUNT: "/".join(ungate.account)}
-    if ungate.hosts is not None:
-        annotations[keys.HOSTS] = ungate.hosts
+    if ungate.membership is not None:
+        annotations[keys.HOSTS] = ungate.membership
     return {"metadata": {"uid": ungate.pod.uid, "annotations": annotations}, "spec": spec}

@@ -6,15 +6,33 @@ from typing import NamedTuple
 
 from admission.model import keys
 from admission.model.constraints import parse_member, parse_ports, parse_repulsions
-from admission.model.keys import Json, Key
+from admission.model.keys import JobKey, Json, Key
 from admission.model.needs import effective_requests, is_sidecar, pod_needs
 from admission.model.nodes import shared_labels
 from admission.model.shapes import NOTHING, Member, parse_tolerations
 from admission.model.times import parse_time
 
-LAUNCHER = -1  # A gang's slots are its workers' indexes, and this.
+WORKERS = 0  # the number of a job's first pod set
 DEFAULT_GRACE = 30
 EVICTED = "EvictionByEvictionAPI"
+
+
+class Position(NamedTuple):
+    """A pod's place in its job. A replacement has the position of the pod that it replaces."""
+
+    pod_set: int
+    ordinal: int
+
+
+FIRST_WORKER = Position(WORKERS, 0)
+
+
+class Role(NamedTuple):
+    """What a pod is to a managed job, as the pod alone shows."""
+
+    job: JobKey
+    position: Position
+    coordinator: bool = False
 
 
 class Exit(NamedTuple):
@@ -38,12 +56,13 @@ class Pod:
     version: int = field(default=0, compare=False)
 
     # The rest is read only for a member of a gang.
-    job: str | None = None
-    slot: int = 0
-    owner: str = ""  # the UID of the MPIJob, for a worker
-    account: tuple[str, str] | None = None  # the queue and pool that it was released in
+    job: JobKey | None = None
+    position: Position = FIRST_WORKER
+    coordinator: bool = False
+    owner: str = ""  # the job's UID, if the job owns the pod directly
+    account: tuple[str, str] | None = None  # the queue and pool that it was ungated in
     gated: bool = False
-    loose: bool = False  # released with a preference for its node, not a pin
+    loose: bool = False  # ungated with a preference for its node, not a pin
     ready: bool = False
     since: float = 0.0  # when `ready` last changed
     created: float = 0.0
@@ -54,12 +73,16 @@ class Pod:
     kubelet_reason: str | None = None  # why the kubelet rejected or ended it
     exit: Exit | None = None  # the latest, even if the container was restarted
     tracked: bool = False  # The Job controller's finalizer keeps it until it has ended.
-    hosts: str | None = None
-    placement: Json | None = field(default=None, compare=False)  # what releasing a gated pod must keep
+    membership: str | None = None  # what its elastic runtime has been told
+    placement: Json | None = field(default=None, compare=False)  # what ungating a gated pod must keep
 
     @property
     def key(self) -> Key:
         return self.namespace, self.name
+
+    @property
+    def worker(self) -> bool:
+        return self.position.pod_set == WORKERS
 
     @property
     def finished(self) -> bool:
@@ -73,17 +96,6 @@ class Pod:
     @property
     def live(self) -> bool:
         return self.deadline is None and not self.finished
-
-
-def slot_of(metadata: Json) -> int | None:
-    """The pod's place in its job, if it is one that mpi-operator made for a managed job."""
-    labels = metadata.get("labels") or {}
-    if labels.get(keys.MANAGED) != "true" or keys.JOB_NAME not in labels:
-        return None
-    if labels.get(keys.JOB_ROLE) == "launcher":
-        return LAUNCHER
-    job, _, index = metadata.get("name", "").rpartition("-worker-")
-    return int(index) if job == labels[keys.JOB_NAME] and index.isdecimal() else None
 
 
 def _last_exit(spec: Json, status: Json) -> Exit | None:
@@ -113,7 +125,7 @@ def _deletion(metadata: Json, spec: Json) -> tuple[float | None, float | None]:
     return deleted, max(due, deleted + own) if spec.get("nodeName") else due
 
 
-def _membership(pod: Json, conditions: dict[str, Json], slot: int) -> Json:
+def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
     annotations = metadata.get("annotations") or {}
     gated = any(gate["name"] == keys.GATE for gate in spec.get("schedulingGates") or ())
@@ -121,11 +133,10 @@ def _membership(pod: Json, conditions: dict[str, Json], slot: int) -> Json:
     readiness = conditions.get("Ready") or conditions.get("PodScheduled") or {}
     disruption = conditions.get("DisruptionTarget") or {}
     grace = spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
-    own_grace = annotations.get(keys.OWN_GRACE, "")
+    own_grace, owners = annotations.get(keys.OWN_GRACE, ""), metadata.get("ownerReferences") or ()
     return {
-        "job": metadata["labels"][keys.JOB_NAME],
-        "slot": slot,
-        "owner": next((o["uid"] for o in metadata.get("ownerReferences") or () if o["kind"] == "MPIJob"), ""),
+        **role._asdict(),
+        "owner": next((each["uid"] for each in owners if each["kind"] == role.job.kind), ""),
         "account": (queue, pool) if found else None,
         "gated": gated,
         "ready": conditions.get("Ready", {}).get("status") == "True",
@@ -138,17 +149,17 @@ def _membership(pod: Json, conditions: dict[str, Json], slot: int) -> Json:
         "kubelet_reason": status.get("reason") or None,
         "exit": _last_exit(spec, status),
         "tracked": keys.JOB_TRACKING in (metadata.get("finalizers") or ()),
-        "hosts": annotations.get(keys.HOSTS),
+        "membership": annotations.get(keys.HOSTS),
         "placement": {name: spec.get(name) for name in ("affinity", "tolerations")} if gated else None,
     }
 
 
-def parse_pod(pod: Json) -> Pod:
+def parse_pod(pod: Json, role: Role | None = None) -> Pod:
+    """Without a role, it is somebody else's pod."""
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
     namespace, labels = intern(metadata["namespace"]), shared_labels(metadata)
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
-    slot = slot_of(metadata)
-    extra = {} if slot is None else _membership(pod, conditions, slot)
+    extra = _member_fields(pod, conditions, role) if role else {}
 
     shape = NOTHING.having(requests=effective_requests(pod_needs(pod)), ports=parse_ports(spec))
     node = spec.get("nodeName")

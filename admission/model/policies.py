@@ -61,6 +61,13 @@ class CapacityPool:
     topology: tuple[str, ...] = ()
 
 
+class Problem(NamedTuple):
+    """What is wrong with a queue or a pool as the administrator has set it up."""
+
+    reason: str
+    message: str
+
+
 _DURATIONS = {
     "minRuntime": "min_runtime",
     "maxDrainTimeout": "max_drain_timeout",

@@ -105,3 +105,6 @@ class Member(NamedTuple):
             (namespaces is None or other.namespace in namespaces) and matches(selector, other.labels)
             for selector, namespaces in self.repulsions
         )
+
+
+NOBODY = Member(NOTHING, "", {})

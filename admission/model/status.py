@@ -4,14 +4,15 @@ Replicas of two releases run side by side during an upgrade. So what a later rel
 along unread, and this release writes no reason or cause that the first one did not know.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import orjson
 
 from admission.model import keys
 from admission.model.errors import InvalidField
-from admission.model.keys import Json, Key
+from admission.model.keys import JobKey, Json
 from admission.model.quantities import LARGEST, Amounts, format_amount, stored_amounts
 from admission.model.reasons import Cause, Outcome, Reason
 from admission.model.selectors import Requirement, Selector
@@ -19,6 +20,7 @@ from admission.model.shapes import Shape, Toleration, in_checking_order, parse_t
 from admission.model.times import format_time, parse_time
 
 VERSION = 1
+_OWN_FIELDS = {"worker": "measuredWorker", "launcher": "measuredLauncher"}  # of pod sets with these names
 # The API server gives these to every pod, and they open no node to it.
 _EVERY_PODS = [
     Toleration(f"node.kubernetes.io/{key}", "Exists", effect="NoExecute")
@@ -62,7 +64,7 @@ class Measured(NamedTuple):
 
 class Ending(NamedTuple):
     outcome: Outcome
-    exit_code: int | None = None  # the launcher's
+    exit_code: int | None = None  # the coordinator's
     cause: str | None = None  # of a failure, in Kubernetes's word, such as OOMKilled or DeadlineExceeded
 
 
@@ -88,9 +90,8 @@ class Status:
     failed_starts: int = 0  # in a row
     not_before: float | None = None
     last_requeue: Requeue | None = None
-    leaving_for: tuple[Key, ...] = ()
-    measured_worker: Measured | None = None
-    measured_launcher: Measured | None = None
+    leaving_for: tuple[JobKey, ...] = ()  # the jobs for which its pods are leaving
+    measured: Mapping[str, Measured] = field(default_factory=dict)  # by pod set's name
     ending: Ending | None = None
     unread: tuple[Unread, ...] = ()
 
@@ -99,9 +100,17 @@ def _moment(moment: float | None) -> str | None:
     return None if moment is None else format_time(moment, "microseconds")
 
 
-def _measured_json(measured: Measured | None) -> Json | None:
-    if measured is None:
-        return None
+def _reference(key: JobKey) -> str:
+    return str(key) if key.kind == keys.FIRST_KIND else f"{key}/{key.kind}"
+
+
+def _referred_to(reference: str) -> JobKey:
+    namespace, _, rest = reference.partition("/")
+    name, _, kind = rest.partition("/")
+    return JobKey(namespace, name, kind or keys.FIRST_KIND)
+
+
+def _measured_json(measured: Measured) -> Json:
     document: Json = {
         "requests": {name: format_amount(amount, name) for name, amount in measured.requests},
         "selector": [each.to_json() for each in measured.selector],
@@ -136,10 +145,11 @@ def status_json(status: Status) -> Json:
         "failedStarts": status.failed_starts or None,
         "notBefore": _moment(status.not_before),
         "lastRequeue": status.last_requeue and status.last_requeue._asdict(),
-        "leavingFor": ["/".join(key) for key in status.leaving_for] or None,
-        "measuredWorker": _measured_json(status.measured_worker),
-        "measuredLauncher": _measured_json(status.measured_launcher),
+        "leavingFor": list(map(_reference, status.leaving_for)) or None,
     }
+    measured = {name: _measured_json(each) for name, each in sorted(status.measured.items())}
+    document |= {stored: measured.pop(name, None) for name, stored in _OWN_FIELDS.items()}
+    document["measured"] = measured or None
     if ending := status.ending:
         document |= {"outcome": ending.outcome, "exitCode": ending.exit_code, "failureCause": ending.cause}
     for name, stored, understood in status.unread:
@@ -156,9 +166,7 @@ def _selector(expressions: list[Json]) -> Selector:
     return tuple(Requirement(e["key"], e["operator"], tuple(e.get("values", ()))) for e in expressions)
 
 
-def _measured(document: Json | None) -> Measured | None:
-    if document is None:
-        return None
+def _measured(document: Json) -> Measured:
     terms, tolerations = document["terms"], document.get("tolerations")
     return Measured(
         in_checking_order(stored_amounts(document["requests"])),
@@ -193,7 +201,9 @@ def _grant(document: Json) -> Grant | None:
 
 def _status(document: Json) -> Status:
     declared, requeue = document.get("declared"), document.get("lastRequeue")
-    leaving_for = (name.partition("/") for name in document.get("leavingFor", ()))
+    measured = document.get("measured", {}) | {
+        name: document[stored] for name, stored in _OWN_FIELDS.items() if document.get(stored) is not None
+    }
     return Status(
         reason=Reason(document["reason"]),
         message=str(document["message"]),
@@ -207,9 +217,8 @@ def _status(document: Json) -> Status:
         failed_starts=int(document.get("failedStarts", 0)),
         not_before=parse_time(document.get("notBefore")),
         last_requeue=Requeue(Cause(requeue["cause"]), str(requeue["message"])) if requeue else None,
-        leaving_for=tuple((namespace, name) for namespace, _, name in leaving_for),
-        measured_worker=_measured(document.get("measuredWorker")),
-        measured_launcher=_measured(document.get("measuredLauncher")),
+        leaving_for=tuple(map(_referred_to, document.get("leavingFor", ()))),
+        measured={name: _measured(each) for name, each in measured.items()},
         ending=_ending(document),
     )
 
@@ -226,13 +235,13 @@ def _with_unread(status: Status, document: Json) -> Status:
 
 
 def parse_status(text: str | None) -> Status:
-    field = f"metadata.annotations[{keys.STATUS}]"
+    where = f"metadata.annotations[{keys.STATUS}]"
     try:
         document = orjson.loads(text or "")
         version = document["version"]
         status = _with_unread(_status(document), document) if version == VERSION else None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InvalidField(field, "is missing or damaged; delete the job and submit it again") from error
+        raise InvalidField(where, "is missing or damaged; delete the job and submit it again") from error
     if status is None:
-        raise InvalidField(field, f"has a format other than version {VERSION}; upgrade Tidegate")
+        raise InvalidField(where, f"has a format other than version {VERSION}; upgrade Tidegate")
     return status

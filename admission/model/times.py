@@ -10,6 +10,14 @@ _PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(ms|us|µs|ns|h|m|s)", re.ASCII)
 _DURATION = re.compile(f"(?:{_PART.pattern})+|0", re.ASCII)
 _LONGEST = 2**63 / 1e9
 
+FIRST_BACKOFF = 60.0
+LONGEST_BACKOFF = 3600.0
+
+
+def backoff(first: float, failures: int) -> float:
+    """How long a job waits before it tries again, after so many earlier failures in a row."""
+    return min(LONGEST_BACKOFF, first * 2.0 ** min(failures, 20))
+
 
 def parse_duration(value: object, field: str) -> float:
     text = str(value)

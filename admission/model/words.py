@@ -1,6 +1,7 @@
 """Small phrases that messages share."""
 
 from admission.model.quantities import format_amount
+from admission.model.shapes import Shape
 
 
 def counted(number: int, noun: str) -> str:
@@ -9,6 +10,15 @@ def counted(number: int, noun: str) -> str:
 
 def amount_of(amount: float, resource: str) -> str:
     return f"{format_amount(int(amount), resource)} {resource}"
+
+
+def describe_shape(shape: Shape) -> str:
+    amounts = (amount_of(amount, name) for name, amount in shape.requests if name != "pods")
+    return ", ".join(amounts) or "no requests"
+
+
+def pool_or_cluster(pool: str) -> str:
+    return f"pool {pool}" if pool else "the cluster"
 
 
 def listed(names: list[str], most: int = 3) -> str:

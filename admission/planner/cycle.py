@@ -1,143 +1,172 @@
-"""One pass in progress, and the moves that its steps can make. Each move is entered in the books at once."""
+"""One pass in progress. Its steps decide through these methods, and each decision counts at once."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
-from admission.model.keys import Key
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.jobs import Job
+from admission.model.keys import JobKey
+from admission.model.nodes import Node
+from admission.model.patches import Ungate
+from admission.model.pods import WORKERS, Pod, Position
 from admission.model.reasons import Cause, Reason, State
 from admission.model.status import Grant, Requeue
 from admission.model.words import counted
+from admission.planner.cluster_state import ClusterState
 from admission.planner.decisions import Change, Deletion, Event, EventReason
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Assignment, Preemptibility
-from admission.planner.view import View
+from admission.planner.state.nodes import Assignment
 
 
 class Cycle:
-    def __init__(self, view: View, now: float) -> None:
-        self.view, self.now = view, now
-        self.cache = view.cache
-        self.changes: dict[Key, Change] = {}
+    def __init__(self, cluster: ClusterState, now: float) -> None:
+        self.cluster, self.cache, self.now = cluster, cluster.cache, now
+        self.changes: dict[JobKey, Change] = {}
         self.wake_at = math.inf
-        self.wanted: dict[Key, int] = {}
-        self.admitted: set[Key] = set()
-        self.moves = 0  # lets a step tell whether what it worked out earlier in the pass still holds
+        self.wanted: dict[JobKey, int] = {}
+        self.admitted: set[JobKey] = set()  # in this pass
+        self.moves = 0  # counts decisions, so that a step can tell whether its earlier sums still hold
+
+    # Time.
+
+    def wake(self, moment: float) -> None:
+        """Asks for another pass."""
+        self.wake_at = min(self.wake_at, moment)
+
+    def is_due(self, moment: float) -> bool:
+        """Whether a moment has come. If not, there is another pass when it does."""
+        if moment > self.now:
+            self.wake(moment)
+        return moment <= self.now
+
+    def reached(self, gang: Gang, moment: float) -> bool:
+        """Whether a moment has come. If not, the gang becomes dirty when it does."""
+        if moment > self.now:
+            self.cluster.dirty.set_timer(gang.key, moment)
+        return moment <= self.now
+
+    # Writes.
 
     def change(self, gang: Gang) -> Change:
         if gang.key not in self.changes:
             self.changes[gang.key] = Change(gang.job)
         return self.changes[gang.key]
 
-    def wake(self, moment: float) -> None:
-        self.wake_at = min(self.wake_at, moment)
-
-    def look_again(self, gang: Gang, moment: float) -> None:
-        self.view.timers[gang.key] = min(moment, self.view.timers.get(gang.key, math.inf))
-
-    def reached(self, gang: Gang, moment: float) -> bool:
-        """Whether a moment has come. If not, the gang is looked at again when it does."""
-        if moment > self.now:
-            self.look_again(gang, moment)
-        return moment <= self.now
-
-    def note(self, gang: Gang, reason: EventReason, message: str, cause: Cause | None = None) -> None:
-        self.change(gang).notes.append(Event(gang.job, reason, message, cause))
-
-    def book(self, gang: Gang) -> None:
-        self.moves += 1
-        self.view.book(gang, self.now)
-
-    def amend_grant(self, gang: Gang, **changes: Any) -> None:
-        self.change(gang)
-        gang.status = replace(gang.status, grant=replace(gang.grant, **changes))
+    def post(
+        self,
+        gang: Gang,
+        reason: EventReason,
+        message: str,
+        cause: Cause | None = None,
+        about: Job | Pod | Node | None = None,
+    ) -> None:
+        """An Event, about the gang's job unless said otherwise. It is posted only if the gang's write is."""
+        self.change(gang).events.append(Event(about or gang.job, reason, message, cause))
 
     def delete(self, gang: Gang, pod: Pod, grace: int | None = None) -> None:
-        """No pod outlasts its queue's cap. A grace of zero would remove the pod without waiting for it.
+        """With a grace period of at least a second, and at most the queue's maxDrainTimeout.
 
-        A pod that is already leaving is given the shorter period too, though no plan counts on that: only a
-        kubelet that has not begun to stop it, or that restarts, takes any notice.
+        A pod that is already terminating is given the shorter period too, though no plan counts on that:
+        only a kubelet that has not begun to stop it, or that restarts, takes any notice.
         """
-        longest = self.view.policy(gang).max_drain_timeout
+        longest = self.cluster.policy(gang).max_drain_timeout
         grace = max(1, int(min(pod.grace if grace is None else grace, longest)))
         if pod.deadline is None or grace < pod.grace:
             self.change(gang).deletions.append(Deletion(pod, grace))
 
-    def take(self, gang: Gang, assignments: list[Assignment], slots: Iterator[int] | None = None) -> None:
-        """Gives a gang seats that are already in the ledger, and a slot to each new worker."""
-        slots = slots or self.open_slots(gang)
-        for assignment in assignments:
-            assignment.gang = gang.key
-            if assignment.slot != LAUNCHER and (slot := next(slots, None)) is not None:
-                assignment.slot = slot
-            elif assignment.slot != LAUNCHER:
-                self.cache.remove([assignment])
-                continue
-            gang.assignments[assignment.slot] = assignment
+    def delete_by_force(self, gang: Gang, pod: Pod) -> None:
+        self.change(gang).deletions.append(Deletion(pod, 0))
 
-    def open_slots(self, gang: Gang) -> Iterator[int]:
-        """A rigid job's indexes are fixed. An elastic one passes over those whose old pod is still there."""
+    def ungate(self, gang: Gang, ungate: Ungate) -> None:
+        self.change(gang).ungates.append(ungate)
+
+    def publish(self, gang: Gang, pod: Pod, membership: str) -> None:
+        self.change(gang).memberships.append((pod, membership))
+
+    def ask_kueue(self, gang: Gang, workers: int) -> None:
+        self.wanted[gang.key] = workers
+
+    # Assignments. Call `account_for` after these, unless a decision below follows.
+
+    def assign(
+        self, gang: Gang, assignments: list[Assignment], ordinals: Iterator[int] | None = None
+    ) -> None:
+        """Gives a gang assignments that are already in the cache, and numbers the new workers."""
+        ordinals = ordinals or self.free_ordinals(gang)
+        for assignment in assignments:
+            position = assignment.position
+            if assignment.worker:
+                if (ordinal := next(ordinals, None)) is None:
+                    self.cache.remove([assignment])
+                    continue
+                position = Position(WORKERS, ordinal)
+            assignment.give_to(gang.key, position)
+            gang.assignments.add(assignment)
+
+    def free_ordinals(self, gang: Gang) -> Iterator[int]:
+        """A rigid job's ordinals are fixed. An elastic one skips those whose old pod is still there."""
         if not gang.admitted:
             return count()
-        taken = set(gang.assignments) | gang.finished_slots()
-        if not gang.job.elastic:
-            return (slot for slot in range(gang.size) if slot not in taken)
-        taken |= {assignment.slot for assignment in gang.departed}
-        return (slot for slot in islice(count(), min(gang.job.index_limit, 2**31)) if slot not in taken)
+        taken, limit = {*gang.assignments.by_position, *gang.completed()}, gang.size
+        if gang.job.elastic:
+            taken.update(each.position for each in gang.assignments.former)
+            limit = gang.job.workers.ordinal_limit
+        return (ordinal for ordinal in range(limit) if (WORKERS, ordinal) not in taken)
 
-    def drop(self, gang: Gang, assignments: Iterable[Assignment]) -> None:
-        """Takes seats from a gang. A pod goes on holding its node until it has gone."""
-        for assignment in list(assignments):
-            del gang.assignments[assignment.slot]
-            if assignment.pod:
-                self.cache.set_preemptibility(assignment, Preemptibility.LEAVING)
-                gang.departed.append(assignment)
-            else:
-                self.cache.remove([assignment])
+    def unassign(self, gang: Gang, assignments: Iterable[Assignment]) -> None:
+        """Their pods are deleted at the end of the pass, and hold their nodes until they have gone."""
+        gang.assignments.remove(self.cache, assignments)
 
-    def nomination(self, gang: Gang, pool: str | None, assignments: list[Assignment]) -> None:
-        """Holds seats for a waiting gang, in place of any that it held."""
-        self.drop(gang, gang.assignments.values())
-        gang.nomination = pool
-        self.take(gang, assignments)
-        self.book(gang)
+    def account_for(self, gang: Gang) -> None:
+        self.count_move()
+        self.cluster.account_for(gang, self.now)
+
+    def count_move(self) -> None:
+        self.moves += 1
+
+    # Decisions.
+
+    def nominate(self, gang: Gang, pool: str | None, assignments: list[Assignment]) -> None:
+        """Keeps nodes and quota for a waiting gang, in place of any that it had. None withdraws that."""
+        self.unassign(gang, gang.assignments.members())
+        gang.nominate(pool)
+        self.assign(gang, assignments)
+        self.account_for(gang)
 
     def admit(self, gang: Gang, pool: str, assignments: list[Assignment]) -> None:
-        self.take(gang, assignments)
-        processes = gang.job.min_workers * gang.job.slots
-        policy = self.view.policy(gang)
+        self.assign(gang, assignments)
+        processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.policy(gang)
         max_drain, kueue = max(1, int(policy.max_drain_timeout)), policy.local_queue is not None
         grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue)
-        gang.state, gang.nomination = State.ADMITTED, None
-        gang.status = replace(gang.status, grant=grant, starts=gang.status.starts + 1, not_before=None)
-        gang.status = replace(gang.status, leaving_for=())
-        gang.ended_launcher = None
+        gang.move_to(
+            State.ADMITTED, grant=grant, starts=gang.status.starts + 1, not_before=None, leaving_for=()
+        )
+        gang.pod_events.forget_ending()
         self.admitted.add(gang.key)
         self.change(gang)
-        self.book(gang)
+        self.account_for(gang)
 
-    def resize(self, gang: Gang, cause: Cause, why: str, leaving_for: Key | None = None) -> None:
-        """Brings an elastic gang's grant into line with its seats."""
+    def amend_grant(self, gang: Gang, **changes: Any) -> None:
+        self.change(gang)
+        gang.amend_status(grant=replace(gang.grant, **changes))
+
+    def resize(self, gang: Gang, cause: Cause, why: str, leaving_for: JobKey | None = None) -> None:
+        """Sets an elastic gang's grant to the workers that it has assigned."""
         before, after = gang.size, max(gang.minimum, gang.assigned_workers)
         if before != after:
-            self.amend_grant(gang, max_np=after * gang.job.slots, resized_at=self.now)
+            self.amend_grant(gang, max_np=after * gang.job.procs_per_worker, resized_at=self.now)
             if after < before:
-                self._leave_for(gang, leaving_for)
+                gang.amend_status(leaving_for=self._preemptors(gang, leaving_for))
             if gang.key not in self.admitted:
                 reason, verb = (
                     (EventReason.GROWN, "grew") if after > before else (EventReason.SHRUNK, "shrank")
                 )
                 window = f"the window is {gang.grant.min_np} to {gang.grant.max_np} processes"
-                self.note(
-                    gang,
-                    reason,
-                    f"{verb} from {before} to {counted(after, 'worker')} {why}; {window}",
-                    cause,
-                )
-        self.book(gang)
+                message = f"{verb} from {before} to {counted(after, 'worker')} {why}; {window}"
+                self.post(gang, reason, message, cause)
+        self.account_for(gang)
 
     def requeue(
         self,
@@ -146,34 +175,33 @@ class Cycle:
         why: str,
         *,
         backoff: float | None = None,
-        leaving_for: Key | None = None,
+        leaving_for: JobKey | None = None,
     ) -> None:
-        """Stops a whole gang and returns it to its place. With a backoff, its start counts as failed."""
-        self.drop(gang, gang.assignments.values())
-        status = gang.status
-        gang.state = State.QUEUED
-        gang.status = replace(
-            status,
+        """Stops a whole gang and returns it to its place in the queue. A backoff counts as a failed start."""
+        self.unassign(gang, gang.assignments.members())
+        gang.move_to(
+            State.QUEUED,
             reason=Reason.BACKOFF if backoff else Reason.STOPPING,
             message=f"requeued because {why}",
             queued_at=self.now,
             grant=None,
-            requeues=status.requeues + 1,
-            failed_starts=status.failed_starts + (backoff is not None),
+            requeues=gang.status.requeues + 1,
+            failed_starts=gang.status.failed_starts + (backoff is not None),
             not_before=self.now + backoff if backoff else None,
             last_requeue=Requeue(cause, why),
+            leaving_for=self._preemptors(gang, leaving_for),
         )
-        self._leave_for(gang, leaving_for)
-        of_nodes = [note for note in self.change(gang).notes if note.reason is EventReason.NODE_FAILING]
-        self.changes[gang.key] = Change(gang.job, notes=of_nodes)
+        # What this pass had decided about the gang is void. What it found out about nodes is not.
+        of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]
+        self.changes[gang.key] = Change(gang.job, events=of_nodes)
         evicted = cause in (Cause.PREEMPTED, Cause.RECLAIMED)
-        self.note(
+        self.post(
             gang, EventReason.PREEMPTED if evicted else EventReason.REQUEUED, gang.status.message, cause
         )
-        self.book(gang)
+        self.account_for(gang)
 
-    def _leave_for(self, gang: Gang, taker: Key | None) -> None:
-        """Records whom a gang's pods leave for, so that a restarted controller keeps their nodes for it."""
-        earlier = set(gang.job.status.leaving_for) - self.view.nominated.keys()
-        still_waiting = [key for key in gang.status.leaving_for if key not in earlier and key != taker]
-        gang.status = replace(gang.status, leaving_for=(*still_waiting, *([taker] if taker else ())))
+    def _preemptors(self, gang: Gang, latest: JobKey | None) -> tuple[JobKey, ...]:
+        """Whom a gang's pods leave for. This is stored, so that a restart keeps the nodes for those jobs."""
+        served = set(gang.job.status.leaving_for) - self.cluster.nominated.keys()
+        waiting = [key for key in gang.status.leaving_for if key not in served and key != latest]
+        return (*waiting, latest) if latest else tuple(waiting)

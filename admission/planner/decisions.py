@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from admission.model.jobs import Job
-from admission.model.keys import Key
+from admission.model.keys import JobKey
 from admission.model.nodes import Node
 from admission.model.patches import JobUpdate, Ungate
 from admission.model.pods import Pod
@@ -45,18 +45,19 @@ class Deletion(NamedTuple):
 @dataclass
 class Change:
     job: Job  # the version that was decided on
-    hosts: tuple[Pod, str] | None = None  # first, so that a worker is delisted before anything deletes it
+    # What to tell an elastic runtime, and on which pod. First, so that a worker is out before it is deleted.
+    memberships: list[tuple[Pod, str]] = field(default_factory=list)
     update: JobUpdate | None = None  # if this fails, nothing after it is done
     deletions: list[Deletion] = field(default_factory=list)
     ungates: list[Ungate] = field(default_factory=list)
-    notes: list[Event] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.hosts or self.update or self.deletions or self.ungates or self.notes)
+        return bool(self.memberships or self.update or self.deletions or self.ungates or self.events)
 
 
 @dataclass
 class Plan:
     changes: list[Change]
     wake_at: float  # when another pass is due, even if nothing happens
-    wanted: dict[Key, int]  # the workers that each of Kueue's elastic jobs has nodes for
+    wanted: dict[JobKey, int]  # the workers that each of Kueue's elastic jobs has nodes for

@@ -1,58 +1,55 @@
 """One pass of the planner: a view and the time in, decisions out. The least disruptive steps come first."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import replace
+from functools import partial
 
 from admission.model.patches import JobUpdate
 from admission.model.reasons import State
 from admission.planner.actions.admit import admit_nominated, admit_waiting
 from admission.planner.actions.allocator import Allocator
-from admission.planner.actions.cleanup import finish, see_off
+from admission.planner.actions.cleanup import delete_pods, finish
+from admission.planner.actions.limits import obey_limits
 from admission.planner.actions.neighbours import make_way
-from admission.planner.actions.progress import check_progress, describe
+from admission.planner.actions.progress import check_progress, update_message
 from admission.planner.actions.repair import repair
-from admission.planner.actions.share import obey_limits, share
+from admission.planner.actions.share import share
 from admission.planner.actions.ungate import ungate
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import Change, Plan
 from admission.planner.faults import working_on
+from admission.planner.placement.transaction import Transaction
 from admission.planner.state.gang import Gang
 from admission.planner.view import View
 
-_T = TypeVar("_T")
-
 
 def plan(view: View, now: float) -> Plan:
-    """Decides, and counts the decisions as taken. A gang with a change is left alone until `view.settle`."""
-    cycle = Cycle(view, now)
+    """The decisions count as taken. A gang with a change is left alone until `view.end_write`."""
+    cluster = view._cluster
+    dirty = cluster.sync(now)
+    cycle = Cycle(cluster, now)
     allocator = Allocator(cycle)
-    just_read = view.catch_up(now)
-    for gang in sorted(just_read, key=_admission_order):
+
+    for gang in sorted(dirty, key=_admission_time):
         with working_on(gang.key):
-            _tend(allocator, gang)
-    _if_sound(obey_limits, cycle)
-    admit_nominated(allocator, just_read)
-    promised = _if_sound(make_way, cycle)
-    if admit_waiting(allocator):
-        _if_sound(share, cycle)
-    view.cache.remove(promised or ())
-    return _conclude(cycle, just_read)
+            _maintain(allocator, gang)
+    _optional(cycle, "obey_limits", obey_limits)
+    admit_nominated(allocator, dirty)
+    with Transaction(cluster) as kept_for_neighbours:
+        _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
+        if admit_waiting(allocator):
+            _optional(cycle, "share", share)
+    return _conclude(cycle, dirty)
 
 
-def _if_sound(step: Callable[[Cycle], _T], cycle: Cycle) -> _T | None:
-    """Jobs start and stop without these steps, so one that has just broken a pass is left out."""
-    subject = f"step {step.__name__}"
-    with working_on(subject):
-        return None if subject in cycle.view.set_aside else step(cycle)
-
-
-def _admission_order(gang: Gang) -> float:
+def _admission_time(gang: Gang) -> float:
     return gang.status.grant.admitted_at if gang.status.grant else 0.0
 
 
-def _tend(allocator: Allocator, gang: Gang) -> None:
+def _maintain(allocator: Allocator, gang: Gang) -> None:
+    """Finishes a job that has ended, and repairs one that runs."""
     cycle = allocator.cycle
-    if not cycle.reached(gang, gang.resting_until) or gang.gone:
+    if not cycle.reached(gang, gang.write.retry_at) or gang.gone:
         return
     if gang.job.finished:
         finish(cycle, gang)
@@ -60,32 +57,42 @@ def _tend(allocator: Allocator, gang: Gang) -> None:
         repair(allocator, gang)
         if gang.admitted:
             check_progress(cycle, gang)
-    for moment in (gang.status.not_before or 0, gang.no_evictions_until, *gang.avoid.values()):
-        cycle.reached(gang, moment)
+    failures = gang.failures
+    for backoff_ends in (gang.status.not_before or 0, failures.no_evictions_until, *failures.avoid.values()):
+        cycle.reached(gang, backoff_ends)
 
 
-def _conclude(cycle: Cycle, just_read: list[Gang]) -> Plan:
-    view, changes = cycle.view, []
-    for gang in dict.fromkeys((*just_read, *(view.gangs[key] for key in cycle.changes))):
+def _optional(cycle: Cycle, name: str, step: Callable[[Cycle], None]) -> None:
+    """Jobs start and stop without these steps, so one that has just broken a pass is left out."""
+    subject = f"step {name}"
+    if subject not in cycle.cluster.set_aside:
+        with working_on(subject):
+            step(cycle)
+
+
+def _conclude(cycle: Cycle, dirty: list[Gang]) -> Plan:
+    cluster, changes = cycle.cluster, []
+    for gang in dict.fromkeys((*dirty, *(cluster.gangs[key] for key in cycle.changes))):
         with working_on(gang.key):
-            if gang.resting_until <= cycle.now and (change := _change(cycle, gang)):
-                gang.write_in_flight = True
+            if gang.write.retry_at <= cycle.now and (change := _writes_for(cycle, gang)):
+                gang.write.begin()
                 changes.append(change)
-    wake_at = min(cycle.wake_at, view.failing.next_expiry, *view.timers.values(), *view.set_aside.values())
-    return Plan(changes, wake_at, cycle.wanted)
+    timers = (cluster.failing.next_expiry, cluster.dirty.next_timer, *cluster.set_aside.values())
+    return Plan(changes, min(cycle.wake_at, *timers), cycle.wanted)
 
 
-def _change(cycle: Cycle, gang: Gang) -> Change:
+def _writes_for(cycle: Cycle, gang: Gang) -> Change:
+    """What must be written so that the job and its pods are as decided."""
     job = gang.job
     if gang.admitted:
-        describe(cycle, gang)
+        update_message(cycle, gang)
         ungate(cycle, gang)
-    hurried = see_off(cycle, gang)
+    deletions_first = delete_pods(cycle, gang)
     if gang.admitted and job.elastic:
-        replicas = max(gang.minimum, max(gang.assignments, default=0) + 1)
-        gang.replicas = max(replicas, gang.replicas) if hurried else replicas
-    change, update = cycle.change(gang), JobUpdate(gang.state, gang.status, gang.replicas)
+        highest = max((each.position.ordinal for each in gang.assignments.workers()), default=-1)
+        gang.set_replicas(max(gang.minimum, highest + 1, gang.replicas if deletions_first else 0))
+    update = JobUpdate(gang.state, gang.status, gang.replicas)
     unsuspended = not job.suspended and gang.state in (State.QUEUED, State.PAUSED)
     if not gang.gone and (update != JobUpdate(job.state, job.status, job.replicas) or unsuspended):
-        change.update = update._replace(suspends=not hurried)
-    return change
+        return replace(cycle.change(gang), update=update._replace(suspends=not deletions_first))
+    return cycle.change(gang)

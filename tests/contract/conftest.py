@@ -12,7 +12,6 @@ import pytest
 from sandbox import Sandbox
 from sandbox.horovod.kubelet import ProcessKubelet
 from sandbox.standin_kubelet import StandInKubelet
-from tests.nodes.conftest import real_box  # noqa: F401
 from tests.support.kubelets import Real, Reporting, Running
 
 REAL, PROCESSES = os.environ.get("REAL_NODES"), os.environ.get("PROCESS_KUBELET")

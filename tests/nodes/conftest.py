@@ -1,4 +1,4 @@
-"""One cluster of three real nodes for all tests, emptied before each. `hack/test nodes` runs them."""
+"""Tidegate and its workloads on real nodes. `hack/test nodes` runs these tests."""
 
 import pytest
 
@@ -6,26 +6,10 @@ from admission.model import keys
 from sandbox.builders import queue_policy
 from sandbox.horovod.build import horovod_prefix
 from sandbox.processes import output_of
-from sandbox.real_nodes import RealNodeSandbox
 from sandbox.real_nodes.install import DeployedTidegate
 from sandbox.real_nodes.releases import Release
 from tests.support.training import EXAMPLE, read_steps, script_arguments
 from tests.support.workloads import Gangs, NodeTraining
-
-CLUSTER = pytest.StashKey()
-
-
-@pytest.fixture
-def real_box(pytestconfig):
-    """The cluster belongs to the run, so that a folder which imports this fixture shares it."""
-    if CLUSTER not in pytestconfig.stash:
-        pytestconfig.stash[CLUSTER] = box = RealNodeSandbox()
-        pytestconfig.add_cleanup(box.__exit__)
-    box = pytestconfig.stash[CLUSTER]
-    box.reset()
-    yield box
-    for kind in ("nodes", "pods", "events"):  # a failure shows these
-        print(box.kubectl("get", kind, "--all-namespaces", "--output=wide", check=False).stdout)
 
 
 @pytest.fixture

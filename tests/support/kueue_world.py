@@ -8,8 +8,9 @@ from admission.capacity.kueue.setup import Flavor, Setup
 from admission.capacity.kueue.workloads import parse_workload
 from admission.model import keys
 from admission.model.times import format_time
+from admission.planner import queries
 from admission.planner.plan import plan
-from tests.support.world import NS, World
+from tests.support.world import World, job_key
 
 
 class Books(World):
@@ -25,7 +26,7 @@ class Books(World):
 
     def workloads(self, role=None, job="train"):
         parsed = map(parse_workload, self.stored.values())
-        return [each for each in parsed if each.job == (NS, job) and role in (None, each.role)]
+        return [each for each in parsed if each.job == job_key(job) and role in (None, each.role)]
 
     def base(self, job="train"):
         [base] = self.workloads("base", job)
@@ -36,9 +37,9 @@ class Books(World):
         return sum(each.workers for each in self.workloads(job=job) if each.reserved and not each.finished)
 
     def holding(self, job="train"):
-        gang = self.view.gangs[NS, job]
-        wanted = self._wanted.get(gang.key, 0)
-        return Holding(self.view, gang, self.workloads(job=job), self.setup, wanted, self.now)
+        report = queries.report(self.view, job_key(job))
+        wanted = self._wanted.get(report.key, 0)
+        return Holding(self.view, report, self.workloads(job=job), self.setup, wanted, self.now)
 
     # What Kueue does.
 
@@ -76,7 +77,7 @@ class Books(World):
             self.wake_at, sent = math.inf, len(self.sent)
             for name in self.jobs:
                 holding = self.holding(name)
-                self.view.put_quota_reservation((NS, name), holding.reservation())
+                self.view.put_quota_reservation(job_key(name), holding.reservation())
                 self.wake_at = min(self.wake_at, holding.wake_at)
             decided = plan(self.view, self.now)
             self._wanted, self.wake_at = decided.wanted, min(self.wake_at, decided.wake_at)

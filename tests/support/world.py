@@ -1,48 +1,47 @@
-"""A cluster in memory for the planner. mpi-operator, the scheduler and the kubelet answer at once."""
+"""The in-memory cluster with builders, a scheduler that checks what fits, and faults to switch on."""
 
 from collections import Counter
 from dataclasses import replace
-from itertools import count
 
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.mpijob.parse import KIND, worker_range, worker_set
 from admission.model import keys
-from admission.model.jobs import parse_job
-from admission.model.needs import effective_requests
+from admission.model.keys import JobKey
 from admission.model.nodes import parse_node
-from admission.model.patches import job_patch
-from admission.model.pods import LAUNCHER, Pod, parse_pod
+from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.reasons import Reason, State
 from admission.model.status import parse_status, render_status
-from admission.model.surroundings import PriorityClass
 from admission.model.times import format_time
-from admission.planner.diagnostics.reasons import Diagnoser
+from admission.planner import queries
 from admission.planner.plan import plan
-from admission.planner.view import View
+from admission.simulation.cluster import InMemoryCluster
 from sandbox.builders import capacity_pool, foreign_pod, horovodrun, mpijob, queue_policy
 
 NS = "default"
 
 
-class World:
+def job_key(name):
+    return JobKey(NS, name, KIND)
+
+
+class World(InMemoryCluster):
+    MOST_PASSES = 200
+
     def __init__(self, nodes=0, **queue):
-        self.now = 1_000_000.0
-        self.nodes, self.queues, self.pools, self.jobs, self.pods = {}, {}, {}, {}, {}
-        self.priorities = set()
+        super().__init__(now=1_000_000.0)
         self.lingering = set()  # jobs whose terminating pods do not go
         self.unready = set()  # pods, by name, that never become ready
         self.rejecting = set()  # nodes whose kubelet rejects every pod
         self.hanging = set()  # nodes on which pods stay Pending
         self.rejected = []  # the node of each rejected pod
         self.scheduling = True  # Otherwise the scheduler refuses every pod.
-        self.operator_pace = 0  # the seconds that mpi-operator takes to make one pod
+        self.operator_pace = 0  # the seconds that the operator takes to make one pod
         self._operator_free_at = 0
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda member: member  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
-        self.notes, self.ungates = [], []
-        self._serial = count(1)
-        self.view = View()
+        self.events, self.ungates = [], []
         for index in range(nodes):
             self.node(f"n{index}")
         if nodes:
@@ -59,8 +58,7 @@ class World:
             ],
         }
         metadata = {"name": name, "labels": {keys.HOSTNAME: name} | (labels or {})}
-        self.nodes[name] = parse_node({"metadata": metadata, "spec": spec, "status": status})
-        self.view.put_node(name, self.nodes[name])
+        self.put_node(parse_node({"metadata": metadata, "spec": spec, "status": status}))
 
     def lose_node(self, name):
         del self.nodes[name]
@@ -69,36 +67,34 @@ class World:
             self.remove(pod.name)
 
     def queue(self, name, guaranteed=0, **spec):
-        self.queues[name] = parse_queue_policy(queue_policy(name, guaranteed, **spec))
-        self.view.put_queue(name, self.queues[name])
+        self.put_queue(parse_queue_policy(queue_policy(name, guaranteed, **spec)))
 
     def delete_queue(self, name):
         del self.queues[name]
         self.view.put_queue(name, None)
 
     def pool(self, name, labels=None, **spec):
-        self.pools[name] = parse_capacity_pool(capacity_pool(name, labels or {}, **spec))
-        self.view.put_pool(name, self.pools[name])
+        self.put_pool(parse_capacity_pool(capacity_pool(name, labels or {}, **spec)))
 
     def submit(self, name, workers=1, up_to=None, priority=None, **fields):
-        """With `up_to`, the job is elastic. Returns its name."""
+        """An MPIJob. With `up_to`, it is elastic. Returns its name."""
         if up_to:
             fields["command"] = horovodrun(workers, up_to)
         if priority is not None:
-            self.priorities.add(priority)
-            self._put_priority(priority)
-            fields["run_policy"] = {"schedulingPolicy": {"priorityClass": f"p{priority}"}}
-        stored, _ = review_job(mpijob(name, workers, **fields), None, None)
-        stored["metadata"]["uid"] = f"uid-{next(self._serial)}"
+            fields["run_policy"] = {"schedulingPolicy": {"priorityClass": self.priority_class(priority)}}
+        stored, _ = MPIJOB.review(mpijob(name, workers, **fields), None, None)
+        return self.enqueue(MPIJOB.parse(stored))
+
+    def enqueue(self, job):
         self.now += 0.5
-        job = parse_job(stored)
-        self.put_job(job, status=replace(job.status, submitted_at=self.now, queued_at=self.now))
-        return name
+        status = replace(job.status, submitted_at=self.now, queued_at=self.now)
+        self.put_job(job, uid=f"uid-{next(self._serial)}", status=status)
+        return job.name
 
     def finish(self, name):
         self.put_job(self.jobs[name], finished=True)
         for pod in self.pods_of(name):
-            if pod.slot == LAUNCHER:
+            if pod.coordinator:
                 self.put_pod(pod, phase="Succeeded", ready=False)
 
     def pause(self, name):
@@ -107,12 +103,16 @@ class World:
         self.put_job(job, state=State.PAUSED, suspended=True, status=status)
 
     def declare(self, name, low, high):
-        self.put_job(self.jobs[name], status=replace(self.jobs[name].status, declared=(low, high)))
+        self._resize(self.jobs[name], status=replace(self.jobs[name].status, declared=(low, high)))
 
-    def delete(self, name):
-        self.view.put_job(self.jobs.pop(name).key, None)
-        for pod in self.pods_of(name):
-            self.terminate(pod)
+    def set_replicas(self, name, replicas):
+        self._resize(self.jobs[name], replicas=replicas)
+
+    def _resize(self, job, **changes):
+        job = replace(job, **changes)
+        size = worker_range(job.replicas, job.procs_per_worker, job.status.declared)
+        workers = worker_set(job.key, job.workers.template, size, job.elastic)
+        self.put_job(job, pod_sets=(workers, *job.pod_sets[1:]))
 
     def foreign(self, name, gpus=8, node=None, labels=None, **spec):
         """Somebody else's pod. Without a node, the scheduler has failed to place it."""
@@ -120,53 +120,21 @@ class World:
         pod["metadata"] |= {"uid": name, "labels": labels or {}}
         self.put_pod(parse_pod(pod), unschedulable_since=None if node else self.now)
 
-    def terminate(self, pod, grace=30, **changes):
-        if not pod.bound or pod.finished or not grace:
-            self.remove(pod.name)
-        elif pod.deadline is None:
-            self.first_grace[pod.name] = grace
-            self.put_pod(pod, deadline=self.now + max(grace, pod.grace), grace=grace, **changes)
-        elif grace < pod.grace:
-            self.put_pod(pod, grace=grace, **changes)
-
-    def restart(self):
-        view = self.view = View()
-        for priority in self.priorities:
-            self._put_priority(priority)
-        for put, table in (
-            (view.put_pool, self.pools),
-            (view.put_queue, self.queues),
-            (view.put_node, self.nodes),
-        ):
-            for name, value in table.items():
-                put(name, value)
-        for pod in self.pods.values():
-            view.put_pod(pod.key, pod)
-        for job in self.jobs.values():
-            view.put_job(job.key, job)
-
     # What there is to see.
 
-    def pods_of(self, name):
-        return [pod for pod in self.pods.values() if pod.job == name]
-
     def workers(self, name):
-        """The nodes of a job's live workers, by index."""
-        pods = sorted(self.pods_of(name), key=lambda pod: pod.slot)
-        return [pod.node for pod in pods if pod.slot != LAUNCHER and pod.bound and pod.live]
+        """The nodes of a job's live workers, by ordinal."""
+        pods = sorted(self.pods_of(name), key=lambda pod: pod.position)
+        return [pod.node for pod in pods if pod.worker and pod.bound and pod.live]
 
     def sizes(self):
         """The granted workers of each admitted job."""
-        return {
-            name: job.status.grant.max_np // job.slots for name, job in self.jobs.items() if job.status.grant
-        }
-
-    def why(self, name):
-        return Diagnoser(self.view, self.now).diagnose(self.view.gangs[NS, name])
+        admitted = ((name, job) for name, job in self.jobs.items() if job.status.grant)
+        return {name: job.status.grant.max_np // job.procs_per_worker for name, job in admitted}
 
     def told(self, reason):
         """The jobs that had this Event, in order."""
-        return [note.about.name for note in self.notes if note.reason == reason]
+        return [event.about.name for event in self.events if event.reason == reason]
 
     def free(self, node):
         free = Counter(self.nodes[node].allocatable)
@@ -175,97 +143,59 @@ class World:
                 free.subtract(dict(pod.member.shape.requests))
         return free
 
-    # How time passes.
+    def usage(self):
+        """What each queue uses in each pool, if anything."""
+        reports = queries.queues(self.view).items()
+        return {
+            (name, u.pool): u.figures.used for name, each in reports for u in each.usage if u.figures.used
+        }
 
-    def settle(self):
-        for _ in range(200):
-            decided = plan(self.view, self.now)
-            for change in decided.changes:
-                self.write(change)
-            self.react()
-            if not self.view.changed and decided.wake_at > self.now:
-                self.wake_at = decided.wake_at
-                return self
-        raise AssertionError(f"the planner never comes to rest: {decided}")
+    def failing_nodes(self):
+        return [each.name for each in queries.failing_nodes(self.view)]
 
-    def wait(self, seconds):
-        """Only the passes that the planner asks for are run, so a forgotten timer shows."""
-        until = self.now + seconds
-        while self.settle().wake_at <= until:
-            self.now = self.wake_at
-        self.now = until
-        return self
+    # The controller.
+
+    def pass_alone(self):
+        """One pass and its writes, to which nothing reacts yet."""
+        for change in plan(self.view, self.now).changes:
+            self.write(change)
 
     def write(self, change, fails=False):
-        job = self.jobs.get(change.job.name)
-        if change.hosts and not fails and (launcher := self._current(change.hosts[0])):
-            self.put_pod(launcher, hosts=change.hosts[1])
-        conflict = change.update and (job is None or job.version != change.job.version)
-        if not fails and not conflict:
-            if update := change.update:
-                run_policy = job_patch(job, update)["spec"].get("runPolicy", {})
-                suspended = run_policy.get("suspend", job.suspended)
-                status = parse_status(render_status(update.status))
-                self.put_job(
-                    job, state=update.state, status=status, replicas=update.replicas, suspended=suspended
-                )
-            self.notes += change.notes
-            for pod, grace in change.deletions:
-                if pod := self._current(pod):
-                    self.terminate(pod, grace)
-            for release in change.ungates:
-                if pod := self._current(release.pod):
-                    loose = release.fence is not None
-                    self.ungates.append(release)
-                    self.put_pod(
-                        pod,
-                        gated=False,
-                        node=release.node,
-                        account=release.account,
-                        hosts=release.hosts,
-                        loose=loose,
-                    )
-        self.view.end_write(change.job.key)
+        if fails:
+            self.view.end_write(change.job.key)
+            return False
+        if update := change.update:  # Only what the annotation can hold is kept.
+            change = replace(
+                change, update=update._replace(status=parse_status(render_status(update.status)))
+            )
+        ungates = [each for each in change.ungates if self._current(each.pod)]
+        if written := super().write(change):
+            self.events += change.events
+            self.ungates += ungates
+        return written
+
+    # Habits.
 
     def react(self):
+        """One step only, so that the planner sees the states in between."""
         for job in list(self.jobs.values()):
-            self._operate(job)
+            self.operate(job)
         for pod in list(self.pods.values()):
             if pod.deadline is not None:
                 node = self.nodes.get(pod.node)
-                if pod.job not in self.lingering and (node is None or node.ready):
+                if not (pod.job and pod.job.name in self.lingering) and (node is None or node.ready):
                     self.remove(pod.name)
             elif not pod.bound and not pod.gated:
-                self._schedule(pod)
+                self.schedule(pod)
 
-    def _operate(self, job):
-        if job.shown_suspended != job.suspended and not job.finished:
-            self.put_job(job, shown_suspended=job.suspended, shown_at=self.now)
-        if job.suspended:
-            for pod in self.pods_of(job.name):
-                if pod.slot < job.replicas and not pod.finished:
-                    self.terminate(pod, pod.grace)
-        elif not job.finished and job.name not in self.podless:
-            # The Job controller replaces a launcher that has failed.
-            pods = self.pods_of(job.name)
-            present = {pod.slot for pod in pods if (pod.slot, pod.phase) != (LAUNCHER, "Failed")}
-            for slot in {LAUNCHER, *range(job.replicas)} - present:
-                if self.now >= self._operator_free_at:
-                    self._operator_free_at = self.now + self.operator_pace
-                    self._create(job, slot)
+    def create(self, job, position):
+        if job.name not in self.podless and self.now >= self._operator_free_at:
+            self._operator_free_at = self.now + self.operator_pace
+            pod = self.new_pod(job, position)
+            draining = {"grace": 330, "own_grace": 30} if job.elastic and pod.worker else {}
+            self.put_pod(pod, member=self.inject(pod.member), **draining)
 
-    def _create(self, job, slot):
-        template = job.launcher if slot == LAUNCHER else job.worker
-        shape = template.member.shape.having(requests=effective_requests(template.needs))
-        name = f"{job.name}-launcher" if slot == LAUNCHER else f"{job.name}-worker-{slot}"
-        member = self.inject(template.member._replace(shape=shape))
-        pod = Pod(
-            NS, name, f"uid-{next(self._serial)}", member, job=job.name, slot=slot, gated=True, since=self.now
-        )
-        draining = {"grace": 330, "own_grace": 30} if job.elastic and slot != LAUNCHER else {}
-        self.put_pod(pod, owner="" if slot == LAUNCHER else job.uid, created=self.now, **draining)
-
-    def _schedule(self, pod):
+    def schedule(self, pod):
         shape = pod.member.shape
         for name in [pod.node] if pod.node else self.nodes:
             suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
@@ -288,20 +218,11 @@ class World:
         )
         return any(pod.member.repels(each.member) or each.member.repels(pod.member) for each in others)
 
-    def put_job(self, job, **changes):
-        job = self.jobs[job.name] = replace(job, version=next(self._serial), **changes)
-        self.view.put_job(job.key, job)
-
-    def put_pod(self, pod, **changes):
-        pod = self.pods[pod.name] = replace(pod, **changes)
-        self.view.put_pod(pod.key, pod)
-
-    def remove(self, name):
-        self.view.put_pod(self.pods.pop(name).key, None)
-
-    def _current(self, pod):
-        current = self.pods.get(pod.name)
-        return current if current and current.uid == pod.uid else None
-
-    def _put_priority(self, value):
-        self.view.put_surrounding(self.view.surroundings.priority_classes, f"p{value}", PriorityClass(value))
+    def terminate(self, pod, grace=30, **changes):
+        if not pod.bound or pod.finished or not grace:
+            self.remove(pod.name)
+        elif pod.deadline is None:
+            self.first_grace[pod.name] = grace
+            self.put_pod(pod, deadline=self.now + max(grace, pod.grace), grace=grace, **changes)
+        elif grace < pod.grace:
+            self.put_pod(pod, grace=grace, **changes)

@@ -1,7 +1,7 @@
 """The planner's view of the cluster, listed once, as far as the user's rights go.
 
-It lacks what only the controller remembers: planned seats, held nodes and Kueue's allowances. So the reason
-that a job waits is always taken from its status annotation.
+It lacks what only the controller remembers: planned assignments, and reservations of nodes and of Kueue's
+quota. So the reason that a job waits is always taken from its status annotation.
 """
 
 import asyncio
@@ -15,16 +15,18 @@ from admission.cluster.errors import ApiError
 from admission.cluster.preflight import preflight
 from admission.cluster.resources import Resource
 from admission.controller.observer import Feed, Observer, key_of
+from admission.kinds.registry import KINDS
 from admission.model.errors import InvalidField
-from admission.model.jobs import parse_job
-from admission.model.keys import Json, Key
-from admission.model.reasons import Reason, State
-from admission.planner.state.gang import Gang
+from admission.model.keys import JobKey, Json
+from admission.model.reasons import Reason
+from admission.planner import queries
+from admission.planner.queries import JobReport, PoolReport
 from admission.planner.view import View
 
-FOR_ORDER = (resources.MPIJOBS, resources.QUEUE_POLICIES, resources.PRIORITY_CLASSES)
+JOBS = tuple(kind.resource for kind in KINDS.values())
+FOR_ORDER = (*JOBS, resources.QUEUE_POLICIES, resources.PRIORITY_CLASSES)
 FOR_CAPACITY = (
-    resources.MPIJOBS,
+    *JOBS,
     resources.QUEUE_POLICIES,
     resources.CAPACITY_POOLS,
     resources.NODES,
@@ -41,7 +43,7 @@ class Snapshot:
         self.now = time.time()
         self.denied: dict[Resource, ApiError] = {}  # kinds of which nothing could be listed
         self.partial: list[Resource] = []  # those that could be, but only in one namespace
-        self.damaged: dict[Key, tuple[Json, str]] = {}  # jobs that cannot be read, and why
+        self.damaged: dict[JobKey, tuple[Json, str]] = {}  # jobs that cannot be read, and why
 
     def sees_all(self, kinds: Collection[Resource]) -> bool:
         return not any(kind in self.denied or kind in self.partial for kind in kinds)
@@ -55,20 +57,30 @@ class Snapshot:
         return reported.status if reported else {}
 
     @cached_property
-    def lines(self) -> dict[str, list[Gang]]:
+    def pools(self) -> dict[str, PoolReport]:
+        return queries.pools(self.view)
+
+    @cached_property
+    def jobs(self) -> list[JobReport]:
+        """In the order of their ranks."""
+        return sorted(
+            (each for each in queries.reports(self.view) if not each.gone), key=lambda each: each.rank
+        )
+
+    @cached_property
+    def lines(self) -> dict[str, list[JobReport]]:
         """Each queue's waiting jobs, in the order in which they are considered. Kueue keeps its own."""
-        lines: dict[str, list[Gang]] = {}
-        for gang in sorted(self.view.gangs.values(), key=lambda gang: gang.rank):
-            waits = gang.state is State.QUEUED and not gang.gone and gang.status.reason not in _OUT_OF_LINE
-            if waits and not self.view.policy(gang).local_queue:
-                lines.setdefault(gang.job.queue, []).append(gang)
+        lines: dict[str, list[JobReport]] = {}
+        for each in self.jobs:
+            if each.waiting and each.status.reason not in _OUT_OF_LINE and not each.policy.local_queue:
+                lines.setdefault(each.job.queue, []).append(each)
         return lines
 
     @cached_property
-    def positions(self) -> dict[Key, int]:
+    def positions(self) -> dict[JobKey, int]:
         """Empty for a user who cannot see everybody's jobs and what they are worth."""
         lines = self.lines.values() if self.sees_all(FOR_ORDER) else ()
-        return {gang.key: position for line in lines for position, gang in enumerate(line, 1)}
+        return {report.key: position for line in lines for position, report in enumerate(line, 1)}
 
     async def load(self, api: Api, namespace: str | None, kinds: Collection[Resource] | None = None) -> None:
         """What cannot be listed in every namespace is listed in `namespace`."""
@@ -77,7 +89,7 @@ class Snapshot:
         await asyncio.gather(*(self._load(api, feed, namespace) for feed in feeds))
         self.observer.recall_failing_nodes()
         self.now = time.time()
-        self.view.catch_up(self.now)
+        self.view.sync(self.now)
 
     async def _load(self, api: Api, feed: Feed, namespace: str | None) -> None:
         kind = feed.resource
@@ -96,11 +108,13 @@ class Snapshot:
                 return
 
     def _put(self, feed: Feed, item: Json) -> None:
-        key = key_of(item)
-        feed.put(key, item)
-        gang = self.view.gangs.get(key)
-        if feed.resource is resources.MPIJOBS and (gang is None or gang.gone):
+        feed.put(key_of(item), item)
+        if feed.resource not in JOBS:
+            return
+        key = JobKey(*key_of(item), feed.resource.kind)
+        report = queries.report(self.view, key)
+        if report is None or report.gone:
             try:
-                parse_job(item)
+                KINDS[key.kind].parse(item)
             except InvalidField as error:
                 self.damaged[key] = item, str(error)

@@ -2,11 +2,11 @@
 
 from admission.model import keys
 from admission.model.endings import ending_of
-from admission.model.keys import Json, Key
+from admission.model.keys import JobKey, Json
 from admission.model.metadata import labels_of
 from admission.model.reasons import Reason, State
 from admission.model.times import parse_time
-from admission.planner.state.gang import Gang
+from admission.planner.queries import JobReport
 from tidegate.reports.snapshot import Snapshot
 
 _STATES = (State.ADMITTED, State.QUEUED, State.PAUSED, State.FINISHED)
@@ -16,28 +16,30 @@ _ABSENT = dict.fromkeys(
 )
 
 
-def waited(gang: Gang, now: float) -> float | None:
+def waited(report: JobReport, now: float) -> float | None:
     """Its present wait, or the one before its present run."""
-    status = gang.status
+    status = report.status
     if status.grant:
         return max(0, status.grant.admitted_at - status.queued_at)
-    return max(0, now - status.queued_at) if gang.state is State.QUEUED else None
+    return max(0, now - status.queued_at) if report.state is State.QUEUED else None
 
 
-def summarize(snapshot: Snapshot, gang: Gang) -> Json:
-    status, grant, wait = gang.status, gang.status.grant, waited(gang, snapshot.now)
+def summarize(snapshot: Snapshot, report: JobReport) -> Json:
+    status, grant, wait = report.status, report.status.grant, waited(report, snapshot.now)
     # The first release stored no outcome.
-    ending = status.ending or (ending_of(gang.job, gang.ended_launcher) if gang.job.finished else None)
+    ending = status.ending or (
+        ending_of(report.job, report.ended_coordinator) if report.job.finished else None
+    )
     return {
-        "namespace": gang.job.namespace,
-        "name": gang.job.name,
-        "queue": gang.job.queue,
-        "state": gang.state,
+        "namespace": report.job.namespace,
+        "name": report.job.name,
+        "queue": report.job.queue,
+        "state": report.state,
         "reason": status.reason,
         "message": status.message,
         **dict(zip(_ENDING, ending or (None, None, None), strict=True)),
-        "position": snapshot.positions.get(gang.key),
-        "priority": gang.priority if snapshot.sees_priorities else None,
+        "position": snapshot.positions.get(report.key),
+        "priority": report.resolved.priority if snapshot.sees_priorities else None,
         "pool": (grant and grant.pool) or None,
         "window": grant and {"minNp": grant.min_np, "maxNp": grant.max_np},
         "range": status.declared and {"minNp": status.declared[0], "maxNp": status.declared[1]},
@@ -47,12 +49,12 @@ def summarize(snapshot: Snapshot, gang: Gang) -> Json:
     }
 
 
-def _damaged(snapshot: Snapshot, key: Key) -> Json:
+def _damaged(snapshot: Snapshot, key: JobKey) -> Json:
     job, problem = snapshot.damaged[key]
     created = parse_time(job["metadata"]["creationTimestamp"]) or 0
     return {
-        "namespace": key[0],
-        "name": key[1],
+        "namespace": key.namespace,
+        "name": key.name,
         "queue": labels_of(job).get(keys.QUEUE, ""),
         "state": labels_of(job)[keys.STATE],
         "reason": Reason.INVALID,
@@ -65,9 +67,13 @@ def _damaged(snapshot: Snapshot, key: Key) -> Json:
 def summarize_all(snapshot: Snapshot) -> list[Json]:
     """By queue: what runs, then what waits, in its order, then the rest."""
 
-    def order(gang: Gang) -> tuple[object, ...]:
-        return gang.job.queue, _STATES.index(gang.state), gang.key not in snapshot.positions, gang.rank
+    def order(report: JobReport) -> tuple[object, ...]:
+        return (
+            report.job.queue,
+            _STATES.index(report.state),
+            report.key not in snapshot.positions,
+            report.rank,
+        )
 
-    gangs = sorted((gang for gang in snapshot.view.gangs.values() if not gang.gone), key=order)
     damaged = [_damaged(snapshot, key) for key in sorted(snapshot.damaged)]
-    return [summarize(snapshot, gang) for gang in gangs] + damaged
+    return [summarize(snapshot, report) for report in sorted(snapshot.jobs, key=order)] + damaged

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tidegate.simulator.cluster import Cluster
+from tidegate.simulator.cluster import TraceCluster
 from tidegate.simulator.setting import Setting
 from tidegate.simulator.trace import TraceJob
 
@@ -56,29 +56,31 @@ def replay(
     # The planner breaks ties by name, so these names keep jobs that arrive together in the file's order.
     outcomes = {f"row-{job.row:07}": Outcome(job) for job in jobs}
     arrivals = deque(sorted((_to_clock(each.job.submit), name) for name, each in outcomes.items()))
-    cluster, finishes, now = Cluster(setting), dict[str, float](), _EPOCH
+    cluster, finishes, now = TraceCluster(setting.resource), dict[str, float](), _EPOCH
+    setting.set_up(cluster)
     while True:
         due = min(arrivals[0][0] if arrivals else math.inf, cluster.wake_at, *finishes.values())
         if due == math.inf:
             break
         now, moment = due, round(due - _EPOCH, 6)
+        cluster.now = now
         for name in [name for name, finish in finishes.items() if finish <= now]:
             del finishes[name]
             outcomes[name].finish = moment
-            cluster.remove(name)
+            cluster.delete(name)
             on_finish()
         while arrivals and arrivals[0][0] <= now:
             _, name = arrivals.popleft()
             job = outcomes[name].job
             gpus = (job.min_gpus, job.max_gpus)
-            cluster.submit(name, setting.queue_for(job), gpus, job.gpus_per_worker, job.priority, now)
-        changed, stopped = cluster.settle(now)
+            cluster.submit(name, setting.queue_for(job), gpus, job.gpus_per_worker, job.priority)
+        changed, stopped = cluster.run()
         for name, size in (*((each, 0) for each in stopped), *((n, cluster.gpus(n)) for n in changed)):
             if size != outcomes[name].gpus:
                 finishes[name] = _to_clock(outcomes[name].resize(moment, size))
     for name, outcome in outcomes.items():
         if outcome.finish is None:
-            outcome.obstacle = cluster.why_waiting(name, now)
+            outcome.obstacle = cluster.why(name).message
     return list(outcomes.values())
 
 

@@ -10,8 +10,8 @@ from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPoo
 from admission.model.quantities import ONE
 from admission.model.selectors import from_labels
 from admission.model.words import listed
-from admission.planner.diagnostics.audit import audit
-from admission.planner.view import View
+from admission.planner import queries
+from admission.simulation.cluster import InMemoryCluster
 from tidegate.simulator.policy import Policy
 from tidegate.simulator.trace import TraceJob
 
@@ -42,28 +42,26 @@ class Setting:
         queues = {name: replace(queue, reserve_after=math.inf) for name, queue in self.policy.queues.items()}
         return replace(self, policy=self.policy._replace(queues=queues))
 
-    def view(self) -> View:
-        """The empty cluster. A trace has no namespaces or node labels, so selectors are set aside."""
-        view = View()
+    def set_up(self, cluster: InMemoryCluster) -> None:
+        """A trace has no namespaces or node labels, so selectors are set aside."""
         offers = {self.resource: self.gpus_per_node * ONE}
         for pool, size in self.pool_sizes.items():
             labels, spec = {_POOL_LABEL: pool}, self.policy.pools.get(pool, CapacityPool(pool))
-            view.put_pool(pool, CapacityPool(pool, from_labels(labels), self.resource, spec.per_node))
+            cluster.put_pool(CapacityPool(pool, from_labels(labels), self.resource, spec.per_node))
             for name in (f"{pool}-{index:05}" for index in range(size)):
-                view.put_node(name, Node(name, labels, offers | {"pods": 10**6 * ONE}))
-        for name, queue in self.policy.queues.items():
-            view.put_queue(name, replace(queue, namespaces=()))
-        return view
+                cluster.put_node(Node(name, labels, offers | {"pods": 10**6 * ONE}))
+        for queue in self.policy.queues.values():
+            cluster.put_queue(replace(queue, namespaces=()))
 
     def problems(self) -> list[str]:
         """What the controller would report in the conditions of these queues and pools."""
-        view = self.view()
-        view.catch_up(0)
+        cluster = InMemoryCluster()
+        self.set_up(cluster)
+        cluster.view.sync(0)
         found: dict[str, str] = {}  # A pool's problem is also that of each of its queues; it is said once.
-        of_queues, of_pools = audit(view)
-        for kind, problems in (("pool", of_pools), ("queue", of_queues)):
-            for name in problems:
-                for problem in problems[name]:
+        for kind, reports in (("pool", queries.pools(cluster.view)), ("queue", queries.queues(cluster.view))):
+            for name in reports:
+                for problem in reports[name].problems:
                     found.setdefault(problem.message, f"{kind} {name}: {problem.message}")
         return list(found.values())
 

@@ -18,8 +18,8 @@ from admission.cluster.watch import Watch
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
+from admission.model.metadata import labels_of
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
-from admission.model.selectors import Labels
 from admission.model.surroundings import parse_priority_class, parse_runtime_class
 from webhooks.reviews.lookups import Lookups
 from webhooks.reviews.mistakes import Facts, Wishes, find_mistakes, parse_wishes
@@ -72,14 +72,10 @@ async def _if_possible(read: Awaitable[T]) -> T | None:
     return None
 
 
-def _labels(item: Json) -> Labels:
-    return item["metadata"].get("labels") or {}
-
-
 class Advisor:
     def __init__(self, api: Api) -> None:
         self._queues = _Kind(api, resources.QUEUE_POLICIES, parse_queue_policy)
-        self._namespaces = _Kind(api, resources.NAMESPACES, _labels)
+        self._namespaces = _Kind(api, resources.NAMESPACES, labels_of)
         self._priorities = _Kind(api, resources.PRIORITY_CLASSES, parse_priority_class)
         self._runtimes = _Kind(api, resources.RUNTIME_CLASSES, parse_runtime_class)
         self._pools = _Kind(api, resources.CAPACITY_POOLS, parse_capacity_pool)
@@ -92,7 +88,7 @@ class Advisor:
 
     async def warnings(self, job: Json, old: Json | None) -> list[str]:
         """The mistakes that this write brings in. Never raises."""
-        if keys.STATE not in _labels(job):
+        if keys.STATE not in labels_of(job):
             return []
         try:
             wishes, earlier = parse_wishes(job), parse_wishes(old) if old else None

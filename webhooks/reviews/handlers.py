@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import kopf
 
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import MPIJOBS, NAMESPACES, PODS, Resource
-from admission.kinds.mpijob.review import review_job
+from admission.cluster.resources import NAMESPACES, PODS, Resource
+from admission.kinds.base import JobKind
+from admission.kinds.registry import KINDS, role_of
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
+from admission.model.metadata import labels_of
 from webhooks.reviews.advisor import Advisor
 from webhooks.reviews.lookups import Lookups
 from webhooks.reviews.pods import review_pod
@@ -23,23 +26,31 @@ REFUSED = 400
 Review = Callable[[Lookups, Json, Json | None], Awaitable[tuple[Json, list[str]]]]
 
 
-async def _job(_lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
-    return review_job(new, old, None)
+async def _job(kind: JobKind, _lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
+    return kind.review(new, old, None)
 
 
-async def _job_with_default_queue(lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
+async def _job_with_default_queue(
+    kind: JobKind, lookups: Lookups, new: Json, old: Json | None
+) -> tuple[Json, list[str]]:
     namespace = await lookups.get(NAMESPACES, new["metadata"]["namespace"])
-    return review_job(new, old, _label(namespace, keys.DEFAULT_QUEUE) if namespace else None)
+    return kind.review(new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
 
 
 async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
-    job = await lookups.get(MPIJOBS, _label(new, keys.JOB_NAME) or "", new["metadata"]["namespace"])
+    role = role_of(new)
+    job = (
+        await lookups.get(KINDS[role.job.kind].resource, role.job.name, role.job.namespace) if role else None
+    )
     return review_pod(new, job), []
 
 
 WEBHOOKS: dict[str, tuple[Resource, Review]] = {
-    "mpijobs": (MPIJOBS, _job),
-    "mpijobs-default-queue": (MPIJOBS, _job_with_default_queue),
+    **{
+        kind.resource.plural + suffix: (kind.resource, partial(review, kind))
+        for kind in KINDS.values()
+        for suffix, review in (("", _job), ("-default-queue", _job_with_default_queue))
+    },
     "pods": (PODS, _pod),
 }
 """By path."""
@@ -49,7 +60,7 @@ def register(registry: kopf.OperatorRegistry, lookups: Lookups, advisor: Advisor
     for path, (res, review) in WEBHOOKS.items():
         group, _, version = res.api_version.rpartition("/")
         kopf.on.mutate(group, version, res.plural, id=path, registry=registry)(
-            _handler(path, review, lookups, advisor if res == MPIJOBS else None)
+            _handler(path, review, lookups, None if res == PODS else advisor)
         )
 
 
@@ -83,8 +94,3 @@ def _handler(
             warnings.extend(await advisor.warnings(mutated, dict(old) if old else None))
 
     return handle
-
-
-def _label(item: Json, key: str) -> str | None:
-    labels: dict[str, str] = item["metadata"].get("labels") or {}
-    return labels.get(key)

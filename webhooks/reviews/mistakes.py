@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from admission.kinds.mpijob.validation import ROLES
+from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.errors import quoted
-from admission.model.jobs import drain_timeout_of, replica_spec
+from admission.model.jobs import drain_timeout_of
 from admission.model.keys import Json
 from admission.model.policies import CapacityPool, QueuePolicy
 from admission.model.selectors import Labels, matches
@@ -46,8 +46,8 @@ class Facts:
 def parse_wishes(job: Json) -> Wishes:
     """Reads a job that the webhook has accepted."""
     metadata, annotations = job["metadata"], job["metadata"]["annotations"]
-    pods = {role: each["template"]["spec"] for role in ROLES if (each := replica_spec(job, role))}
-    own_class = (job["spec"]["runPolicy"].get("schedulingPolicy") or {}).get("priorityClass")
+    kind = KINDS[job["kind"]]
+    pods, own_class = kind.pod_specs(job), kind.priority_class(job)
 
     def named(field: str, first: object = None) -> tuple[str, ...]:
         names = (first, *(pod.get(field) for pod in pods.values()))

@@ -1,4 +1,4 @@
-"""Joins the planner to Kueue for one term of leadership: allowances before each pass, writes after it.
+"""Joins the planner to Kueue for one term of leadership: quota in before each pass, writes after it.
 
 Nothing is watched until a queue or a job needs Kueue, and trouble with Kueue stops no other queue.
 """
@@ -20,14 +20,17 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import WORKLOADS
 from admission.model import keys
-from admission.model.keys import Key
+from admission.model.jobs import Job
+from admission.model.keys import JobKey
+from admission.model.policies import Problem
 from admission.model.reasons import State
+from admission.model.reservations import FlavorConstraints, QuotaReservation
 from admission.model.selectors import NODE_NAME, Requirement
 from admission.model.words import listed
+from admission.planner import queries
 from admission.planner.decisions import Plan
-from admission.planner.diagnostics.audit import Problem
 from admission.planner.faults import working_on
-from admission.planner.state.gang import Gang, QuotaReservation
+from admission.planner.queries import JobReport
 from admission.planner.view import View
 
 log = logging.getLogger(__name__)
@@ -35,7 +38,7 @@ log = logging.getLogger(__name__)
 SYNC_PATIENCE = 10.0  # how long all queues wait, at the start of a term, for Kueue's objects
 AUDIT_EVERY = 0.5
 PROBE_AGAIN_AFTER = 60.0
-NO_NODE = (Requirement(NODE_NAME, "In"),)
+NO_NODE = FlavorConstraints((Requirement(NODE_NAME, "In"),))
 
 
 class Bridge:
@@ -45,17 +48,16 @@ class Bridge:
         self._sender = Sender(api, self._mirror)
         self._began: float | None = None  # when the watches were started
         self._sight = (False, False)  # at the last pass: whether the mirror was current, and Kueue installed
-        self._looked_at: list[Key] = []
-        self._wanted: dict[Key, int] = {}
-        self._timers: dict[Key, tuple[float, asyncio.TimerHandle]] = {}
+        self._looked_at: list[JobKey] = []
+        self._wanted: dict[JobKey, int] = {}
+        self._timers: dict[JobKey, tuple[float, asyncio.TimerHandle]] = {}
         self._audit_due = False
 
     async def begin(self) -> None:
-        """Call before the term's first pass, which would requeue a running job that had no allowance."""
+        """Call before the term's first pass, which would requeue a running job that had no reservation."""
         view = self._view
-        for table in (view.quota_reservations, view.kueue_says, view.kueue_problems):
-            table.clear()
-        if not (self._has_queues() or any(map(_runs_on_kueue, view.gangs.values()))):
+        view.forget_kueue()
+        if not (self._has_queues() or any(map(self._concerns, queries.all_keys(view)))):
             self._tasks.create_task(self._look_for_leftovers())
             return
         self._start_watching()
@@ -73,26 +75,25 @@ class Bridge:
             self._start_watching()
         if self._sight != (sight := (self._mirror.current, self._mirror.installed)):
             self._sight = sight
-            view.touch([*filter(self._concerns, view.gangs), *self._mirror.workloads])
-        self._looked_at = [key for key in view.stale if key not in view.set_aside and self._concerns(key)]
+            view.touch([*filter(self._concerns, queries.all_keys(view)), *self._mirror.workloads])
+        self._looked_at = list(filter(self._concerns, queries.dirty_keys(view)))
         for key in self._looked_at:
             with working_on(key):
                 self._read(key, now)
 
-    def _read(self, key: Key, now: float) -> None:
-        gang = self._view.gangs.get(key)
-        if gang is None or gang.gone:
-            self._allow(key, None, None)
-        elif gang.write_in_flight:
-            return  # It is stale again when its write has been answered.
+    def _read(self, key: JobKey, now: float) -> None:
+        view, report = self._view, queries.report(self._view, key)
+        if report is None or report.gone:
+            view.put_quota_reservation(key, None)
+        elif report.writing:
+            return  # It is dirty again when its write has been answered.
         elif not self._mirror.current:
-            self._allow(
-                key, _as_it_stands(gang, self._view.quota_reservations.get(key)), self._blindness(gang, now)
-            )
+            reservation = _as_it_stands(report.job, queries.quota_reservation(view, key))
+            view.put_quota_reservation(key, reservation, self._blindness(key, now))
         else:
-            holding = self._holding(gang, now)
+            holding = self._holding(report, now)
             reservation = holding.reservation()
-            self._allow(key, reservation, None if reservation else self._reason(holding))
+            view.put_quota_reservation(key, reservation, None if reservation else self._reason(holding))
             self._look_again(key, holding.wake_at)
 
     def after_pass(self, plan: Plan, now: float) -> None:
@@ -104,26 +105,23 @@ class Bridge:
             looked_at |= dict.fromkeys(key for key, _ in self._wanted.items() ^ plan.wanted.items())
             self._wanted = plan.wanted
         if self._sight == (True, True):
-            gangs = self._view.gangs
+            reports = {key: queries.report(self._view, key) for key in looked_at}
+            ranks = {key: report.rank if report else (0, 0, key) for key, report in reports.items()}
             # Kueue orders equals by when their Workloads were made.
-            for key in sorted(looked_at, key=lambda key: gangs[key].rank if key in gangs else (0, 0, key)):
+            for key in sorted(reports, key=ranks.__getitem__):
                 with working_on(key):
-                    self._write(key, now)
+                    self._write(key, reports[key], now)
 
     def _has_queues(self) -> bool:
-        return any(policy.local_queue for policy in self._view.queues.values())
+        return any(policy.local_queue for policy in queries.policies(self._view).values())
 
-    def _concerns(self, key: Key) -> bool:
-        view = self._view
-        if key in self._mirror.workloads or key in view.quota_reservations or key in view.kueue_says:
-            return True
-        gang = view.gangs.get(key)
-        return bool(gang and (view.policy(gang).local_queue or _runs_on_kueue(gang)))
+    def _concerns(self, key: JobKey) -> bool:
+        return key in self._mirror.workloads or queries.involves_kueue(self._view, key)
 
-    def _holding(self, gang: Gang, now: float) -> Holding:
-        freed = self._sender.being_freed(gang.key)
-        workloads = (w for w in self._mirror.workloads.get(gang.key, {}).values() if w.name not in freed)
-        return Holding(self._view, gang, workloads, self._mirror.setup, self._wanted.get(gang.key, 0), now)
+    def _holding(self, report: JobReport, now: float) -> Holding:
+        key, freed = report.key, self._sender.being_freed(report.key)
+        workloads = (w for w in self._mirror.workloads.get(key, {}).values() if w.name not in freed)
+        return Holding(self._view, report, workloads, self._mirror.setup, self._wanted.get(key, 0), now)
 
     def _reason(self, holding: Holding) -> str | None:
         if holding.ask and not self._mirror.installed:
@@ -131,29 +129,22 @@ class Bridge:
         failure = self._sender.failures.get(holding.job.key)
         return failure.message if failure and holding.ask else holding.says()
 
-    def _blindness(self, gang: Gang, now: float) -> str:
+    def _blindness(self, key: JobKey, now: float) -> str:
         if now < (patience := (self._began or 0) + SYNC_PATIENCE):
-            self._look_again(gang.key, patience)
+            self._look_again(key, patience)
             return ""
         return UNREADABLE
 
-    def _allow(self, key: Key, reservation: QuotaReservation | None, says: str | None) -> None:
-        self._view.put_quota_reservation(key, reservation)
-        if says is None:
-            self._view.kueue_says.pop(key, None)
-        else:
-            self._view.kueue_says[key] = says
-
-    def _write(self, key: Key, now: float) -> None:
-        gang, sender = self._view.gangs.get(key), self._sender
-        if key in sender.flights or key in self._view.set_aside or (gang and gang.write_in_flight):
+    def _write(self, key: JobKey, report: JobReport | None, now: float) -> None:
+        sender = self._sender
+        if key in sender.flights or queries.is_set_aside(self._view, key) or (report and report.writing):
             return
         workloads = self._mirror.workloads.get(key, {}).values()
-        if gang is None or gang.gone:
+        if report is None or report.gone:
             decided = disown(workloads, None)
         else:
-            holding = self._holding(gang, now)
-            decided = disown(workloads, gang.job.uid) + decide(holding)
+            holding = self._holding(report, now)
+            decided = disown(workloads, report.job.uid) + decide(holding)
             self._look_again(key, holding.wake_at)
         failure = sender.failures.get(key)
         if not decided:
@@ -162,14 +153,14 @@ class Bridge:
             self._look_again(key, failure.rest_until)
         else:
             sender.flights[key] = Flight(decided)
-            self._view.touch([key])  # Quota on its way back is out of the allowance from the next pass on.
+            self._view.touch([key])  # Quota on its way back is out of the reservation from the next pass on.
             self._tasks.create_task(self._send(key))
 
-    async def _send(self, key: Key) -> None:
+    async def _send(self, key: JobKey) -> None:
         await self._sender.send(key)
         self._on_change([key])
 
-    def _look_again(self, key: Key, moment: float) -> None:
+    def _look_again(self, key: JobKey, moment: float) -> None:
         earlier, timer = self._timers.get(key, (math.inf, None))
         if moment < earlier:
             if timer:
@@ -177,18 +168,18 @@ class Bridge:
             loop = asyncio.get_running_loop()
             self._timers[key] = moment, loop.call_later(moment - time.time(), self._on_time, key)
 
-    def _on_time(self, key: Key) -> None:
+    def _on_time(self, key: JobKey) -> None:
         del self._timers[key]
         self._on_change([key])
 
-    def _on_change(self, jobs: Iterable[Key]) -> None:
+    def _on_change(self, jobs: Iterable[JobKey]) -> None:
         self._audit_due = True
         for key in jobs:
             if flight := self._sender.flights.get(key):
                 flight.news.set()
             workloads = self._mirror.workloads.get(key, {}).values()
-            # The MPIJobs that Kueue manages by itself have Workloads too, and are no reason for a pass.
-            if key in self._view.gangs or any(each.role for each in workloads):
+            # The jobs that Kueue manages by itself have Workloads too, and are no reason for a pass.
+            if queries.job(self._view, key) or any(each.role for each in workloads):
                 self._view.touch([key])
                 self._wake()
 
@@ -223,14 +214,12 @@ class Bridge:
 
     def _audit(self) -> None:
         self._audit_due = False
-        problems = self._problems()
-        if problems != self._view.kueue_problems:
-            self._view.kueue_problems = problems
+        if self._view.put_kueue_problems(self._problems()):
             self._wake()
 
-    def _problems(self) -> dict[str, list[tuple[str, str]]]:
+    def _problems(self) -> dict[str, list[Problem]]:
         view, mirror = self._view, self._mirror
-        policies = [policy for policy in view.queues.values() if policy.local_queue]
+        policies = [policy for policy in queries.policies(view).values() if policy.local_queue]
         if not mirror.current:
             overdue = time.time() >= (self._began or 0) + SYNC_PATIENCE
             return {policy.name: [Problem("KueueUnreadable", UNREADABLE)] for policy in policies if overdue}
@@ -238,12 +227,16 @@ class Bridge:
             return {policy.name: [Problem("KueueNotInstalled", NOT_INSTALLED)] for policy in policies}
         in_use, taken = defaultdict[str, set[str]](set), defaultdict[str, list[str]](list)
         for key, workloads in mirror.workloads.items():
-            if (gang := view.gangs.get(key)) and not gang.gone and gang.state is not State.FINISHED:
-                in_use[gang.job.queue].add(key[0])
-                if any(w.role is None and w.job_uid == gang.job.uid for w in workloads.values()):
-                    taken[gang.job.queue].append(gang.name)
-        problems: dict[str, list[tuple[str, str]]] = {
-            policy.name: [*mirror.setup.problems(policy, view.surroundings.namespaces, in_use[policy.name])]
+            if (
+                (report := queries.report(view, key))
+                and not report.gone
+                and report.state is not State.FINISHED
+            ):
+                in_use[report.job.queue].add(key.namespace)
+                if any(w.role is None and w.job_uid == report.job.uid for w in workloads.values()):
+                    taken[report.job.queue].append(str(key))
+        problems = {
+            policy.name: [*mirror.setup.problems(policy, queries.namespaces(view), in_use[policy.name])]
             for policy in policies
         }
         for queue, jobs in taken.items():
@@ -252,17 +245,12 @@ class Bridge:
         return problems
 
 
-def _runs_on_kueue(gang: Gang) -> bool:
-    return bool(gang.job.status.grant and gang.job.status.grant.from_kueue)
-
-
-def _as_it_stands(gang: Gang, last: QuotaReservation | None) -> QuotaReservation | None:
+def _as_it_stands(job: Job, last: QuotaReservation | None) -> QuotaReservation | None:
     """With no word from Kueue, a running job keeps its size. No pod is placed if its flavor is not known."""
-    if not gang.job.status.grant or not _runs_on_kueue(gang):
+    grant = job.status.grant
+    if not (grant and grant.from_kueue):
         return None
-    size = gang.job.status.grant.max_np // gang.job.slots
-    return (
-        last._replace(workers=min(size, last.workers))
-        if last
-        else QuotaReservation(size, NO_NODE, (), NO_NODE)
-    )
+    size = grant.max_np // job.procs_per_worker
+    if last is None:
+        return QuotaReservation(size, (NO_NODE,) * len(job.pod_sets))
+    return last._replace(workers=min(size, last.workers))

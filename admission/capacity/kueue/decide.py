@@ -8,10 +8,8 @@ from admission.capacity.kueue.holding import Holding
 from admission.capacity.kueue.specs import extra_for, extra_name
 from admission.capacity.kueue.workloads import Condition, Workload
 from admission.capacity.kueue.writes import Write
-from admission.model.pods import LAUNCHER
 from admission.model.status import Grant
-from admission.model.times import format_duration, format_time
-from admission.planner.actions.progress import FIRST_BACKOFF, LONGEST_BACKOFF
+from admission.model.times import FIRST_BACKOFF, backoff, format_duration, format_time
 
 PENDING_EXTRAS = 4  # the most that one job has waiting in Kueue
 
@@ -51,7 +49,8 @@ def _tend_base(holding: Holding) -> Iterator[Write]:
     elif job.finished:
         if not base.finished:
             outcome = "Succeeded" if job.succeeded else "Failed"
-            yield writes.report(base, "Finished", Condition(True, outcome, f"MPIJob {outcome.lower()}", now))
+            message = f"{job.key.kind} {outcome.lower()}"
+            yield writes.report(base, "Finished", Condition(True, outcome, message, now))
     elif not holding.base_is_current or holding.rival:
         yield writes.delete(base)
     elif base.reserved:
@@ -91,7 +90,7 @@ def _back_off(holding: Holding, workload: Workload, reason: str, why: str) -> Wr
 
 def _backoff(holding: Holding, times: int) -> float:
     first = max(1.0, min(holding.policy.start_timeout, FIRST_BACKOFF))
-    return min(LONGEST_BACKOFF, first * 2.0 ** min(max(0, times - 1), 20))
+    return backoff(first, max(0, times - 1))
 
 
 def _end_backoff(holding: Holding, workload: Workload) -> Iterator[Write]:
@@ -131,7 +130,7 @@ def _tend_extras(holding: Holding, base: Workload, shed: set[str]) -> Iterator[W
         else:
             yield from _end_backoff(holding, extra)
 
-    ready = sum(pod.ready and pod.live and pod.slot != LAUNCHER for pod in holding.placed)
+    ready = sum(pod.ready and pod.live and pod.worker for pod in holding.placed)
     kept = sorted((each for each in holding.good if each.name not in shed), key=lambda each: not each.used)
     for extra in kept[: max(0, ready - base.workers)]:
         if not extra.used:

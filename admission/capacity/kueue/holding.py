@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from admission.capacity.kueue.setup import LEAVE_ALONE, Flavor, Setup
 from admission.capacity.kueue.specs import base_for, base_name, digest_of
-from admission.capacity.kueue.workloads import BASE, EXTRA, LAUNCHER_SET, WORKER_SET, Workload
-from admission.model.pods import LAUNCHER
+from admission.capacity.kueue.workloads import BASE, EXTRA, WORKER_SET, Workload
+from admission.model.reservations import FlavorConstraints, QuotaReservation
 from admission.model.selectors import from_labels
-from admission.planner.state.gang import Gang, QuotaReservation
+from admission.planner.queries import JobReport
 from admission.planner.view import View
 
 GATHER_FOR = 2.0  # Extras are admitted one by one. The job waits this long for the next, to grow only once.
@@ -20,15 +20,21 @@ ANSWER_PATIENCE = 5.0  # how long a job's status waits for Kueue's first word
 
 class Holding:
     def __init__(
-        self, view: View, gang: Gang, workloads: Iterable[Workload], setup: Setup, wanted: int, now: float
+        self,
+        view: View,
+        report: JobReport,
+        workloads: Iterable[Workload],
+        setup: Setup,
+        wanted: int,
+        now: float,
     ) -> None:
-        self.gang, self.job, self.setup, self.now = gang, gang.job, setup, now
-        self.policy = view.policy(gang)
+        self.job, self.policy, self.setup, self.now = report.job, report.policy, setup, now
+        self._resizable = report.resizable
         self.wake_at = math.inf
         grant = self.job.status.grant
         self.grant = grant if grant and grant.from_kueue and not self.job.finished else None
-        self.size = self.grant.max_np // self.job.slots if self.grant else 0
-        self.ask = base_for(self.job, self.policy, view.surroundings)
+        self.size = self.grant.max_np // self.job.procs_per_worker if self.grant else 0
+        self.ask = base_for(view, self.job, self.policy)
 
         own = [each for each in workloads if each.job_uid == self.job.uid]
         self.rival = next((each for each in own if each.role is None), None)
@@ -41,8 +47,8 @@ class Holding:
         growing = base and base.usable and self.grant and base.local_queue == self.policy.local_queue
         self.wanted = max(self.size, wanted if growing else 0)
 
-        self.placed = [pod for pod in gang.pods.values() if pod.node and not pod.finished]
-        workers = [pod for pod in self.placed if pod.slot != LAUNCHER]
+        self.placed = [pod for pod in report.pods if pod.node and not pod.finished]
+        workers = [pod for pod in self.placed if pod.worker]
         self.leaving = sum(not pod.live for pod in workers)
         self.occupied = max(len(workers), self.size + self.leaving)  # the workers that need quota now
 
@@ -62,24 +68,18 @@ class Holding:
         base = self.base
         if base is None or not base.usable:
             return None
-        worker, launcher = (
-            self.setup.blend(base.flavors.get(pod_set, {}).values()) for pod_set in (WORKER_SET, LAUNCHER_SET)
-        )
+        flavors = [self.setup.blend(base.flavors.get(each.name, {}).values()) for each in self.job.pod_sets]
         if self.grant:
-            if self.covered * self.job.slots < self.grant.min_np or self._cannot_shrink():
+            if self.covered * self.job.procs_per_worker < self.grant.min_np or self._cannot_shrink():
                 return None
             workers = self._workers()
-        elif self.base_is_current and not (base.used or self.rival) and worker and launcher:
+        elif self.base_is_current and not (base.used or self.rival) and all(flavors):
             workers = base.workers
         else:
             return None
-        worker, launcher = worker or Flavor({}), launcher or Flavor({})
+        known = (flavor or Flavor({}) for flavor in flavors)
         return QuotaReservation(
-            workers,
-            from_labels(worker.labels),
-            worker.tolerations,
-            from_labels(launcher.labels),
-            launcher.tolerations,
+            workers, tuple(FlavorConstraints(from_labels(f.labels), f.tolerations) for f in known)
         )
 
     def _workers(self) -> int:
@@ -91,13 +91,13 @@ class Holding:
 
     def _cannot_shrink(self) -> bool:
         """A job that cannot give up a worker in the time that a drain may take gives up all of them."""
-        if self.gang.resizable or self.size <= self.covered or not self.revoked:
+        if self._resizable or self.size <= self.covered or not self.revoked:
             return False
         since = min(each.condition("Evicted").since or self.now for each in self.revoked)
         return self.reached(since + self.policy.max_drain_timeout)
 
     def says(self) -> str | None:
-        """Why the job has no allowance. Empty while an answer is expected at any moment."""
+        """Why the job has no quota reservation. Empty while an answer is expected at any moment."""
         base = self.base
         if self.rival:
             return f"Kueue's own integration has taken the job, as Workload {self.rival.name}; {LEAVE_ALONE}"

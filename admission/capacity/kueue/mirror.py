@@ -9,17 +9,17 @@ from admission.cluster import resources
 from admission.cluster.api import Api
 from admission.cluster.resources import Resource
 from admission.cluster.watch import Watch
-from admission.model.keys import Json, Key
+from admission.model.keys import JobKey, Json, Key
 
 _T = TypeVar("_T")
 
 
 class Mirror:
-    def __init__(self, api: Api, on_change: Callable[[Iterable[Key]], None]) -> None:
+    def __init__(self, api: Api, on_change: Callable[[Iterable[JobKey]], None]) -> None:
         """`on_change` is given the jobs that a change bears on."""
         self.setup = Setup()
-        self.workloads: dict[Key, dict[str, Workload]] = {}  # by job, then name
-        self._jobs: dict[Key, Key] = {}  # by Workload
+        self.workloads: dict[JobKey, dict[str, Workload]] = {}  # by job, then name
+        self._jobs: dict[Key, JobKey] = {}  # by Workload
         self._api, self._on_change = api, on_change
         self.watches = [
             self._watch(resources.WORKLOADS, self._put_workload),

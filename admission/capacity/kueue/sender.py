@@ -13,7 +13,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import WORKLOADS
 from admission.cluster.watch import STALE_SECONDS
-from admission.model.keys import Key
+from admission.model.keys import JobKey
 
 log = logging.getLogger(__name__)
 
@@ -35,29 +35,29 @@ class Failure(NamedTuple):
 
 class Sender:
     def __init__(self, api: Api, mirror: Mirror) -> None:
-        self.flights: dict[Key, Flight] = {}
-        self.failures: dict[Key, Failure] = {}
+        self.flights: dict[JobKey, Flight] = {}
+        self.failures: dict[JobKey, Failure] = {}
         self._api, self._mirror = api, mirror
         self._lanes = asyncio.Semaphore(CONCURRENT_WRITES)
 
-    def being_freed(self, job: Key) -> set[str]:
+    def being_freed(self, job: JobKey) -> set[str]:
         flight = self.flights.get(job)
         return {write.name for write in flight.writes if write.frees_quota} if flight else set()
 
-    async def send(self, job: Key) -> None:
+    async def send(self, job: JobKey) -> None:
         """Carries out the job's flight, and ends it."""
         flight, awaited, problem = self.flights[job], [], None
         for write in flight.writes:
             try:
                 async with self._lanes:
-                    await self._send(job[0], write)
+                    await self._send(job.namespace, write)
             except ClusterError as error:
                 refused = isinstance(error, ApiError)
                 # After a conflict, or with the Workload gone, the watch is about to say what happened.
                 overtaken = (409,) if write.verb == "create" else (404, 409)
                 if not (isinstance(error, ApiError) and error.status in overtaken):
                     problem = f"Tidegate cannot {write.verb} Workload {write.name}: {error}"
-                    log.warning("write refused", extra={"fields": {"job": "/".join(job), "error": problem}})
+                    log.warning("write refused", extra={"fields": {"job": str(job), "error": problem}})
                     if refused:
                         continue
             awaited.append(write)
@@ -84,7 +84,7 @@ class Sender:
         if write.verb != "report":
             log.info(f"{write.verb}d workload", extra={"fields": {"workload": f"{namespace}/{write.name}"}})
 
-    def _shows(self, job: Key, write: Write) -> bool:
+    def _shows(self, job: JobKey, write: Write) -> bool:
         now = self._mirror.workloads.get(job, {}).get(write.name)
         if now and write.seen and write.verb == "delete":
             return now.deleted or now.uid != write.seen.uid

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from admission.model.keys import Json, Key
-from admission.model.policies import QueuePolicy
+from admission.model.policies import Problem, QueuePolicy
 from admission.model.selectors import Labels, matches
 from admission.model.shapes import Toleration, parse_tolerations
 from admission.model.words import listed
-from admission.planner.diagnostics.audit import Problem
 
 NOT_INSTALLED = "Kueue is not installed, or does not serve kueue.x-k8s.io/v1beta2; install 0.15 or later"
 UNREADABLE = "Tidegate cannot read Kueue's objects; see the controller's log"

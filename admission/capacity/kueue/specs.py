@@ -6,7 +6,8 @@ from hashlib import sha256
 import orjson
 
 from admission.capacity.kueue.setup import Setup
-from admission.capacity.kueue.workloads import BASE, EXTRA, LAUNCHER_SET, WORKER_SET, Workload
+from admission.capacity.kueue.workloads import BASE, EXTRA, WORKER_SET, Workload
+from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.constraints import REQUIRED
 from admission.model.jobs import Job, Template
@@ -17,8 +18,8 @@ from admission.model.quantities import Amounts, format_amount
 from admission.model.reasons import State
 from admission.model.selectors import NODE_NAME, Requirement, Selector
 from admission.model.shapes import Shape
-from admission.planner.state.gang import Gang
-from admission.planner.state.resolve import Surroundings
+from admission.planner import queries
+from admission.planner.view import View
 
 EXTRA_PRIORITY = -(2**31)  # the lowest there is, so that anything may preempt an extra worker
 
@@ -31,19 +32,20 @@ def extra_name(job: Job, number: int) -> str:
     return f"{base_name(job)}-{EXTRA}-{number}"
 
 
-def base_for(job: Job, policy: QueuePolicy, surroundings: Surroundings) -> Json | None:
+def base_for(view: View, job: Job, policy: QueuePolicy) -> Json | None:
     """The Workload for a waiting job's minimum gang. None if it is not Kueue that keeps the job waiting."""
     if job.state is not State.QUEUED or job.finished or not policy.local_queue or policy.held:
         return None
-    gang = Gang(job.key, job, status=job.status)  # The planner's own may be out of date, or in a flavor.
-    surroundings.describe(gang, policy, None)
-    if not gang.allowed or gang.missing_class:
+    resolved, defaults = queries.resolve(view, job), queries.default_requests(view, job.namespace)
+    if not resolved.allowed or resolved.missing_class:
         return None
-    ranges = list(surroundings.limit_ranges.get(job.namespace, {}).values())
-    pod_sets = [_pod_set(LAUNCHER_SET, 1, _pod_of(gang.launcher.shape, job.launcher, ranges))]
-    if job.worker and job.min_workers:
-        pod_sets.append(_pod_set(WORKER_SET, job.min_workers, _pod_of(gang.worker.shape, job.worker, ranges)))
-    spec = {"queueName": policy.local_queue, "priority": gang.priority, "podSets": pod_sets}
+    # Workers come last. In another order the digest would differ, and a waiting job would lose its place.
+    pod_sets = [
+        _pod_set(each.name, each.min, _pod_of(member.shape, each.template, defaults))
+        for each, member in reversed(list(zip(job.pod_sets, resolved.members, strict=True)))
+        if each.has_template and each.min
+    ]
+    spec = {"queueName": policy.local_queue, "priority": resolved.priority, "podSets": pod_sets}
     return _workload(job, base_name(job), BASE, spec)
 
 
@@ -71,13 +73,14 @@ def _hash(data: bytes) -> str:
 
 
 def _workload(job: Job, name: str, role: str, spec: Json) -> Json:
-    owner = {"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob", "name": job.name, "uid": job.uid}
+    kind = KINDS[job.key.kind].resource
+    owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": job.name, "uid": job.uid}
     metadata = {
         "name": name,
         "namespace": job.namespace,
         "labels": {keys.WORKLOAD_JOB: job.name, keys.WORKLOAD_ROLE: role},
         "annotations": {keys.WORKLOAD_DIGEST: _hash(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS))},
-        # Kueue's MPIJob integration, where it takes a job, panics on a Workload that has no controller.
+        # Kueue's own integration, where it takes a job, panics on a Workload that has no controller.
         "ownerReferences": [owner | {"controller": True}],
     }
     return {"metadata": metadata, "spec": spec}
@@ -87,10 +90,9 @@ def _pod_set(name: str, count: int, pod: Json) -> Json:
     return {"name": name, "count": count, "template": {"spec": pod}}
 
 
-def _pod_of(shape: Shape, template: Template, limit_ranges: list[Amounts]) -> Json:
+def _pod_of(shape: Shape, template: Template, defaults: Amounts | None) -> Json:
     """Kueue looks only at a flavor's labels, never at a node's name."""
-    if limit_ranges:
-        defaults = tuple(sorted(default for each in limit_ranges for default in each))
+    if defaults is not None:
         size = _by_container(shape.requests, template.needs, defaults)
     else:
         size = {"containers": [_container("total", shape.requests)]}

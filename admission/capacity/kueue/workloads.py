@@ -1,15 +1,16 @@
-"""A Workload of an MPIJob, as far as it says what quota the job holds."""
+"""A Workload of a managed job, as far as it says what quota the job holds."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from admission.kinds.registry import KINDS
 from admission.model import keys
-from admission.model.keys import Json, Key
+from admission.model.keys import JobKey, Json
 from admission.model.needs import effective_requests, parse_needs
 from admission.model.quantities import format_amount
 from admission.model.times import parse_time
 
-WORKER_SET, LAUNCHER_SET = "worker", "launcher"
+WORKER_SET = "worker"
 BASE, EXTRA = "base", "extra"
 
 
@@ -25,7 +26,7 @@ class Workload:
     name: str
     uid: str
     version: str
-    job: Key
+    job: JobKey
     job_uid: str
     role: str | None  # None if Kueue's own integration made it, or has taken it over
     local_queue: str
@@ -79,12 +80,12 @@ class Workload:
 
 
 def parse_workload(item: Json) -> Workload | None:
-    """None for one that belongs to no MPIJob."""
+    """None for one that belongs to no job of a kind that Tidegate governs."""
     metadata, spec, status = item["metadata"], item.get("spec") or {}, item.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    owners = (each for each in metadata.get("ownerReferences") or () if each["kind"] == "MPIJob")
+    owners = (each for each in metadata.get("ownerReferences") or () if each["kind"] in KINDS)
     # Deleting a job with --cascade=orphan strips the reference, and leaves only the label.
-    owner: Json = next(owners, {"name": labels.get(keys.WORKLOAD_JOB), "uid": ""})
+    owner: Json = next(owners, {"name": labels.get(keys.WORKLOAD_JOB), "uid": "", "kind": keys.FIRST_KIND})
     if not owner["name"]:
         return None
     workers: Json = next((each for each in spec.get("podSets") or () if each.get("name") == WORKER_SET), {})
@@ -95,7 +96,7 @@ def parse_workload(item: Json) -> Workload | None:
         name=metadata["name"],
         uid=metadata["uid"],
         version=metadata["resourceVersion"],
-        job=(metadata["namespace"], owner["name"]),
+        job=JobKey(metadata["namespace"], owner["name"], owner["kind"]),
         job_uid=owner["uid"],
         role=labels.get(keys.WORKLOAD_ROLE) if spec.get("queueName") else None,
         local_queue=spec.get("queueName", ""),

@@ -2,25 +2,21 @@
 
 import asyncio
 import logging
-import math
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import CAPACITY_POOLS, QUEUE_POLICIES, Resource
+from admission.cluster.resources import QUEUE_POLICIES, Resource
 from admission.controller.observer import Observer, Reported
 from admission.controller.reporting import metrics
 from admission.controller.reporting.events import Announcer
 from admission.model.keys import Json
-from admission.model.policies import QueuePolicy
+from admission.model.policies import Problem
 from admission.model.quantities import format_amount
-from admission.model.reasons import State
 from admission.model.times import format_time
-from admission.planner.diagnostics.audit import Problem, audit, guaranteed_in
-from admission.planner.state.nodes import Scenario
-from admission.planner.view import View
+from admission.planner import queries
+from admission.planner.queries import FailingNode, PoolReport, QueueReport
 
 log = logging.getLogger(__name__)
 
@@ -59,31 +55,20 @@ class Conditions:
 
 def statuses(observer: Observer) -> Iterator[tuple[Resource, str, Json]]:
     view = observer.view
-    of_queues, of_pools = audit(view)
-    jobs = Counter((gang.job.queue, gang.state) for gang in view.gangs.values() if not gang.gone)
-    demands = {
-        (g.job.queue, g.demand): g for g in view.gangs.values() if g.state is State.QUEUED and not g.gone
-    }
-    alike = Counter(
-        (g.job.queue, g.demand) for g in view.gangs.values() if g.state is State.QUEUED and not g.gone
-    )
-    waiting = Counter[str]()
-    for kind, gang in demands.items():
-        waiting.update({account.pool: alike[kind] for account in view.usages_for(gang)})
-
+    queues, pools, failing = queries.queues(view), queries.pools(view), queries.failing_nodes(view)
     for (resource, name), reported in observer.reported.items():
-        problems = (of_queues if resource is QUEUE_POLICIES else of_pools).get(name, [])
-        problems = [Problem("InvalidSpec", reported.problem)] if reported.problem else problems
+        report = queues.get(name) if resource is QUEUE_POLICIES else pools.get(name)
+        problems = report.problems if report else ()
+        problems = (Problem("InvalidSpec", reported.problem),) if reported.problem else problems
         reason, message = problems[0].reason if problems else "Ready", "; ".join(p.message for p in problems)
         status: Json = {"conditions": [_condition(reported, "Ready", not problems, reason, message)]}
-        if resource is QUEUE_POLICIES and (policy := view.queues.get(name)):
-            status |= {"waiting": jobs[name, State.QUEUED], "admitted": jobs[name, State.ADMITTED]}
-            status |= _queue_usage(view, policy)
-            stop = policy.stop_policy if policy.held else "Admitting"
-            said = f"stopPolicy is {stop}" if policy.held else ""
-            status["conditions"].append(_condition(reported, "Admitting", not policy.held, stop, said))
-        elif resource is CAPACITY_POOLS and name in view.pool_specs:
-            status |= _pool_usage(view, name) | {"waiting": waiting[name]}
+        if isinstance(report, QueueReport):
+            status |= _queue_status(report, failing)
+            held, stop = report.policy.held, report.policy.stop_policy
+            why = (stop, f"stopPolicy is {stop}") if held else ("Admitting", "")
+            status["conditions"].append(_condition(reported, "Admitting", not held, *why))
+        elif report and report.defined:
+            status |= _pool_status(report)
         yield resource, name, status | {"observedGeneration": reported.generation}
 
 
@@ -101,50 +86,32 @@ def _condition(reported: Reported, kind: str, true: bool, reason: str, message: 
     }
 
 
-def usage_by_pool(view: View, policy: QueuePolicy) -> Iterator[tuple[str, dict[str, int]]]:
-    """A queue's amounts in each pool in which it has quota, or still runs something."""
-    for name, pool in view.pools.items():
-        account = view.usages.get((policy.name, name))
-        if account and (account.gangs or any(quota.pool == name for quota in policy.quotas)):
-            guaranteed, used = int(account.guaranteed), account.in_use
-            limit = pool.capacity if account.limit == math.inf else int(account.limit)
-            borrowed = 0 if policy.local_queue else max(0, used - guaranteed)
-            yield name, {"guaranteed": guaranteed, "limit": limit, "used": used, "borrowed": borrowed}
-
-
-def _queue_usage(view: View, policy: QueuePolicy) -> Json:
+def _queue_status(report: QueueReport, failing: list[FailingNode]) -> Json:
     pools = []
-    for name, amounts in usage_by_pool(view, policy):
-        resource = view.pools.resource(name)
+    for name, resource, figures in report.usage:
         pool: Json = {"pool": name, "resource": resource}
-        pool |= {field: format_amount(amount, resource) for field, amount in amounts.items()}
-        pools.append(pool | ({"failingNodes": failing} if (failing := _failing_nodes(view, name)) else {}))
+        pool |= {field: format_amount(amount, resource) for field, amount in figures._asdict().items()}
+        # A node outside every pool can hold any queue's pods that use no pool's resource.
+        nodes = [
+            {"name": node.name, "until": format_time(node.until), "message": node.message}
+            for node in failing
+            if node.pool in (name, "")
+        ]
+        pools.append(pool | ({"failingNodes": nodes[:MOST_FAILING_NODES]} if nodes else {}))
     return {
+        "waiting": report.waiting,
+        "admitted": report.admitted,
         "pools": pools,
         "usage": ", ".join("{pool} {used}/{limit} {resource}".format(**each) for each in pools),
     }
 
 
-def _failing_nodes(view: View, pool: str) -> list[Json]:
-    """A node outside every pool can hold any queue's launchers."""
-    return [
-        {"name": name, "until": format_time(until), "message": message}
-        for name, (until, message) in sorted(view.failing.verdicts.items())
-        if view.cache.node_state(name).pool in (pool, "")
-    ][:MOST_FAILING_NODES]
-
-
-def _pool_usage(view: View, name: str) -> Json:
-    pool, resource = view.pools[name], view.pools.resource(name)
-    nodes = (view.cache.nodes[node].node for node in pool.nodes)
+def _pool_status(report: PoolReport) -> Json:
     amounts = {
-        "perNode": pool.per_node,
-        "capacity": pool.capacity,
-        "free": view.feasibility.free(resource, name, Scenario.NOW),
-        "guaranteed": guaranteed_in(view, name),
+        "perNode": report.per_node,
+        "capacity": report.capacity,
+        "free": report.free,
+        "guaranteed": report.guaranteed,
     }
-    counts = {
-        "nodes": len(pool.nodes),
-        "readyNodes": sum(bool(n and n.ready and not (n.cordoned or n.failing)) for n in nodes),
-    }
-    return counts | {field: format_amount(amount, resource) for field, amount in amounts.items()}
+    counts = {"nodes": report.nodes, "readyNodes": report.ready_nodes, "waiting": report.waiting}
+    return counts | {field: format_amount(amount, report.resource) for field, amount in amounts.items()}

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import EVENTS, MPIJOBS, PODS
+from admission.cluster.resources import EVENTS, PODS
 from admission.controller.reporting import metrics
+from admission.kinds.registry import KINDS
 from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.nodes import Node
@@ -62,15 +63,19 @@ class Announcer:
                 await self._quiet.wait()
 
     def announce(self, change: Change) -> None:
-        for note in change.notes:
-            about = change.job if isinstance(note.about, Node) else note.about
-            fields = {"job": "/".join(about.key), "queue": change.job.queue, "detail": note.message}
+        for event in change.events:
+            about = change.job if isinstance(event.about, Node) else event.about
+            fields = {
+                "job": f"{about.namespace}/{about.name}",
+                "queue": change.job.queue,
+                "detail": event.message,
+            }
             log.info(
-                note.reason.lower(),
-                extra={"fields": fields | ({"cause": note.cause} if note.cause else {})},
+                event.reason.lower(),
+                extra={"fields": fields | ({"cause": event.cause} if event.cause else {})},
             )
-            metrics.count(change.job, note)
-            self._backlog.append(_event(note))
+            metrics.count(change.job, event)
+            self._backlog.append(_render(event))
             self._waiting.set()
 
     async def run(self) -> None:
@@ -98,21 +103,21 @@ class Announcer:
             log.warning("cannot post an Event", extra={"fields": {"error": str(error)}})
 
 
-def _event(note: Event) -> Json:
-    about, now = note.about, time.time()
+def _render(event: Event) -> Json:
+    about, now = event.about, time.time()
     if isinstance(about, Node):  # as the kubelet names it, so that `kubectl describe node` finds the Event
         subject = {"apiVersion": "v1", "kind": "Node", "uid": about.name}
     else:
-        kind = MPIJOBS if isinstance(about, Job) else PODS
+        kind = KINDS[about.key.kind].resource if isinstance(about, Job) else PODS
         subject = {"apiVersion": kind.api_version, "kind": kind.kind}
         subject |= {"namespace": about.namespace, "uid": about.uid}
     name = f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}"
     return {
         "metadata": {"namespace": subject.get("namespace", "default"), "name": name},
         "involvedObject": subject | {"name": about.name},
-        "type": "Warning" if note.reason in _WARNINGS else "Normal",
-        "reason": note.reason.value,
-        "message": note.message[:1024],
+        "type": "Warning" if event.reason in _WARNINGS else "Normal",
+        "reason": event.reason.value,
+        "message": event.message[:1024],
         "source": {"component": "tidegate"},
         "firstTimestamp": format_time(now),
         "lastTimestamp": format_time(now),

@@ -1,6 +1,5 @@
 """The controller's gauges, read off the view at each scrape, so that a series ends with what it counts."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,15 +8,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from admission.cluster.watch import Watch
-from admission.controller.reporting.conditions import usage_by_pool
 from admission.controller.reporting.metrics import start_at_zero
 from admission.model.quantities import ONE
-from admission.model.reasons import Reason, State
-from admission.planner.diagnostics.audit import audit
-from admission.planner.placement.search import feasible_nodes
-from admission.planner.state.assignments import is_stuck
-from admission.planner.state.gang import Demand, Gang
-from admission.planner.state.nodes import Scenario
+from admission.model.reasons import Reason
+from admission.planner import queries
 from admission.planner.view import View
 
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -61,7 +55,7 @@ class Gauges(Collector):
             samples["watch_age_seconds"][watch.resource.plural,] = watch.age
         if self._leading():
             _sample_queues(self._view, samples)
-            _sample_gangs(self._view, samples, time.time())
+            _sample_jobs(self._view, samples, time.time())
             _sample_pools(self._view, samples)
         for name, (text, labels) in GAUGES.items():
             family = GaugeMetricFamily(f"tidegate_{name}", text, labels=labels)
@@ -71,25 +65,24 @@ class Gauges(Collector):
 
 
 def _sample_queues(view: View, samples: Samples) -> None:
-    problems, _ = audit(view)
-    for queue, policy in view.queues.items():
+    for queue, report in queries.queues(view).items():
         start_at_zero(queue)
         for name in ("oldest_wait_seconds", "starved_jobs", "stuck_gangs", "stuck_pods"):
             samples[name][queue,] = 0
-        for problem in problems[queue]:
+        for problem in report.problems:
             samples["queue_misconfigured"][queue, problem.reason] = 1
-        for pool, amounts in usage_by_pool(view, policy):
-            for name, amount in amounts.items():
+        for pool, _, figures in report.usage:
+            for name, amount in figures._asdict().items():
                 samples[f"quota_{name}"][queue, pool] = amount / ONE
 
 
-def _sample_gangs(view: View, samples: Samples, now: float) -> None:
-    for gang in view.gangs.values():
-        policy, status = view.policy(gang), gang.status
+def _sample_jobs(view: View, samples: Samples, now: float) -> None:
+    for report in queries.reports(view):
+        policy, status = report.policy, report.status
         queue = policy.name  # A name that only a user has written makes no series of its own.
-        if stuck := sum(is_stuck(pod, now) for pod in gang.pods.values()):
+        if stuck := report.stuck_pods(now):
             samples["stuck_pods"][queue,] += stuck
-        if gang.gone:
+        if report.gone:
             continue
         grant, failing = status.grant, status.failed_starts >= FAILED_STARTS
         if grant:
@@ -98,7 +91,7 @@ def _sample_gangs(view: View, samples: Samples, now: float) -> None:
             samples["granted_max_np"][queue, grant.pool] += grant.max_np
             slow = grant.running_at is None and now > grant.admitted_at + policy.start_timeout / 2
             samples["stuck_gangs"][queue,] += slow or failing
-        elif gang.state is State.QUEUED:
+        elif report.waiting:
             waited = now - status.queued_at
             samples["waiting_jobs"][queue, status.reason] += 1
             samples["oldest_wait_seconds"][queue,] = max(waited, samples["oldest_wait_seconds"][queue,])
@@ -109,24 +102,11 @@ def _sample_gangs(view: View, samples: Samples, now: float) -> None:
 
 
 def _sample_pools(view: View, samples: Samples) -> None:
-    kinds: defaultdict[tuple[str, Demand, Reason], list[Gang]] = defaultdict(list)
-    for gang in view.gangs.values():
-        if gang.state is State.QUEUED and not gang.gone and gang.status.reason in _FOR_CAPACITY:
-            kinds[gang.job.queue, gang.demand, gang.status.reason].append(gang)
-    wanted, usable, awaited = defaultdict[str, int](int), defaultdict[str, int](int), set[str]()
-    for (_, demand, reason), gangs in kinds.items():
-        pools = [account.pool for account in view.usages_for(gangs[0])]
-        awaited.update(pools)
-        if pools and reason in _FOR_NODES:  # A gang that has several pools counts in its first.
-            name, resource = pools[0], view.pools.resource(pools[0])
-            wanted[name] += len(gangs) * demand.charge(resource)
-            room = min(feasible_nodes(view, demand.worker, name, Scenario.NOW).total, demand.workers - 1)
-            usable[name] = max(usable[name], room * demand.worker.amount(resource))
-    for name in view.failing.verdicts:
-        samples["node_failing"][name, view.cache.node_state(name).pool] = 1
-    for name, pool in view.pools.items():
-        free = view.feasibility.free(pool.spec.resource, name, Scenario.NOW) / ONE
+    awaited, lacking = queries.awaited_pools(view, _FOR_CAPACITY), queries.nodes_lacking(view, _FOR_NODES)
+    for node in queries.failing_nodes(view):
+        samples["node_failing"][node.name, node.pool] = 1
+    for name, pool in queries.pools(view).items():
         samples["pool_capacity"][name,] = pool.capacity / ONE
-        samples["pool_free"][name,] = free
-        samples["idle_while_waiting"][name,] = free if name in awaited else 0
-        samples["nodes_lacking"][name,] = math.ceil((wanted[name] - usable[name]) / (pool.per_node or ONE))
+        samples["pool_free"][name,] = pool.free / ONE
+        samples["idle_while_waiting"][name,] = pool.free / ONE if name in awaited else 0
+        samples["nodes_lacking"][name,] = lacking[name]

@@ -34,21 +34,21 @@ PLANNER_SECONDS = Histogram(
 )
 
 
-def count(job: Job, note: Event) -> None:
-    match note.reason:
+def count(job: Job, event: Event) -> None:
+    match event.reason:
         case EventReason.ADMITTED:
             ADMISSIONS.labels(job.queue).inc()
             WAIT_SECONDS.labels(job.queue).observe(max(0, time.time() - job.status.queued_at))
         case EventReason.GROWN | EventReason.SHRUNK:
             RESIZES.labels(
-                job.queue, "grow" if note.reason is EventReason.GROWN else "shrink", note.cause
+                job.queue, "grow" if event.reason is EventReason.GROWN else "shrink", event.cause
             ).inc()
         case EventReason.POD_LOST:
             LOST_PODS.labels(job.queue).inc()
         case EventReason.PREEMPTED | EventReason.REQUEUED:
-            REQUEUES.labels(job.queue, note.cause).inc()
-            if note.reason is EventReason.PREEMPTED:
-                EVICTIONS.labels(job.queue, note.cause).inc()
+            REQUEUES.labels(job.queue, event.cause).inc()
+            if event.reason is EventReason.PREEMPTED:
+                EVICTIONS.labels(job.queue, event.cause).inc()
 
 
 def start_at_zero(queue: str) -> None:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from admission.controller.reporting.events import BATCH, Announcer
 from admission.controller.writer import Writer
+from admission.model.jobs import Job
+from admission.model.keys import JobKey
 from admission.model.patches import JobUpdate
 from admission.model.reasons import Reason, State
+from admission.planner import queries
 from admission.planner.decisions import Change, Event, EventReason
-from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
 from admission.planner.faults import working_on
-from admission.planner.state.gang import Gang
+from admission.planner.queries import Diagnosis, Explainer
 from admission.planner.view import View
 
 REWORD_AFTER = 30.0  # the least time between two messages for one job with the same reason
@@ -24,6 +26,7 @@ CPU_SHARE = 0.1
 class Reporter:
     def __init__(self, view: View, writer: Writer, announcer: Announcer) -> None:
         self._view, self._writer, self._announcer = view, writer, announcer
+        self._written_at: dict[JobKey, float] = {}  # each waiting job's reason
         self.due = asyncio.Event()
 
     async def run(self) -> None:
@@ -39,17 +42,20 @@ class Reporter:
 
     async def _sweep(self) -> tuple[float, int, float | None]:
         """Returns the time that it took to think, the rewrites made, and when those put off are due."""
-        waiting = [gang for gang in self._view.gangs.values() if gang.state is State.QUEUED]
-        waiting.sort(key=lambda gang: (gang.status.reason is not Reason.PENDING, gang.explained_at))
-        diagnoser, batch = Diagnoser(self._view, time.time()), list[Change]()
+        waiting, now = queries.waiting(self._view), time.time()
+        written_at = self._written_at = {key: self._written_at.get(key, 0.0) for key in waiting}
+        explainer, batch = Explainer(self._view, now), list[Change]()
         spent, rewrites, again_at, began = 0.0, 0, None, time.perf_counter()
-        for gang in waiting:
-            if (diagnosis := self._news(diagnoser, gang)) and rewrites < REWRITES_PER_SWEEP:
-                if diagnosis.reason is gang.status.reason and time.time() < gang.explained_at + REWORD_AFTER:
-                    again_at = again_at or gang.explained_at + REWORD_AFTER
+        for key in sorted(waiting, key=lambda key: (waiting[key] is not Reason.PENDING, written_at[key])):
+            job = queries.settled_job(self._view, key, now)
+            if job and (diagnosis := _news(explainer, job)) and rewrites < REWRITES_PER_SWEEP:
+                if diagnosis.reason is job.status.reason and time.time() < written_at[key] + REWORD_AFTER:
+                    again_at = again_at or written_at[key] + REWORD_AFTER
                 else:
-                    rewrites += gang.status.reason is not Reason.PENDING
-                    batch.append(_change(gang, diagnosis))
+                    rewrites += job.status.reason is not Reason.PENDING
+                    self._view.begin_write(key)
+                    written_at[key] = time.time()
+                    batch.append(_change(job, diagnosis))
             if len(batch) >= BATCH or time.perf_counter() - began > SLICE:
                 spent += time.perf_counter() - began
                 await self._write(batch)
@@ -58,25 +64,23 @@ class Reporter:
         await self._write(batch)
         return spent, rewrites, again_at
 
-    def _news(self, diagnoser: Diagnoser, gang: Gang) -> Diagnosis | None:
-        unsettled = gang.write_in_flight or gang.key in self._view.stale or gang.resting_until > diagnoser.now
-        if unsettled or gang.gone or gang.state is not State.QUEUED:
-            return None
-        with working_on(gang.key):
-            diagnosis = diagnoser.diagnose(gang)
-        known = diagnosis == (gang.status.reason, gang.status.message)
-        return None if known or diagnosis.reason is Reason.PENDING else diagnosis
-
     async def _write(self, batch: list[Change]) -> None:
         await asyncio.gather(*map(self._writer.write, batch))
         await asyncio.sleep(0)
         await self._announcer.lull()
 
 
-def _change(gang: Gang, diagnosis: Diagnosis) -> Change:
-    status = replace(gang.status, reason=diagnosis.reason, message=diagnosis.message)
-    change = Change(gang.job, update=JobUpdate(gang.state, status, gang.replicas))
-    if gang.status.reason is Reason.PENDING:
-        change.notes.append(Event(gang.job, EventReason.QUEUED, f"{diagnosis.reason}: {diagnosis.message}"))
-    gang.write_in_flight, gang.explained_at = True, time.time()
-    return change
+def _news(explainer: Explainer, job: Job) -> Diagnosis | None:
+    if job.state is not State.QUEUED:
+        return None
+    with working_on(job.key):
+        diagnosis = explainer.diagnose(job.key)
+    known = diagnosis == (job.status.reason, job.status.message)
+    return None if known or diagnosis.reason is Reason.PENDING else diagnosis
+
+
+def _change(job: Job, diagnosis: Diagnosis) -> Change:
+    status = replace(job.status, reason=diagnosis.reason, message=diagnosis.message)
+    queued = Event(job, EventReason.QUEUED, f"{diagnosis.reason}: {diagnosis.message}")
+    first = job.status.reason is Reason.PENDING
+    return Change(job, update=JobUpdate(job.state, status, job.replicas), events=[queued] if first else [])

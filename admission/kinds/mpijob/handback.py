@@ -10,16 +10,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from admission.cluster.resources import BATCH_JOBS, MPIJOBS, PODS, WORKLOADS, Resource
+from admission.kinds.mpijob.parse import KIND, parse_job, replica_spec, role_of
 from admission.kinds.mpijob.podgroups import LEFT_GROUP
 from admission.model import keys
 from admission.model.errors import InvalidField
-from admission.model.jobs import Job, parse_job, replica_spec
-from admission.model.keys import Json
+from admission.model.jobs import Job
+from admission.model.keys import JobKey, Json
 from admission.model.metadata import annotations_of, labels_of
-from admission.model.pods import LAUNCHER, Pod, parse_pod
+from admission.model.pods import Pod, parse_pod
 from admission.model.times import format_time
 from admission.runtimes.horovod import command
-from admission.runtimes.horovod.hosts import Host, launch_minimum, render_hosts
+from admission.runtimes.horovod.hosts import Host, host_of, launch_minimum, render_hosts
 
 _OVER = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
@@ -50,7 +51,7 @@ class Handback:
             words = "delete the launcher's Job, for mpi-operator to make anew"
             steps.append(_step(words, BATCH_JOBS, self.launcher_job))
         # The launcher comes first: its host list is worked out from workers that still have their label.
-        steps += map(self._free, sorted(self._members, key=lambda pod: (pod.slot, pod.name)))
+        steps += map(self._free, sorted(self._members, key=lambda pod: (pod.worker, pod.position, pod.name)))
         for workload in self.workloads:
             steps.append(_step(f"delete Workload {workload['metadata']['name']}", WORKLOADS, workload))
         if managed or is_unfinished_release(self.job):
@@ -62,11 +63,11 @@ class Handback:
             return "it has finished"
         if self._paused:
             return "it was paused, and stays suspended until runPolicy.suspend is set to false"
-        if self._launcher and self._launcher.hosts:
+        if self._launcher and self._launcher.membership:
             return "it trains on with the workers that it has; one that is replaced will not rejoin"
         if self._launcher:
             return "it runs on"
-        restarts = not self._suspended and any(pod.slot == LAUNCHER and pod.bound for pod in self._members)
+        restarts = not self._suspended and any(pod.coordinator and pod.bound for pod in self._members)
         outcome = "it is below its minimum, so its launcher restarts" if restarts else "it starts now"
         if self._elastic:
             outcome += "; horovodrun runs as written, so it needs its own discovery and slots flags"
@@ -103,20 +104,23 @@ class Handback:
 
     @cached_property
     def _members(self) -> list[Pod]:
-        return [pod for pod in map(parse_pod, self.pods) if pod.job]
+        return [pod for pod in map(_parse_pod, self.pods) if pod.job]
 
     @cached_property
     def _launchers(self) -> list[Pod]:
         """The pods of the launcher's present Job, with or without Tidegate's label."""
         uid = self.launcher_job["metadata"]["uid"] if self.launcher_job else None
-        return [parse_pod(pod) for pod in self.pods if is_owned_by(pod, uid)]
+        return [_parse_pod(pod) for pod in self.pods if is_owned_by(pod, uid)]
 
     @cached_property
     def _workers(self) -> list[Pod]:
         """Those that run, or can once their gate is lifted. One pinned to a full node never would."""
         replicas = (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
         usable = (pod for pod in self._members if pod.live and pod.unschedulable_since is None)
-        return sorted((pod for pod in usable if 0 <= pod.slot < replicas), key=lambda pod: pod.slot)
+        return sorted(
+            (pod for pod in usable if pod.worker and pod.position.ordinal < replicas),
+            key=lambda pod: pod.position,
+        )
 
     @cached_property
     def _launcher(self) -> Pod | None:
@@ -124,7 +128,7 @@ class Handback:
         started = next((pod for pod in self._launchers if pod.live and pod.bound), None)
         if started is None or self._suspended:
             return None
-        return started if len(self._workers) * self._slots >= launch_minimum(started.hosts) else None
+        return started if len(self._workers) * self._slots >= launch_minimum(started.membership) else None
 
     @property
     def _slots(self) -> int:
@@ -143,11 +147,11 @@ class Handback:
         if job is None or self._finished:
             return (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
         if self._launcher:
-            return max((pod.slot + 1 for pod in self._workers), default=job.replicas)
+            return max((pod.position.ordinal + 1 for pod in self._workers), default=job.replicas)
         container = (replica_spec(self.job, "Launcher") or {})["template"]["spec"]["containers"][0]
         # Without Tidegate's hook, Horovod waits for -np processes before it starts.
         barriers = (call.flags.get(command.NP, "") for call in command.read_launch(container).calls)
-        workers = (-(-int(np) // job.slots) for np in barriers if np.isdecimal() and len(np) < 10)
+        workers = (-(-int(np) // job.procs_per_worker) for np in barriers if np.isdecimal() and len(np) < 10)
         return max(job.status.submitted_replicas or 0, job.min_workers, *workers)
 
     # What is written.
@@ -192,7 +196,11 @@ class Handback:
         if pod.gated:
             patch["spec"] = {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}
             words += ", and lift its gate"
-        if pod == self._launcher and pod.hosts and (hosts := self._last_hosts(pod.hosts)) != pod.hosts:
+        if (
+            pod == self._launcher
+            and pod.membership
+            and (hosts := self._last_hosts(pod.membership)) != pod.membership
+        ):
             annotations[keys.HOSTS] = hosts
             words += ", and put all its workers on its host list"
         return Step(words, PODS, pod.name, pod.uid, patch)
@@ -200,12 +208,14 @@ class Handback:
     def _keeps(self, pod: Pod) -> bool:
         """mpi-operator neither replaces a failed worker, nor always removes a surplus one."""
         if self._finished:
-            surplus = pod.slot >= self._replicas and not pod.finished
+            surplus = pod.worker and pod.position.ordinal >= self._replicas and not pod.finished
             return pod.bound and not surplus
-        if pod.slot == LAUNCHER:
+        if pod.coordinator:
             return pod in self._launchers and not self._replaces_launcher
         done = pod.phase == "Succeeded" and self._launcher is not None
-        return not self._suspended and (done or (pod in self._workers and pod.slot < self._replicas))
+        return not self._suspended and (
+            done or (pod in self._workers and pod.position.ordinal < self._replicas)
+        )
 
     def _last_hosts(self, hosts: str) -> str:
         """Nobody will update the list again, so workers that are still to start go on it now, by name.
@@ -213,14 +223,15 @@ class Handback:
         The launcher tries each until ssh works. A worker that trains keeps its line to the letter, since a
         changed line is another host.
         """
-        name, namespace = self.job["metadata"]["name"], self.job["metadata"]["namespace"]
+        key = JobKey(self.job["metadata"]["namespace"], self.job["metadata"]["name"], KIND)
         rows = (line.split() for line in hosts.splitlines()[1:])
         listed = {row[1]: Host(*row) for row in rows if len(row) == len(Host._fields)}
-        workers = (
-            listed.get(pod.uid) or Host(f"{pod.name}.{name}.{namespace}.svc", pod.uid, pod.ip)
-            for pod in self._workers
-        )
+        workers = (listed.get(pod.uid) or host_of(key, pod) for pod in self._workers)
         return render_hosts(self._slots, launch_minimum(hosts), workers)
+
+
+def _parse_pod(pod: Json) -> Pod:
+    return parse_pod(pod, role_of(pod["metadata"]))
 
 
 def is_owned_by(item: Json, uid: str | None) -> bool:

@@ -6,7 +6,7 @@ workers are ready, and keeps an elastic job's other workers gated while they hav
 for the whole gang by then, so the group has nothing to add.
 """
 
-from admission.model.jobs import parse_job
+from admission.kinds.mpijob.parse import parse_job
 from admission.model.keys import Json
 
 LEFT_GROUP = "tidegate.io/left-pod-group"

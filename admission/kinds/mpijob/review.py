@@ -6,12 +6,13 @@ from dataclasses import replace
 import orjson
 
 from admission.kinds.mpijob import edits, validation
+from admission.kinds.mpijob.parse import parse_job, pod_spec_field, replica_spec
 from admission.model import keys
-from admission.model.jobs import parse_job, replica_spec
+from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.reasons import Reason, State
 from admission.model.status import Status, render_status
-from admission.runtimes.horovod.ranges import read_range
+from admission.runtimes.horovod.ranges import COMMAND, read_range
 
 _WAITING = "waiting for Tidegate to consider it"
 _HOW_TO_PAUSE = (
@@ -20,7 +21,6 @@ _HOW_TO_PAUSE = (
 
 
 def review_job(new: Json, old: Json | None, default_queue: str | None) -> tuple[Json, list[str]]:
-    """Returns the job as it is to be stored, and warnings. Raises InvalidField to refuse it."""
     job: Json = orjson.loads(orjson.dumps(new))
     try:
         return job, _update(job, old) if old else _create(job, default_queue)
@@ -76,7 +76,9 @@ def _update(job: Json, old: Json) -> list[str]:
     if labels[keys.QUEUE] != was.queue:
         status = replace(status, submitted_at=time.time(), queued_at=time.time())
     if edits.changed(job, old, "Worker", "template"):
-        status = replace(status, measured_worker=None)
+        status = replace(
+            status, measured={name: each for name, each in status.measured.items() if name != "worker"}
+        )
     _store(job, was.state, status, was.suspended)
     # What was said at submit is not said again at every later write.
     return warnings + (notes if edits.changes_intent(job, old) else [])
@@ -98,9 +100,14 @@ def _read_spec(job: Json, status: Status, replicas: int | None = None) -> tuple[
 
     slots = job["spec"].get("slotsPerWorker") or 1
     submitted = status.submitted_replicas if status.declared else (worker or {}).get("replicas")
-    declared, notes = read_range(
-        job["metadata"]["annotations"], launcher["template"]["spec"], slots, submitted
-    )
+    try:
+        declared, notes = read_range(
+            job["metadata"]["annotations"], launcher["template"]["spec"], slots, submitted
+        )
+    except InvalidField as error:
+        if error.field != COMMAND:
+            raise
+        raise InvalidField(f"{pod_spec_field('Launcher')}.{COMMAND}", error.problem) from error
     if declared and worker:
         worker["replicas"] = (status.declared and replicas) or submitted or -(-declared.min_np // slots)
     status = replace(
@@ -124,7 +131,7 @@ def _store(job: Json, state: State, status: Status, suspended: bool = True) -> N
             status, reason=Reason.PENDING, message=_WAITING, queued_at=time.time(), not_before=None
         )
         # What admission does to its pods may have been changed meanwhile.
-        status = replace(status, measured_worker=None, measured_launcher=None)
+        status = replace(status, measured={})
     job["metadata"]["labels"][keys.STATE] = state.value
     annotations[keys.STATUS] = render_status(status)
     job["spec"]["runPolicy"]["suspend"] = (

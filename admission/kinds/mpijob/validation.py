@@ -2,22 +2,15 @@
 
 import re
 
+from admission.kinds.mpijob.parse import MAX_HOSTNAME, ROLES, parse_job, pod_spec_field, replica_spec
 from admission.model import keys
 from admission.model.errors import InvalidField, quoted
-from admission.model.jobs import (
-    MAX_HOSTNAME,
-    MAX_WORKERS,
-    drain_timeout_of,
-    parse_job,
-    pod_spec_field,
-    replica_spec,
-)
+from admission.model.jobs import MAX_WORKERS, drain_timeout_of
 from admission.model.keys import Json
 from admission.model.quantities import ONE, parse_amounts
 from admission.model.reasons import State
 from admission.model.status import Status, render_status
 
-ROLES = ("Launcher", "Worker")
 OPERATOR = "kubeflow.org/mpi-operator"
 _DNS_LABEL = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 _LABEL_KEY = re.compile(
@@ -54,7 +47,7 @@ def check_spec(job: Json) -> list[str]:
         raise InvalidField(
             "spec.mpiReplicaSpecs.Launcher.replicas", "mpi-operator runs one launcher; write 1"
         )
-    for role in ROLES:
+    for role in reversed(ROLES):
         if (replica := replica_spec(job, role)) is not None:
             _check_replica(replica, role)
     return _check_annotations(job)
@@ -149,17 +142,18 @@ def check_size(job: Json, status: Status) -> list[str]:
     state = State.ADMITTED if status.grant else State.QUEUED
     marks = {"labels": {keys.STATE: state}, "annotations": {keys.STATUS: render_status(status)}}
     parsed = parse_job({"spec": job["spec"], "metadata": metadata | marks | {"name": name}})
-    if parsed.elastic and parsed.worker is None:
+    has_workers = replica_spec(job, "Worker") is not None
+    if parsed.elastic and not has_workers:
         raise InvalidField(
             "spec.mpiReplicaSpecs.Worker", "is missing, and an elastic job needs workers; add it"
         )
-    if parsed.elastic and parsed.launcher_is_worker:
+    if parsed.elastic and job["spec"].get("runLauncherAsWorker"):
         problem = "would restart a surviving worker at every shrink of an elastic job; remove it"
         raise InvalidField("spec.runLauncherAsWorker", problem)
-    if parsed.worker and not parsed.replicas:
+    if has_workers and not parsed.replicas:
         raise InvalidField(field, "is missing, and the job has no elastic range; write the number of workers")
 
-    most = status.declared[1] // parsed.slots if status.declared else 0
+    most = status.declared[1] // parsed.procs_per_worker if status.declared else 0
     if max(most, parsed.replicas) > MAX_WORKERS:
         field = f"metadata.annotations[{keys.MAX_NP}]" if most > MAX_WORKERS else field
         raise InvalidField(
@@ -174,10 +168,10 @@ def check_size(job: Json, status: Status) -> list[str]:
             "metadata.name", "must make a host name; start with a letter, and use only a-z, 0-9 and -"
         )
     if parsed.min_workers > parsed.max_workers:
-        problem = f"a launcher can be told of at most {parsed.listable} workers; lower the minimum"
+        problem = f"a launcher can be told of at most {parsed.max_workers} workers; lower the minimum"
         raise InvalidField(f"metadata.annotations[{keys.MIN_NP}]", problem)
     if most > parsed.max_workers:
-        return [f"the job will grow to at most {parsed.listable} workers, all that its host list can hold"]
+        return [f"the job will grow to at most {parsed.max_workers} workers, all that its host list can hold"]
     return []
 
 

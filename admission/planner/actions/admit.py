@@ -1,4 +1,4 @@
-"""Decides whose turn it is: gangs that room is being made for, then guarantees, then borrowers by weight."""
+"""The order of admission: nominated gangs, then gangs inside a guarantee, then borrowers by weight."""
 
 import heapq
 
@@ -8,60 +8,68 @@ from admission.planner.faults import working_on
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Scenario
 
-# Admissions, evictions and shrinks. Their writes are on the way while the rest are planned.
+# Admissions, evictions and shrinks. Their writes are on the way while the next pass plans the rest.
 MOVES_PER_PASS = 128
 
 
-def admit_nominated(allocator: Allocator, just_read: list[Gang]) -> None:
-    view = allocator.view
-    for gang in sorted(view.nominated.values(), key=lambda gang: gang.rank):
+def admit_nominated(allocator: Allocator, dirty: list[Gang]) -> None:
+    """Starts the gangs that were waiting for preempted pods to go, if those have gone."""
+    cluster = allocator.cluster
+    for gang in sorted(cluster.nominated.values(), key=lambda gang: gang.rank):
         with working_on(gang.key):
             _admit_nominated(allocator, gang)
 
-    # After a restart, the gangs that pods are leaving for get their seats back before anybody else looks.
-    awaited = {key for gang in just_read if gang.departed for key in gang.status.leaving_for}
-    for gang in sorted((view.gangs[key] for key in awaited & view.gangs.keys()), key=lambda gang: gang.rank):
-        if gang.pending_entry and gang.nomination is None:
+    # A restart loses the nominations, but the preempted jobs name their preemptors. Those go first again.
+    preemptors = {key for gang in dirty if gang.assignments.former for key in gang.status.leaving_for}
+    for gang in sorted(
+        (cluster.gangs[key] for key in preemptors & cluster.gangs.keys()), key=lambda g: g.rank
+    ):
+        if gang.key in cluster.pending and gang.nomination is None:
             with working_on(gang.key):
-                allocator.start(gang, view.usages_for(gang))
+                allocator.allocate(gang, cluster.usages_for(gang))
 
 
 def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
-    cycle, view = allocator.cycle, allocator.view
-    usage, assignments = view.usage(gang.job.queue, gang.pool), list(gang.assignments.values())
-    sound = all(
-        cycle.cache.nodes[assignment.node].suits(assignment, Scenario.SOON) for assignment in assignments
+    """The nomination is withdrawn, so that the gang may start on any free nodes, and renewed if it cannot."""
+    cycle, cluster = allocator.cycle, allocator.cluster
+    usage, assignments = cluster.quotas.usage(gang.job.queue, gang.pool), list(gang.assignments.members())
+    still_valid = (
+        all(cycle.cache.nodes[each.node].accepts(each, Scenario.SOON) for each in assignments)
+        and usage.available(Scenario.SOON) >= 0
+        and usage in cluster.usages_for(gang)
     )
-    sound = sound and usage.available(Scenario.SOON) >= 0 and usage in view.usages_for(gang)
-    cycle.nomination(gang, None, [])
-    if not sound:
-        allocator.start(gang, view.usages_for(gang))
+    cycle.nominate(gang, None, [])
+    if not still_valid:
+        allocator.allocate(gang, cluster.usages_for(gang))
     elif not allocator.on_free_nodes(gang, usage):
         cycle.cache.add(assignments)
-        cycle.nomination(gang, usage.pool, assignments)
+        cycle.nominate(gang, usage.pool, assignments)
 
 
 def admit_waiting(allocator: Allocator) -> bool:
-    """Returns whether every waiting gang was considered."""
-    cycle, view = allocator.cycle, allocator.view
-    view.blockers, enough = {}, cycle.moves + MOVES_PER_PASS
+    """Merges the queues' iterators, always advancing the one whose next gang comes first.
+
+    Returns whether every waiting gang was considered.
+    """
+    cycle, cluster = allocator.cycle, allocator.cluster
+    cluster.pending.clear_blockers()
+    enough = cycle.moves + MOVES_PER_PASS
     stops: dict[str, Rank] = {}  # A gang is not overtaken in the moment that its dry run takes.
-    for gang in view.unpreviewed.values():
+    for gang in cluster.unpreviewed.values():
         stops[gang.job.queue] = min(gang.rank, stops.get(gang.job.queue, gang.rank))
-    iterators = []
-    for queue in view.pending:
-        if (subject := f"queue {queue}") not in view.set_aside:
+    heap = []
+    for queue in cluster.pending.queues:
+        if (subject := f"queue {queue}") not in cluster.set_aside:
             with working_on(subject):
-                iterators.append(
-                    ((iterator := QueueIterator(allocator, queue, stops.get(queue))).best_order(), iterator)
-                )
-    heapq.heapify(iterators)
-    while iterators:
+                iterator = QueueIterator(allocator, queue, stops.get(queue))
+                heap.append((iterator.best_order(), iterator))
+    heapq.heapify(heap)
+    while heap:
         if cycle.moves >= enough:
             cycle.wake(cycle.now)
             return False
-        _, iterator = heapq.heappop(iterators)
+        _, iterator = heapq.heappop(heap)
         with working_on(f"queue {iterator.queue}"):
             if order := iterator.step():
-                heapq.heappush(iterators, (order, iterator))
+                heapq.heappush(heap, (order, iterator))
     return True

@@ -1,31 +1,130 @@
-"""Starts one waiting gang by the least disruptive means that works."""
+"""Finds room for one waiting gang, by the least disruptive means that works."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from admission.planner.actions.reservations import Reservations
 from admission.planner.cycle import Cycle
-from admission.planner.placement.search import Request, feasible_nodes, might_fit, place, request_for
-from admission.planner.preemption.candidates import PreemptionPolicy, ReclaimableTotals
-from admission.planner.preemption.simulate import Simulation, commit_preemption, find_room
+from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.placement.requests import Request, whole_gang
+from admission.planner.placement.search import assume
+from admission.planner.preemption.commit import commit_preemption
+from admission.planner.preemption.policy import PreemptionPolicy
+from admission.planner.preemption.simulate import Simulation, find_preemption
+from admission.planner.preemption.totals import ReclaimableTotals
 from admission.planner.quota.usage import QuotaUsage
-from admission.planner.state.assignments import make_spare_for, mark_spare_workers
-from admission.planner.state.gang import Demand, Gang
+from admission.planner.state.demand import Demand
+from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
+from admission.planner.state.spare_workers import make_spare_for, mark_spare_workers
 
 
 class Allocator:
     def __init__(self, cycle: Cycle) -> None:
-        self.cycle, self.view = cycle, cycle.view
-        self.reservations = Reservations(self.view)
+        self.cycle, self.cluster = cycle, cycle.cluster
+        self.reservations = Reservations(self.cluster)
         self._totals: dict[str, ReclaimableTotals] = {}
-        self._has_room: dict[tuple[Demand, str], bool] = {}
+        self._might_fit: dict[tuple[Demand, str], bool] = {}
+
+    def allocate(self, gang: Gang, usages: list[QuotaUsage]) -> bool:
+        """Admits the gang, or nominates it for nodes that others must leave first. False if neither works.
+
+        Each means is tried in all of the queue's pools before the next.
+        """
+        means: tuple[Callable[[Gang, QuotaUsage], bool], ...] = (
+            self._on_trusted_nodes,
+            self.on_free_nodes,
+            self._by_shrinking,
+            self._by_shrinking_elsewhere,
+            self._by_evicting,
+        )
+        return any(attempt(gang, usage) for attempt in means for usage in usages)
+
+    def _on_trusted_nodes(self, gang: Gang, usage: QuotaUsage) -> bool:
+        """Its queue's next pool comes before a node on which it has failed."""
+        return bool(gang.failures.by_node) and self.on_free_nodes(gang, usage, trusted_only=True)
+
+    def on_free_nodes(self, gang: Gang, usage: QuotaUsage, trusted_only: bool = False) -> bool:
+        cycle, charge = self.cycle, self.cluster.charge(gang, usage.pool)
+        if charge > usage.available(Scenario.NOW) or charge > self.totals(usage.pool).free:
+            return False
+        if not might_fit(self.cluster, gang.demand, usage.pool, Scenario.NOW):
+            return False
+        request = self._request(gang, usage, charge)
+        assignments = assume(
+            self.cluster, request.without_suspects() if trusted_only else request, Scenario.NOW
+        )
+        if assignments is None:
+            return False
+        if gang.write.in_flight or gang.stopping or gang.key in cycle.changes:
+            cycle.nominate(gang, usage.pool, assignments)  # It cannot be admitted just yet.
+        else:
+            cycle.admit(gang, usage.pool, assignments)
+        return True
+
+    def _by_shrinking(self, gang: Gang, usage: QuotaUsage) -> bool:
+        return self._preempt(gang, usage, evicting=False)
+
+    def _by_shrinking_elsewhere(self, gang: Gang, usage: QuotaUsage) -> bool:
+        """A gang that suits only some nodes may need those on which an elastic job has its minimum."""
+        cluster, demand, pool = self.cluster, gang.demand, usage.pool
+        if not (
+            self.totals(pool).spare and self._suits_only_some(demand, pool) and self.might_fit(demand, pool)
+        ):
+            return False
+        search = (usage.queue, pool, demand, gang.priority, self.starved(gang), "elsewhere")
+        charge = cluster.charge(gang, pool)
+        if charge > self.policy(gang, usage, charge).max_charge().by_shrinking:
+            return False
+        if not self.cycle.is_due(cluster.backoff.retry_at(search)):
+            return False
+        grown = [g for g in cluster.elastic.values() if g.pool == pool and g.assigned_workers > g.minimum]
+        changed = [each for each in grown if make_spare_for(demand.worker, each, cluster.cache)]
+        found = bool(changed) and self._preempt(gang, usage, evicting=False, variant="on other nodes")
+        for each in changed:
+            mark_spare_workers(each, cluster.cache)
+        if not found:
+            cluster.backoff.add(search, sum(each.assigned_workers for each in grown))
+        return found
+
+    def _by_evicting(self, gang: Gang, usage: QuotaUsage) -> bool:
+        return self.cycle.now >= gang.failures.no_evictions_until and self._preempt(
+            gang, usage, evicting=True
+        )
+
+    def _preempt(self, gang: Gang, usage: QuotaUsage, *, evicting: bool, variant: str = "") -> bool:
+        cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
+        policy = self.policy(gang, usage, charge)
+        most = policy.max_charge()
+        if charge > (most.by_evicting if evicting else most.by_shrinking):
+            return False
+        if not might_fit(cluster, gang.demand, usage.pool, Scenario.IDLE if evicting else Scenario.SHRUNK):
+            return False
+        search = (usage.queue, usage.pool, gang.demand, gang.priority, policy.starved, evicting, variant)
+        if not cycle.is_due(cluster.backoff.retry_at(search)):
+            return False
+
+        simulation = Simulation(cluster, self._request(gang, usage, charge), usage, charge)
+        preemption = find_preemption(simulation, policy, evicting)
+        if preemption is None:
+            cluster.backoff.add(search, simulation.effort)
+            return False
+        if commit_preemption(cycle, gang, preemption):
+            cycle.nominate(gang, usage.pool, preemption.assignments)
+            cycle.wake(cycle.now)  # Targets that had no pods yet are gone at once.
+        else:  # The answer to that write brings another pass. Until then nobody overtakes it.
+            self.reservations.add(gang, usage, against_all=True)
+        return True
+
+    def _request(self, gang: Gang, usage: QuotaUsage, charge: int) -> Request:
+        reserved = self.reservations.against(borrower=bool(charge) and not usage.within_guarantee(charge))
+        return whole_gang(self.cluster, gang, usage.pool, reserved)
+
+    # Questions that the queue iterators and repair ask too.
 
     def starved(self, gang: Gang) -> bool:
-        patience = self.view.policy(gang).reserve_after
+        """Whether it has waited for its queue's reserveAfter."""
+        patience = self.cluster.policy(gang).reserve_after
         return not patience or self.cycle.now >= gang.status.queued_at + patience
-
-    def charge(self, gang: Gang, usage: QuotaUsage) -> int:
-        return gang.demand.charge(self.view.pools.resource(usage.pool))
 
     def totals(self, pool: str) -> ReclaimableTotals:
         totals = self._totals.get(pool)
@@ -39,113 +138,22 @@ class Allocator:
     def policy_in(
         self, usage: QuotaUsage, priority: int, charge: int = 0, starved: bool = False
     ) -> PreemptionPolicy:
-        policy = self.view.policy_of(usage.queue)
-        totals = self.totals(usage.pool)
+        """Where Kueue keeps the quota, Kueue does the evicting."""
+        queue, totals = self.cluster.policy_of(usage.queue), self.totals(usage.pool)
         return PreemptionPolicy(
-            totals, usage, charge, priority, starved, policy.preempts, not policy.local_queue
+            totals, usage, charge, priority, starved, queue.preempts, not queue.local_queue
         )
 
-    def has_room(self, demand: Demand, pool: str) -> bool:
+    def might_fit(self, demand: Demand, pool: str) -> bool:
         """Whether, when first asked in this pass, it might have fitted with no gang evicted."""
-        if (demand, pool) not in self._has_room:
-            scenario = Scenario.IDLE if self._is_choosy(demand, pool) else Scenario.SHRUNK
-            self._has_room[demand, pool] = might_fit(self.view, demand, pool, scenario)
-        return self._has_room[demand, pool]
+        if (demand, pool) not in self._might_fit:
+            scenario = Scenario.IDLE if self._suits_only_some(demand, pool) else Scenario.SHRUNK
+            self._might_fit[demand, pool] = might_fit(self.cluster, demand, pool, scenario)
+        return self._might_fit[demand, pool]
 
-    def _is_choosy(self, demand: Demand, pool: str) -> bool:
-        """Whether its workers suit only some of the pool's nodes."""
-        view = self.view
-        if not (pool and demand.workers and view.pools[pool].may_suit_in_part(demand.worker)):
+    def _suits_only_some(self, demand: Demand, pool: str) -> bool:
+        """Whether some of the pool's nodes could never take one of its workers."""
+        pools = self.cluster.pools
+        if not (pool and demand.workers and pools[pool].may_suit_in_part(demand.worker)):
             return False
-        return len(feasible_nodes(view, demand.worker, pool, Scenario.EMPTY)) < len(view.pools[pool].nodes)
-
-    def start(self, gang: Gang, usages: list[QuotaUsage]) -> bool:
-        """Admits the gang, or holds seats for it while others leave them."""
-        means: tuple[Callable[[Gang, QuotaUsage], bool], ...] = (
-            self._on_trusted_nodes,
-            self.on_free_nodes,
-            self._by_shrinking,
-            self._by_shrinking_elsewhere,
-            self._by_evicting,
-        )
-        return any(attempt(gang, usage) for attempt in means for usage in usages)
-
-    def _on_trusted_nodes(self, gang: Gang, usage: QuotaUsage) -> bool:
-        """Its queue's next pool comes before a node on which it has failed."""
-        return bool(gang.failures) and self.on_free_nodes(gang, usage, wary=True)
-
-    def on_free_nodes(self, gang: Gang, usage: QuotaUsage, wary: bool = False) -> bool:
-        charge = self.charge(gang, usage)
-        if charge > usage.available(Scenario.NOW) or charge > self.totals(usage.pool).free:
-            return False
-        if not might_fit(self.view, gang.demand, usage.pool, Scenario.NOW):
-            return False
-        request = self._ask(gang, usage, charge)
-        assignments = place(self.view, request.without_suspects() if wary else request, Scenario.NOW)
-        if assignments is not None and (
-            gang.write_in_flight or gang.stopping or gang.key in self.cycle.changes
-        ):
-            self.cycle.nomination(gang, usage.pool, assignments)
-        elif assignments is not None:
-            self.cycle.admit(gang, usage.pool, assignments)
-        return assignments is not None
-
-    def _ask(self, gang: Gang, usage: QuotaUsage, charge: int) -> Request:
-        held = self.reservations.against(borrower=bool(charge) and not usage.within_guarantee(charge))
-        return request_for(self.view, gang, usage.pool, gang.demand.workers, launcher=True, held=held)
-
-    def _by_shrinking(self, gang: Gang, usage: QuotaUsage) -> bool:
-        return self._make_room(gang, usage, evicting=False)
-
-    def _by_shrinking_elsewhere(self, gang: Gang, usage: QuotaUsage) -> bool:
-        """A gang that suits only some nodes may need those on which an elastic job has its minimum."""
-        view, demand, pool, charge = self.view, gang.demand, usage.pool, self.charge(gang, usage)
-        if not (self.totals(pool).spare and self._is_choosy(demand, pool) and self.has_room(demand, pool)):
-            return False
-        search = (usage.queue, pool, demand, gang.priority, self.starved(gang), "elsewhere")
-        if charge > self.policy(gang, usage, charge).reach().by_shrinking or not self._is_due(search):
-            return False
-        donors = [
-            each
-            for each in view.elastic.values()
-            if each.pool == pool and each.assigned_workers > each.minimum
-        ]
-        changed = [donor for donor in donors if make_spare_for(demand.worker, donor, view.cache)]
-        found = bool(changed) and self._make_room(gang, usage, evicting=False, way="on other nodes")
-        for donor in changed:
-            mark_spare_workers(donor, view.cache)
-        if not found:
-            view.backoff.add(search, sum(donor.assigned_workers for donor in donors))
-        return found
-
-    def _is_due(self, search: Hashable) -> bool:
-        retry_at = self.view.backoff.retry_at(search)
-        if retry_at > self.cycle.now:
-            self.cycle.wake(retry_at)
-        return retry_at <= self.cycle.now
-
-    def _by_evicting(self, gang: Gang, usage: QuotaUsage) -> bool:
-        return self.cycle.now >= gang.no_evictions_until and self._make_room(gang, usage, evicting=True)
-
-    def _make_room(self, gang: Gang, usage: QuotaUsage, *, evicting: bool, way: str = "") -> bool:
-        cycle, view, charge = self.cycle, self.view, self.charge(gang, usage)
-        policy = self.policy(gang, usage, charge)
-        if charge > (policy.reach().by_evicting if evicting else policy.reach().by_shrinking):
-            return False
-        if not might_fit(view, gang.demand, usage.pool, Scenario.IDLE if evicting else Scenario.SHRUNK):
-            return False
-        search = (usage.queue, usage.pool, gang.demand, gang.priority, policy.starved, evicting, way)
-        if not self._is_due(search):
-            return False
-
-        simulation = Simulation(cycle, self._ask(gang, usage, charge), usage, charge)
-        targets = find_room(simulation, policy, evicting)
-        if targets is None:
-            view.backoff.add(search, simulation.effort)
-            return False
-        if commit_preemption(cycle, gang, targets):
-            cycle.nomination(gang, usage.pool, targets.assignments)
-            cycle.wake(cycle.now)  # Seats that were only planned are free at once.
-        else:
-            self.reservations.add(gang, usage, starved=True)
-        return True
+        return len(feasible_nodes(self.cluster, demand.worker, pool, Scenario.EMPTY)) < len(pools[pool].nodes)

@@ -5,45 +5,45 @@ the gang avoids it. A broken job fails in the same ways, and must neither close 
 way through the cluster.
 """
 
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.elastic import Complaint
+from admission.model.pods import Pod
 from admission.model.times import format_time
 from admission.planner.cycle import Cycle
-from admission.planner.decisions import Event, EventReason
-from admission.planner.state.gang import Failure, Gang, Mode
-from admission.runtimes.horovod.hosts import ISOLATED, TROUBLES
+from admission.planner.decisions import EventReason
+from admission.planner.state.failures import Failure, Mode
+from admission.planner.state.gang import Gang
 
-AVOID_FOR = 300.0  # doubled by each further strike
+AVOID_AFTER = 2  # failures in a row
+AVOID_FOR = 300.0  # doubled by each further one
 LONGEST_AVOIDANCE = 3600.0
 IN_A_ROW_WITHIN = 600.0  # of being allowed back
-REMEMBER_FOR = 2 * 3600.0  # longer than any backoff
-NO_EVICTIONS_FOR = 3600.0
 
 # The kubelet's reasons for rejecting a pod that the scheduler rightly sent to it.
 _REJECTIONS = ("UnexpectedAdmissionError", "OutOf", "NodeAffinity", "NodePorts", "InvalidNodeInfo")
 
 
 def react_to_failures(cycle: Cycle, gang: Gang) -> None:
-    """Takes in the pods that have failed, and dismisses the workers that the launcher cannot use."""
-    for node in [node for node, each in gang.failures.items() if each.at + REMEMBER_FOR <= cycle.now]:
-        del gang.failures[node]
-    for pod in gang.just_failed:
-        if failure := _failure_of(pod):
-            record_failure(cycle, gang, pod, *failure)
-    for assignment in list(gang.workers()) if gang.unusable else ():
-        if (
-            assignment.pod
-            and (trouble := gang.unusable.get(assignment.pod.uid))
-            and _worth_moving(cycle, gang, assignment.pod)
-        ):
-            mode = Mode.OWN_FAULT if trouble == ISOLATED else Mode.CRASHED
-            record_failure(cycle, gang, assignment.pod, TROUBLES[trouble], mode, strikes=2)
-            message = f"removing worker {assignment.pod.name} from node {assignment.node}, "
-            message += f"because {TROUBLES[trouble]}"
-            cycle.note(gang, EventReason.WORKER_REPLACED, message)
-            cycle.drop(gang, [assignment])
-            gang.lost += 1
-    gang.just_failed, gang.unusable = (), {}
+    """Records the pods that have failed, and removes the workers that the job says it cannot use."""
+    gang.failures.expire_failures(cycle.now)
+    failed, complaints = gang.pod_events.take_failures()
+    for ended in failed:
+        if mode := _mode_of(ended):
+            _record(cycle, gang, ended, what_ended(ended), mode, counts_as=1)
+    for assignment in list(gang.assignments.workers()) if complaints else ():
+        pod = assignment.pod
+        if pod and (complaint := complaints.get(pod.uid)) and _worth_moving(cycle, gang, pod, complaint):
+            mode = Mode.OWN_FAULT if complaint.about_all else Mode.CRASHED
+            _record(cycle, gang, pod, complaint.what, mode, counts_as=AVOID_AFTER)
+            message = f"removing worker {pod.name} from node {assignment.node}, because {complaint.what}"
+            cycle.post(gang, EventReason.WORKER_REPLACED, message)
+            cycle.unassign(gang, [assignment])
+            gang.assignments.count_loss()
     blame_nodes(cycle, gang)
+
+
+def record_hang(cycle: Cycle, gang: Gang, pod: Pod, *, avoid: bool) -> None:
+    """Without `avoid`, the node only becomes the gang's last resort."""
+    _record(cycle, gang, pod, "a pod did not start in time", Mode.NOT_STARTED, AVOID_AFTER if avoid else 0)
 
 
 def what_ended(pod: Pod) -> str:
@@ -52,81 +52,61 @@ def what_ended(pod: Pod) -> str:
     return (pod.kubelet_reason or pod.disruption or own)[:60]
 
 
-def _failure_of(pod: Pod) -> tuple[str, Mode] | None:
+def _mode_of(pod: Pod) -> Mode | None:
     what = what_ended(pod)
     if what.startswith(_REJECTIONS):
-        return what, Mode.REJECTED
+        return Mode.REJECTED
     if what == "StartError":
-        return what, Mode.NOT_STARTED
-    if pod.slot == LAUNCHER and not pod.kubelet_reason:
+        return Mode.NOT_STARTED
+    if pod.coordinator and not pod.kubelet_reason:
         return None  # It exits with whatever went wrong in the training.
-    return what, Mode.OWN_FAULT if what in ("OOMKilled", "DeadlineExceeded") else Mode.CRASHED
+    return Mode.OWN_FAULT if what in ("OOMKilled", "DeadlineExceeded") else Mode.CRASHED
 
 
-def _worth_moving(cycle: Cycle, gang: Gang, pod: Pod) -> bool:
-    """If ssh reaches none of the replacements either, the job is at fault, and Horovod will fail it."""
-    if gang.unusable[pod.uid] != ISOLATED:
-        return True
-    gang.isolated_at = gang.isolated_at or cycle.now
-    return pod.created + 1 < gang.isolated_at
+def _worth_moving(cycle: Cycle, gang: Gang, pod: Pod, complaint: Complaint) -> bool:
+    """If the job can use none of the replacements either, it is at fault, and its runtime will fail it."""
+    return not complaint.about_all or pod.created + 1 < gang.failures.isolated_since(cycle.now)
 
 
-def record_failure(cycle: Cycle, gang: Gang, pod: Pod, what: str, mode: Mode, strikes: int = 1) -> None:
-    node, now = pod.node or "", cycle.now
-    earlier = gang.failures.get(node)
+def _record(cycle: Cycle, gang: Gang, pod: Pod, what: str, mode: Mode, counts_as: int) -> None:
+    node, now, streak = pod.node or "", cycle.now, counts_as
+    earlier = gang.failures.by_node.get(node)
     if not cycle.cache.node_state(node).alive or (earlier and pod.uid in earlier.pods):
         return
-    if strikes and earlier and now < earlier.at + _avoidance(earlier.strikes) + IN_A_ROW_WITHIN:
-        strikes += earlier.strikes
+    if streak and earlier and now < earlier.at + _avoidance(earlier.streak) + IN_A_ROW_WITHIN:
+        streak += earlier.streak
     same_try = frozenset(each.uid for each in gang.pods.values() if each.node == node)
-    gang.failures[node] = Failure(what, mode, pod.slot == LAUNCHER, now, strikes, same_try)
-    cycle.view.failing.track(gang)
-    if period := _avoidance(strikes):
-        gang.avoid[node] = now + period
-        if now < gang.evicted_others_at + NO_EVICTIONS_FOR:
-            gang.no_evictions_until = now + NO_EVICTIONS_FOR
-    cycle.drop(
-        gang,
-        [
-            assignment
-            for assignment in gang.assignments.values()
-            if assignment.node == node and assignment.pod is None
-        ],
-    )
+    failure = Failure(what, mode, pod.position.pod_set, now, streak, same_try)
+    gang.failures.record(node, failure, _avoidance(streak))
+    cycle.cluster.failing.track(gang)
+    cycle.unassign(gang, (each for each in gang.assignments.planned() if each.node == node))
 
 
-def record_hang(cycle: Cycle, gang: Gang, pod: Pod, strikes: int) -> None:
-    record_failure(cycle, gang, pod, "a pod did not start in time", Mode.NOT_STARTED, strikes)
-
-
-def _avoidance(strikes: int) -> float:
-    return min(LONGEST_AVOIDANCE, AVOID_FOR * 2.0 ** min(strikes - 2, 10)) if strikes >= 2 else 0
+def _avoidance(streak: int) -> float:
+    beyond = streak - AVOID_AFTER
+    return min(LONGEST_AVOIDANCE, AVOID_FOR * 2.0 ** min(beyond, 10)) if beyond >= 0 else 0
 
 
 def blame_nodes(cycle: Cycle, gang: Gang) -> None:
-    """Weighs each of a gang's failures again, since what it does elsewhere can tell either way."""
-    view = cycle.view
-    for name, failure in gang.failures.items():
-        ready = (
-            s for s in gang.assignments.values() if s.pod and s.pod.ready and s.node not in gang.failures
-        )
-        elsewhere = {
-            assignment.node for assignment in ready if (assignment.slot == LAUNCHER) == failure.launcher
-        }
+    """Weighs each of a gang's failures again, since how it does on other nodes can tell either way."""
+    cluster, failures = cycle.cluster, gang.failures.by_node
+    for name, failure in failures.items():
+        ready = (pod for pod in gang.assignments.pods() if pod.ready and pod.node not in failures)
+        elsewhere = {pod.node for pod in ready if pod.position.pod_set == failure.pod_set}
         worked_on = max(failure.worked_on, len(elsewhere))
-        counts = _speaks_against_node(failure.mode, len(gang.failures), worked_on)
-        gang.failures[name] = failure._replace(worked_on=worked_on, counted=counts)
+        counts = _speaks_against_node(failure.mode, len(failures), worked_on)
+        gang.failures.record(name, failure._replace(worked_on=worked_on, counted=counts))
         node = cycle.cache.node_state(name).node
         if node is None or (counts and failure.counted):
             continue
         if not counts:
-            if len(gang.failures) > 1:
-                view.failing.retract(name, gang.key)
-        elif view.failing.blame(name, gang.key, failure, len(cycle.cache.nodes)):
-            until, said = view.failing.verdicts[name]
+            if len(failures) > 1:
+                cluster.failing.retract(name, gang.key)
+        elif cluster.failing.blame(name, gang.key, failure, len(cycle.cache.nodes)):
+            until, said = cluster.failing.verdicts[name]
             message = f"{said}; all jobs avoid it until {format_time(until)}"
-            cycle.change(gang).notes.append(Event(node, EventReason.NODE_FAILING, message))
-        view.put_node(name, node)
+            cycle.post(gang, EventReason.NODE_FAILING, message, about=node)
+        cluster.apply_verdict(name)
 
 
 def _speaks_against_node(mode: Mode, failed_on: int, worked_on: int) -> bool:

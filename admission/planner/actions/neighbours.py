@@ -3,48 +3,48 @@
 from admission.model.reasons import Cause
 from admission.model.shapes import Shape
 from admission.planner.cycle import Cycle
-from admission.planner.placement.search import Request, fits, might_fit
+from admission.planner.placement.prefilter import might_fit
+from admission.planner.placement.requests import Request
+from admission.planner.placement.search import would_place
+from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.candidates import spare_workers
-from admission.planner.preemption.simulate import Simulation, shrink
+from admission.planner.preemption.commit import has_write_in_flight, shrink
+from admission.planner.preemption.simulate import Simulation
 from admission.planner.state.feasibility import ANYWHERE
+from admission.planner.state.foreign_pods import Neighbour
 from admission.planner.state.nodes import Assignment, Scenario
-from admission.planner.view import Neighbour
 
 # A pod that has had room for this long and is still not bound is kept off by something that we cannot see.
 PATIENCE = 60.0
 
 
-def make_way(cycle: Cycle) -> list[Assignment]:
-    """Returns seats that keep the pods' places for the rest of the pass, so that nobody takes them back."""
-    assignments: list[Assignment] = []
+def make_way(cycle: Cycle, kept: Transaction) -> None:
+    """Adds the pods' places to `kept`, so that no later step of the pass takes them back."""
     hopeless: set[Shape] = set()
-    waiting = cycle.view.neighbours.values() if cycle.view.elastic else ()
+    waiting = cycle.cluster.foreign.neighbours.values() if cycle.cluster.elastic else ()
     for neighbour in sorted(waiting, key=lambda each: (-each.pod.priority, each.pod.key)):
         shape, since = neighbour.pod.member.shape, neighbour.fits_since
         if shape.unjudged or shape in hopeless or (since is not None and cycle.now >= since + PATIENCE):
             continue
-        if found := _assign(cycle, neighbour):
-            cycle.cache.add(found)
-            cycle.moves += 1
-            assignments += found
+        if place := _find_place(cycle, neighbour):
+            kept.add(place)
+            cycle.count_move()
         else:
             hopeless.add(shape)
-    return assignments
 
 
-def _assign(cycle: Cycle, neighbour: Neighbour) -> list[Assignment] | None:
-    view, pod = cycle.view, neighbour.pod
+def _find_place(cycle: Cycle, neighbour: Neighbour) -> list[Assignment] | None:
+    cluster, pod = cycle.cluster, neighbour.pod
     request = Request(ANYWHERE, pod.member, 1)
-    if not might_fit(view, request.demand, ANYWHERE, Scenario.SHRUNK):
+    if not might_fit(cluster, request.demand, ANYWHERE, Scenario.SHRUNK):
         return None
-    if assignments := fits(view, request, Scenario.NOW):
-        neighbour.fits_since = cycle.now if neighbour.fits_since is None else neighbour.fits_since
-        cycle.wake(neighbour.fits_since + PATIENCE)
+    if assignments := would_place(cluster, request, Scenario.NOW):
+        cycle.wake(neighbour.note_room(cycle.now) + PATIENCE)
         return assignments
-    neighbour.fits_since = None
-    candidates = spare_workers(cycle, list(view.usages.values()), lambda gang: gang.priority <= pod.priority)
-    targets = Simulation(cycle, request).run(candidates)
-    if targets is None or any(candidate.gang.write_in_flight for candidate in targets.taken):
+    neighbour.note_no_room()
+    candidates = spare_workers(cycle, list(cluster.quotas), lambda gang: gang.priority <= pod.priority)
+    found = Simulation(cluster, request).run(candidates)
+    if found is None or has_write_in_flight(found.targets):
         return None
-    shrink(cycle, targets.taken, Cause.NEIGHBOUR, f"to make room for pod {pod.namespace}/{pod.name}")
-    return targets.assignments
+    shrink(cycle, found.targets, Cause.NEIGHBOUR, f"to make room for pod {pod.namespace}/{pod.name}")
+    return found.assignments

@@ -1,106 +1,113 @@
-"""Lets an admitted gang's pods go to their seats, workers together and launcher last, and lists its hosts."""
+"""Sends an admitted gang's pods to their nodes, and tells an elastic runtime which workers to use.
+
+A gang that is starting is ungated all at once or not at all, except that a pod set which starts after
+others waits until those are ready.
+"""
 
 from collections import Counter
 
 from admission.model import keys
+from admission.model.elastic import Membership
 from admission.model.patches import Ungate
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.pods import WORKERS, Pod
+from admission.model.reservations import FlavorConstraints
 from admission.model.selectors import Requirement, Selector
-from admission.planner.actions.progress import ready_workers
+from admission.planner.actions.progress import ready_pods
 from admission.planner.cycle import Cycle
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, NodeState, Scenario
-from admission.runtimes.horovod.hosts import Host, launch_minimum, render_hosts
 
-STRAGGLER_PATIENCE = 10.0  # how long a launcher waits for workers above the minimum, to save a resize
+STRAGGLER_PATIENCE = 10.0  # how long a start waits for workers above the minimum, to save a resize
 
 
 def ungate(cycle: Cycle, gang: Gang) -> None:
+    membership = _membership(cycle, gang)
+    if membership:
+        for pod in gang.assignments.pods():
+            if pod.position.pod_set == membership.pod_set and pod.membership != membership.text:
+                cycle.publish(gang, pod, membership.text)
+
     gated = gang.gated_pods()
-    planned = [
-        assignment
-        for assignment in gang.assignments.values()
-        if assignment.pod is None and assignment.slot in gated
-    ]
-    vacant = [
-        assignment for assignment in planned if _is_vacant(cycle.cache.nodes[assignment.node], assignment)
-    ]
+    planned = [each for each in gang.assignments.planned() if each.position in gated]
+    vacant = [each for each in planned if _is_vacant(cycle.cache.nodes[each.node], each)]
     if len(vacant) < len(planned):
-        cycle.view.stale[gang.key] = None  # It waits for somebody else's pod to go.
-    workers = [assignment for assignment in vacant if assignment.slot != LAUNCHER]
-    placed = sum(assignment.pod is not None for assignment in gang.workers())
-    has_launcher = LAUNCHER in gated or gang.launcher_pod or gang.job.launcher_waits
-    if gang.grant.running_at is not None or (placed + len(workers) >= gang.minimum and has_launcher):
-        cycle.change(gang).ungates += [
-            _ungate(cycle, gang, assignment, gated[assignment.slot]) for assignment in workers
-        ]
-
-    if launcher := gang.launcher_pod:
-        if gang.job.elastic and (hosts := _hosts(cycle, gang, launcher)) != launcher.hosts:
-            cycle.change(gang).hosts = (launcher, hosts)
-    elif gang.assignments.get(LAUNCHER) in vacant and _workers_are_ready(cycle, gang):
-        hosts_at_start = _hosts(cycle, gang, None) if gang.job.elastic else None
-        cycle.change(gang).ungates.append(
-            _ungate(cycle, gang, gang.assignments[LAUNCHER], gated[LAUNCHER], hosts_at_start)
-        )
+        cycle.cluster.dirty.keep(gang.key)  # It waits for somebody else's pod to go.
+    if not vacant or (gang.grant.running_at is None and not _can_start(gang, vacant)):
+        return
+    for number, pod_set in enumerate(gang.job.pod_sets):
+        its_own = [each for each in vacant if each.position.pod_set == number]
+        if its_own and all(_is_ready(cycle, gang, earlier) for earlier in pod_set.starts_after):
+            text = membership.text if membership and membership.pod_set == number else None
+            for each in its_own:
+                cycle.ungate(gang, _ungate(cycle, gang, each, gated[each.position], text))
 
 
-def _is_vacant(node_state: NodeState, assignment: Assignment) -> bool:
-    """Whether the pod would fit this moment. Seats that others are still waiting for do not count."""
-    if node_state.bears(assignment, Scenario.NOW):
+def _membership(cycle: Cycle, gang: Gang) -> Membership | None:
+    if gang.job.runtime is None:
+        return None
+    workers = sorted(ready_pods(cycle, gang), key=lambda pod: pod.position)
+    return gang.job.runtime.publish(gang.job, gang.elastic_state.min_np or gang.grant.min_np, workers)
+
+
+def _is_vacant(state: NodeState, assignment: Assignment) -> bool:
+    """Whether the pod would fit this moment. Other gangs' planned assignments do not count."""
+    if state.has_room_for(assignment, Scenario.NOW):
         return True
-    present = [
-        other for other in node_state.assignments if other.gang in (None, assignment.gang) or other.pod
-    ]
-    free = Counter(node_state.node.allocatable if node_state.node else {})
-    for other in present:
-        free.subtract(dict(other.member.shape.requests))
-    shape = assignment.member.shape
-    clash = node_state.ports_taken(shape, Scenario.NOW, assignment) or node_state.repels(
-        assignment.member, Scenario.NOW, assignment
-    )
-    return not clash and all(free[resource] >= 0 for resource, _ in shape.requests)
+    free = Counter(state.node.allocatable if state.node else {})
+    for other in state.assignments:
+        if other.pod or other.gang in (None, assignment.gang):
+            free.subtract(dict(other.member.shape.requests))
+    member, now = assignment.member, Scenario.NOW
+    clash = state.ports_taken(member.shape, now, assignment) or state.repels(member, now, assignment)
+    return not clash and all(free[resource] >= 0 for resource, _ in member.shape.requests)
 
 
-def _workers_are_ready(cycle: Cycle, gang: Gang) -> bool:
-    ready = sorted(pod.since for pod in ready_workers(cycle, gang))
-    if len(ready) + len(gang.finished_slots()) >= gang.size:
+def _can_start(gang: Gang, vacant: list[Assignment]) -> bool:
+    """Whether the first pod sets have their minimum on vacant nodes, and the later ones have been created."""
+    placed = Counter(pod.position.pod_set for pod in gang.assignments.pods())
+    can_go = placed + Counter(each.position.pod_set for each in vacant)
+    created = placed + Counter(position.pod_set for position in gang.gated_pods())
+    for number, pod_set in enumerate(gang.job.pod_sets):
+        have = created[number] if pod_set.starts_after else can_go[number]
+        if have < (gang.minimum if number == WORKERS else pod_set.min) and not pod_set.created_late:
+            return False
+    return True
+
+
+def _is_ready(cycle: Cycle, gang: Gang, pod_set: int) -> bool:
+    ready = sorted(pod.since for pod in ready_pods(cycle, gang, pod_set))
+    done = len(ready) + sum(position.pod_set == pod_set for position in gang.completed())
+    if pod_set != WORKERS:
+        return done >= gang.job.pod_sets[pod_set].min
+    if done >= gang.size:
         return True
     return len(ready) >= gang.minimum and cycle.reached(gang, ready[gang.minimum - 1] + STRAGGLER_PATIENCE)
 
 
-def _hosts(cycle: Cycle, gang: Gang, launcher: Pod | None) -> str:
-    job, pods = gang.job, sorted(ready_workers(cycle, gang), key=lambda pod: pod.slot)
-    minimum = (launcher and launch_minimum(launcher.hosts)) or gang.grant.min_np
-    return render_hosts(job.slots, minimum, (Host(job.host_name(pod.slot), pod.uid, pod.ip) for pod in pods))
-
-
-def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, hosts: str | None = None) -> Ungate:
-    reservation = cycle.view.quota_reservations.get(gang.key)
-    flavor, tolerations = reservation.flavor(assignment.slot == LAUNCHER) if reservation else ((), ())
-    fence = (
-        _fence(cycle, gang, assignment) + _shunned(cycle, gang) + flavor
-        if pod.member.shape.unjudged
-        else None
-    )
-    return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, tolerations, hosts)
+def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, membership: str | None) -> Ungate:
+    reservation = cycle.cluster.kueue.reservations.get(gang.key)
+    flavor = reservation.flavor(assignment.position.pod_set) if reservation else FlavorConstraints()
+    fence = None
+    if pod.member.shape.unjudged:
+        fence = _fence(cycle, gang, assignment) + _not_on_avoided_nodes(cycle, gang) + flavor.selector
+    return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, flavor.tolerations, membership)
 
 
 def _fence(cycle: Cycle, gang: Gang, assignment: Assignment) -> Selector:
     """A pod whose constraints the planner cannot judge is not pinned, only kept in its pool and domain."""
-    view, node, label = cycle.view, cycle.cache.nodes[assignment.node].node, gang.job.required_topology
-    if not assignment.member.shape.amount(view.pools.resource(gang.pool)):
+    pools, label = cycle.cluster.pools, gang.job.required_topology
+    node = cycle.cache.nodes[assignment.node].node
+    if not assignment.member.shape.amount(pools.resource(gang.pool)):
         return ()
-    fence = view.pools[gang.pool].fence(cycle.cache)
+    fence = pools[gang.pool].fence(cycle.cache)
     if node and label and label in node.labels:
         fence += (Requirement(label, "In", (node.labels[label],)),)
     return fence
 
 
-def _shunned(cycle: Cycle, gang: Gang) -> Selector:
+def _not_on_avoided_nodes(cycle: Cycle, gang: Gang) -> Selector:
     """Left to itself, the scheduler would send such a pod back to the node that has just failed it."""
-    nodes = (
-        cycle.cache.node_state(name).node for name in sorted({*gang.avoid, *cycle.view.failing.verdicts})
-    )
+    avoided = sorted({*gang.failures.avoid, *cycle.cluster.failing.verdicts})
+    nodes = (cycle.cache.node_state(name).node for name in avoided)
     names = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
     return (Requirement(keys.HOSTNAME, "NotIn", names),) if names else ()

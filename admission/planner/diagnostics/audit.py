@@ -1,40 +1,33 @@
 """What is wrong with a queue or a pool as the administrator has set it up."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from admission.model.policies import NODES, QueuePolicy
+from admission.model.policies import NODES, Problem, QueuePolicy
 from admission.model.words import amount_of, listed
+from admission.planner.cluster_state import ClusterState
+from admission.planner.quota.usage import guaranteed_in
 from admission.planner.state.pools import Pool
-from admission.planner.view import View
 
 
-class Problem(NamedTuple):
-    reason: str
-    message: str
-
-
-def guaranteed_in(view: View, pool: str) -> int:
-    quotas = (quota for policy in view.queues.values() for quota in policy.quotas if quota.pool == pool)
-    return int(sum(view.pools[pool].worth(quota.guaranteed, 0) for quota in quotas))
-
-
-def pool_problems(view: View, pool: Pool) -> Iterator[Problem]:
+def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
     name, resource = pool.spec.name, pool.spec.resource
     if not pool.nodes:
         yield Problem("EmptyPool", f"pool {name} has no node that offers {resource}; check its nodeSelector")
     # The default pool, unless somebody defined it, is by definition what the others leave.
-    rivals = (each for each in view.pools.values() if each.spec.name in view.pool_specs)
+    rivals = (each for each in cluster.pools.values() if each.spec.name in cluster.pool_specs)
     shared = sorted({node for each in rivals for node in each.ceded if each is pool or node in pool.nodes})
     if shared:
-        where = listed([f"{node} (counted in {view.cache.nodes[node].pool})" for node in shared])
+        where = listed([f"{node} (counted in {cluster.cache.nodes[node].pool})" for node in shared])
         yield Problem("PoolsOverlap", f"more than one pool matches {where}; narrow a nodeSelector")
     if len(pool.sizes) > 1 and pool.spec.per_node is None:
         worth = amount_of(pool.per_node, resource)
         yield Problem(
             "MixedNodes", f"pool {name} has nodes of several sizes, so a node counts as {worth}; set perNode"
         )
-    if pool.nodes and (guaranteed := guaranteed_in(view, name)) > pool.capacity:
+    if (
+        pool.nodes
+        and (guaranteed := guaranteed_in(name, cluster.queues.values(), cluster.pools)) > pool.capacity
+    ):
         message = (
             f"the guarantees in pool {name} add up to {amount_of(guaranteed, resource)}, but it has "
             f"{amount_of(pool.capacity, resource)}; lower a guarantee or add nodes"
@@ -42,10 +35,12 @@ def pool_problems(view: View, pool: Pool) -> Iterator[Problem]:
         yield Problem("Overcommitted", message)
 
 
-def queue_problems(view: View, policy: QueuePolicy, of_pools: dict[str, list[Problem]]) -> Iterator[Problem]:
-    yield from (Problem(*each) for each in view.kueue_problems.get(policy.name, ()))
+def queue_problems(
+    cluster: ClusterState, policy: QueuePolicy, of_pools: dict[str, list[Problem]]
+) -> Iterator[Problem]:
+    yield from cluster.kueue.problems.get(policy.name, ())
     for quota in policy.quotas:
-        pool = view.pools.get(quota.pool)
+        pool = cluster.pools.get(quota.pool)
         if pool is None:
             yield Problem(
                 "PoolNotFound", f"there is no CapacityPool {quota.pool}; create it, or correct the name"
@@ -58,9 +53,3 @@ def queue_problems(view: View, policy: QueuePolicy, of_pools: dict[str, list[Pro
                 "WrongResource", f"pool {quota.pool} does not count {unit}, so that quota is zero; {fix}"
             )
         yield from (each for each in of_pools[quota.pool] if each.reason != "MixedNodes" or NODES in units)
-
-
-def audit(view: View) -> tuple[dict[str, list[Problem]], dict[str, list[Problem]]]:
-    """The problems of every queue, and of every pool."""
-    pools = {name: list(pool_problems(view, pool)) for name, pool in view.pools.items()}
-    return {name: list(queue_problems(view, policy, pools)) for name, policy in view.queues.items()}, pools

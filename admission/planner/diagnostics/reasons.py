@@ -4,18 +4,21 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from admission.model.pods import WORKERS
 from admission.model.quantities import format_amount
 from admission.model.reasons import Reason
-from admission.model.shapes import Member, Shape
+from admission.model.shapes import Shape
 from admission.model.times import format_time
-from admission.model.words import amount_of, counted, listed
-from admission.planner.placement.search import feasible_nodes, fits, might_fit, request_for
-from admission.planner.quota.usage import QuotaUsage
-from admission.planner.state.assignments import is_stuck
+from admission.model.words import amount_of, counted, describe_shape, listed, pool_or_cluster
+from admission.planner.cluster_state import ClusterState
+from admission.planner.diagnostics.obstacles import obstacle_for
+from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.placement.requests import whole_gang
+from admission.planner.placement.search import would_place
+from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import ANYWHERE, TOLERATE_ALL
-from admission.planner.state.gang import Demand, Gang, avoided_nodes
+from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import NodeState, Scenario
-from admission.planner.view import View
 
 # Of the reasons in several pools, the one nearest to a start is given.
 _NEAREST_FIRST = (
@@ -35,218 +38,143 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnoser:
-    """Remembers what it has worked out about each shape, so make a new one when the view has moved on."""
+    """Remembers what it has worked out about each shape, so make a new one when the cluster has moved on."""
 
-    def __init__(self, view: View, now: float) -> None:
-        self.view, self.now = view, now
+    def __init__(self, cluster: ClusterState, now: float) -> None:
+        self._cluster, self._now = cluster, now
         self._fits: dict[tuple[Demand, str, Scenario], bool] = {}
-        self._census: dict[tuple[Shape, str, Scenario], Counter[str]] = {}
+        self._ruled_out: dict[tuple[Shape, str, Scenario], Counter[str]] = {}
 
     def diagnose(self, gang: Gang) -> Diagnosis:
-        if obstacle := self._obstacle(gang):
-            return obstacle
-        found = [self.in_pool(gang, usage) for usage in self.view.usages_for(gang)]
-        if not found:
-            pools = self.view.pools
-            asked = sorted(
-                {pool.spec.resource for pool in pools.values() if gang.demand.charge(pool.spec.resource)}
-            )
-            fix = "use another queue, or have one added"
-            return Diagnosis(
-                Reason.NEVER_FITS, f"queue {gang.job.queue} has no quota in a pool of {listed(asked)}; {fix}"
-            )
-        return min(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
-
-    def _obstacle(self, gang: Gang) -> Diagnosis | None:
-        """What keeps a gang waiting, however much is free."""
-        view, status, queue = self.view, gang.status, gang.job.queue
-        policy = view.queues.get(queue)
-        requeued = f"requeued because {status.last_requeue.message}; " if status.last_requeue else ""
-        if policy is None:
-            return Diagnosis(
-                Reason.QUEUE_NOT_FOUND, f"there is no QueuePolicy {queue}; create it, or name another queue"
-            )
-        if not gang.allowed:
-            message = f"queue {queue} does not select namespace {gang.job.namespace}; name a queue that does"
-            return Diagnosis(Reason.NAMESPACE_NOT_ALLOWED, message)
-        if gang.missing_class:
-            return Diagnosis(Reason.INVALID, f"there is no {gang.missing_class}; create it, or name another")
-        if policy.held:
-            message = f"queue {queue} admits nothing while its stopPolicy is {policy.stop_policy}"
-            return Diagnosis(Reason.QUEUE_HELD, message)
-        if status.not_before and status.not_before > self.now:
-            return Diagnosis(
-                Reason.BACKOFF, f"{requeued}it is tried again at {format_time(status.not_before)}"
-            )
-        if gang.stopping:
-            return Diagnosis(Reason.STOPPING, f"{requeued}waiting for {self._old_pods(gang)}")
-        if gang.key in view.unpreviewed:
-            return Diagnosis(Reason.PENDING, "waiting for a dry run of its pods")
-        if policy.local_queue and gang.key not in view.quota_reservations:
-            said = view.kueue_says.get(gang.key)
-            if said == "":  # Its reason is on the way, and a message without it would stand for a while.
-                return Diagnosis(Reason.PENDING, "waiting for Kueue to consider it")
-            message = f"waiting for quota in Kueue's LocalQueue {policy.local_queue}" + (
-                f": {said}" if said else ""
-            )
-            return Diagnosis(Reason.WAITING_FOR_KUEUE, message)
-        if gang.nomination is not None:
-            nodes = (
-                view.cache.nodes[node]
-                for node in {assignment.node for assignment in gang.assignments.values()}
-            )
-            if not all(
-                node_state.bears(assignment, Scenario.NOW)
-                for node_state in nodes
-                for assignment in node_state.assignments
-                if assignment.gang == gang.key
-            ):
-                return Diagnosis(
-                    Reason.MAKING_ROOM, "nodes are held for it; it starts when the pods on them have left"
-                )
-            if view.usage(queue, gang.nomination).available(Scenario.NOW) < 0:
-                return Diagnosis(
-                    Reason.MAKING_ROOM, "quota is held for it; it starts when the pods that use it have left"
-                )
-            return Diagnosis(Reason.PENDING, "about to be admitted")
-        return None
-
-    def _old_pods(self, gang: Gang) -> str:
-        for pod in sorted(gang.pods.values(), key=lambda pod: pod.name):
-            node = self.view.cache.node_state(pod.node or "").node
-            if node and not node.ready and pod.bound and not pod.finished:
-                if (moment := self.view.lost_at(gang, pod)) is None:
-                    fix = "its queue's lostNodeTimeout is Never, so bring the node back or delete it"
-                elif moment > self.now:
-                    fix = f"it is deleted by force at {format_time(moment)} (lostNodeTimeout)"
-                else:
-                    continue
-                return f"pod {pod.name} on node {node.name}, which is not ready; {fix}"
-        stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, self.now))
-        return f"pod {listed(stuck)}, which will not go" if stuck else "mpi-operator to stop its old pods"
-
-    def in_pool(self, gang: Gang, usage: QuotaUsage) -> Diagnosis:
-        view, pool = self.view, usage.pool
-        resource = view.pools.resource(pool)
-        charge, label = gang.demand.charge(resource), gang.job.required_topology
-        if label and (not pool or label not in view.pools[pool].spec.topology):
-            message = f"{label} is not a topology label of {_where(pool)}; change the job's required-topology"
-            return Diagnosis(Reason.NEVER_FITS, message)
-        if not self._fit(gang, pool, Scenario.EMPTY):
-            shortage = self._shortage(gang, pool, Scenario.EMPTY)
-            if not self._only_taints_bar(gang, pool):
-                return Diagnosis(
-                    Reason.NEVER_FITS, f"{shortage}, even when empty; ask for less, or add nodes"
-                )
-            if gang.preview and gang.preview.error:
-                tried = (
-                    "its pods were refused in a dry run, which is repeated until it shows their tolerations"
-                )
-                return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
-            advice = "add a toleration for the taint to the pod template"
-            return Diagnosis(Reason.NEVER_FITS, f"{shortage}, even when empty; {advice}")
-        quota = f"needs {amount_of(charge, resource)}; queue {usage.queue}"
-        if charge > usage.limit:
-            limit = f"{amount_of(usage.limit, resource)} in pool {pool}"
-            return Diagnosis(Reason.NEVER_FITS, f"{quota} may never use more than {limit}; ask for less")
-        if charge > usage.available(Scenario.NOW):
-            use = " of its limit of ".join(map(format_amount, (usage.used(Scenario.NOW), int(usage.limit))))
-            return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{quota} uses {use} in pool {pool}")
-        if not self._fit(gang, pool, Scenario.NOW):
-            shortage, free = self._shortage(gang, pool, Scenario.NOW), self._free_where_it_may_run(gang, pool)
-            if charge and free >= charge:
-                message = (
-                    f"{shortage}; {amount_of(free, resource)} are free, but fragmented over too many places"
-                )
-                return Diagnosis(Reason.FRAGMENTED, message)
-            return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
-        blocker = view.blockers.get((usage.queue, pool)) or view.blockers.get(("", pool))
-        if blocker and blocker != gang.key:
-            message = (
-                f"it fits, but the free nodes are kept for {'/'.join(blocker)}, which is owed them first"
-            )
-            return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
-        return Diagnosis(Reason.PENDING, "about to be admitted")
-
-    def _only_taints_bar(self, gang: Gang, pool: str) -> bool:
-        worker, launcher = (
-            each.shape.having(tolerations=(TOLERATE_ALL,)) for each in (gang.worker, gang.launcher)
+        if obstacle := obstacle_for(self._cluster, gang, self._now):
+            return Diagnosis(*obstacle)
+        if found := [self.in_pool(gang, pool) for pool in self._cluster.pools_for(gang)]:
+            return min(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
+        resources = {pool.spec.resource for pool in self._cluster.pools.values()}
+        problem = f"has no quota in a pool of {listed(sorted(filter(gang.demand.charge, resources)))}"
+        return Diagnosis(
+            Reason.NEVER_FITS, f"queue {gang.job.queue} {problem}; use another queue, or have one added"
         )
-        demands = (gang.demand, Demand(worker, gang.demand.workers, launcher))
-        as_it_is, tolerant = (might_fit(self.view, demand, pool, Scenario.EMPTY) for demand in demands)
+
+    def in_pool(self, gang: Gang, pool: str) -> Diagnosis:
+        return (
+            self._never_fits(gang, pool)
+            or self._lacks_quota(gang, pool)
+            or self._lacks_nodes(gang, pool)
+            or self._is_behind_another(gang, pool)
+            or Diagnosis(Reason.PENDING, "about to be admitted")
+        )
+
+    def _never_fits(self, gang: Gang, pool: str) -> Diagnosis | None:
+        label = gang.job.required_topology
+        if label and (not pool or label not in self._cluster.pools[pool].spec.topology):
+            problem = f"{label} is not a topology label of {pool_or_cluster(pool)}"
+            return Diagnosis(Reason.NEVER_FITS, f"{problem}; change the job's required-topology")
+        if self._fit(gang, pool, Scenario.EMPTY):
+            return None
+        shortage = f"{self._shortage(gang, pool, Scenario.EMPTY)}, even when empty"
+        if not self._only_taints_bar(gang.demand, pool):
+            return Diagnosis(Reason.NEVER_FITS, f"{shortage}; ask for less, or add nodes")
+        if gang.preview and gang.preview.error:
+            tried = "its pods were refused in a dry run, which is repeated until it shows their tolerations"
+            return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
+        return Diagnosis(Reason.NEVER_FITS, f"{shortage}; add a toleration for the taint to the pod template")
+
+    def _lacks_quota(self, gang: Gang, pool: str) -> Diagnosis | None:
+        usage, charge = self._cluster.quotas.peek(gang.job.queue, pool), self._cluster.charge(gang, pool)
+        if charge <= usage.available(Scenario.NOW):
+            return None
+        resource = self._cluster.pools.resource(pool)
+        needs = f"needs {amount_of(charge, resource)}; queue {usage.queue}"
+        if charge > usage.available(Scenario.EMPTY):
+            limit = f"{amount_of(usage.limit, resource)} in pool {pool}"
+            return Diagnosis(Reason.NEVER_FITS, f"{needs} may never use more than {limit}; ask for less")
+        use = f"{format_amount(usage.used(Scenario.NOW))} of its limit of {format_amount(int(usage.limit))}"
+        return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{needs} uses {use} in pool {pool}")
+
+    def _lacks_nodes(self, gang: Gang, pool: str) -> Diagnosis | None:
+        if self._fit(gang, pool, Scenario.NOW):
+            return None
+        shortage, free = self._shortage(gang, pool, Scenario.NOW), self._free_but_scattered(gang, pool)
+        if 0 < self._cluster.charge(gang, pool) <= free:
+            amount = amount_of(free, self._cluster.pools.resource(pool))
+            return Diagnosis(
+                Reason.FRAGMENTED, f"{shortage}; {amount} are free, but fragmented over too many places"
+            )
+        return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
+
+    def _is_behind_another(self, gang: Gang, pool: str) -> Diagnosis | None:
+        blocker = self._cluster.pending.blocker(gang.job.queue, pool)
+        if blocker in (None, gang.key):
+            return None
+        message = f"it fits, but the free nodes are kept for {blocker}, which is owed them first"
+        return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
+
+    def _only_taints_bar(self, demand: Demand, pool: str) -> bool:
+        worker, *others = (shape.having(tolerations=(TOLERATE_ALL,)) for shape in demand.shapes)
+        demands = (demand, Demand(worker, demand.workers, tuple(others)))
+        as_it_is, tolerant = (might_fit(self._cluster, each, pool, Scenario.EMPTY) for each in demands)
         return tolerant and not as_it_is
 
     def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:
         key = (gang.demand, pool, scenario)
-        if key not in self._fits or gang.avoid or gang.worker.repulsions:
-            request = request_for(self.view, gang, pool, gang.demand.workers, launcher=True)
+        if key not in self._fits or gang.failures.avoid or gang.worker.repulsions:
+            request = whole_gang(self._cluster, gang, pool)
             request = replace(request, avoid=()) if scenario is Scenario.EMPTY else request
-            self._fits[key] = fits(self.view, request, scenario) is not None
+            self._fits[key] = would_place(self._cluster, request, scenario) is not None
         return self._fits[key]
 
-    def _free_where_it_may_run(self, gang: Gang, pool: str) -> int:
+    def _free_but_scattered(self, gang: Gang, pool: str) -> int:
         """The pool's resource that is free, if nothing but its spread over nodes keeps the workers off."""
-        resource, shape = self.view.pools.resource(pool), gang.worker.shape
-        crumb = shape.having(requests=((resource, 1),), alone=False, ports=())
-        whole = shape.having(requests=((resource, shape.amount(resource) or 1),), alone=False, ports=())
-        scattered = self.view.feasibility.of(whole, pool, Scenario.NOW).total < gang.demand.workers
-        return (
-            self.view.feasibility.of(crumb, pool, Scenario.NOW).total
-            if pool and (scattered or gang.demand.topology)
-            else 0
-        )
+        resource, shape = self._cluster.pools.resource(pool), gang.worker.shape
+
+        def room(amount: int) -> int:
+            only_that = shape.having(requests=((resource, amount),), alone=False, ports=())
+            return self._cluster.feasibility.of(only_that, pool, Scenario.NOW).total
+
+        scattered = pool and (gang.demand.topology or room(shape.amount(resource) or 1) < gang.demand.workers)
+        return room(1) if scattered else 0
 
     def _shortage(self, gang: Gang, pool: str, scenario: Scenario) -> str:
-        view, demand = self.view, gang.demand
-        index = feasible_nodes(view, demand.worker, pool, scenario).total if demand.workers else 0
+        cluster, demand, where = self._cluster, gang.demand, pool_or_cluster(pool)
+        room = feasible_nodes(cluster, demand.worker, pool, scenario).total if demand.workers else 0
         needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
-        if index < demand.workers:
-            return (
-                f"{needs}; {_where(pool)} has room for {index}{self._ruled_out(gang.worker, pool, scenario)}"
-            )
-        if not feasible_nodes(view, gang.launcher.shape, pool, scenario).total:
-            launcher = f"needs a node for its launcher, with {describe_shape(gang.launcher.shape)}"
-            return f"{launcher}; none has room{self._ruled_out(gang.launcher, pool, scenario)}"
+        if room < demand.workers:
+            return f"{needs}; {where} has room for {room}{self._why_not(demand.worker, pool, scenario)}"
+        others = list(zip(gang.job.pod_sets, gang.resolved.members, strict=True))[WORKERS + 1 :]
+        for pod_set, (shape, *_) in others:
+            if not feasible_nodes(cluster, shape, pool, scenario).total:
+                needs = f"needs a node for its {pod_set.name}, with {describe_shape(shape)}"
+                return f"{needs}; none has room{self._why_not(shape, pool, scenario)}"
         if demand.topology:
-            return f"{needs}, within one {demand.topology}; none in {_where(pool)} has room for all"
-        if gang.avoid:
-            until = format_time(min(gang.avoid.values()))
+            return f"{needs}, within one {demand.topology}; none in {where} has room for all"
+        if avoid := gang.failures.avoid:
+            again = f"it tries again at {format_time(min(avoid.values()))}"
             sooner = "or once the node is uncordoned or the job paused and resumed"
-            return f"{needs}; {avoided_nodes(gang, gang.avoid)}; it tries again at {until}, {sooner}"
-        return f"{needs}; {_where(pool)} has room for {index}, but not beside its launcher or rival pods"
+            return f"{needs}; {gang.failures.describe(avoid)}; {again}, {sooner}"
+        own = "".join(f"its {pod_set.name} or " for pod_set, _ in others)
+        return f"{needs}; {where} has room for {room}, but not beside {own}rival pods"
 
-    def _ruled_out(self, member: Member, pool: str, scenario: Scenario) -> str:
-        causes = self.census(member.shape, pool, scenario).most_common(4)
+    def _why_not(self, shape: Shape, pool: str, scenario: Scenario) -> str:
+        causes = self.ruled_out(shape, pool, scenario).most_common(4)
         phrases = [f"{counted(number, 'node')} {why}" for why, number in causes]
         return f" ({', '.join(phrases)})" if phrases else ""
 
-    def census(self, shape: Shape, pool: str, scenario: Scenario = Scenario.NOW) -> Counter[str]:
-        """Why each node that cannot take such a pod cannot."""
+    def ruled_out(self, shape: Shape, pool: str, scenario: Scenario) -> Counter[str]:
+        """The nodes that cannot take such a pod, counted by why not."""
         key = (shape, pool, scenario)
-        if key not in self._census:
-            index = feasible_nodes(self.view, shape, pool, scenario)
-            nodes = self.view.cache.nodes
-            names = nodes if index.pool == ANYWHERE else self.view.pools[pool].nodes
-            causes = (_why_not(nodes[name], shape, scenario) for name in names if not index.entry(name))
-            self._census[key] = Counter(sorted(filter(None, causes)))
-        return self._census[key]
+        if key not in self._ruled_out:
+            index, nodes = feasible_nodes(self._cluster, shape, pool, scenario), self._cluster.cache.nodes
+            names = nodes if index.pool == ANYWHERE else self._cluster.pools[pool].nodes
+            causes = (_objection(nodes[name], shape, scenario) for name in names if not index.entry(name))
+            self._ruled_out[key] = Counter(sorted(filter(None, causes)))
+        return self._ruled_out[key]
 
 
-def _where(pool: str) -> str:
-    return f"pool {pool}" if pool else "the cluster"
-
-
-def describe_shape(shape: Shape) -> str:
-    return (
-        ", ".join(amount_of(amount, name) for name, amount in shape.requests if name != "pods")
-        or "no requests"
-    )
-
-
-def _why_not(node_state: NodeState, shape: Shape, scenario: Scenario) -> str | None:
-    if node_state.node is None:
+def _objection(state: NodeState, shape: Shape, scenario: Scenario) -> str | None:
+    if state.node is None:
         return None
-    if objection := node_state.node.objection(shape, ever=scenario is Scenario.EMPTY):
+    if objection := state.node.objection(shape, ever=scenario is Scenario.EMPTY):
         return objection
     for at, words in (
         (Scenario.EMPTY, "with too little {}"),
@@ -254,6 +182,6 @@ def _why_not(node_state: NodeState, shape: Shape, scenario: Scenario) -> str | N
         (scenario, "with {} in use"),
     ):
         for resource, amount in shape.requests:
-            if node_state.free[at].get(resource, 0) < amount:
+            if state.free[at].get(resource, 0) < amount:
                 return words.format("pod capacity" if resource == "pods" else resource)
     return "with a host port taken"

@@ -1,258 +1,204 @@
-"""Finds nodes for a gang: tightly packed, and in the smallest rack or block that holds it."""
+"""Finds nodes for a gang: tightly packed, and in the smallest rack or block that holds it.
 
-from collections.abc import Collection, Container, Iterable, Iterator
-from dataclasses import dataclass, replace
+The search is greedy. It tries topology domains from the narrowest level to the widest, and at each level
+prefers the smallest domain that leaves the gang room to grow. Inside a domain, workers fill the fullest
+feasible nodes first (best fit), which keeps whole nodes free for large pods. Each auxiliary pod then goes
+beside one of the workers. If the workers have left no place for one, the order is turned round: auxiliary
+pods go first, where they displace the fewest workers. If that fails too, the next domain is tried.
+
+In the EMPTY and IDLE scenarios the question is which nodes to wait for, so those that are nearest to being
+free come first instead.
+"""
+
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from admission.model.pods import LAUNCHER
-from admission.model.shapes import Member, Shape
+from admission.model.pods import FIRST_WORKER, Position
+from admission.model.shapes import Member
+from admission.planner.cluster_state import ClusterState
+from admission.planner.placement.prefilter import feasible_nodes, might_fit, scope_of
+from admission.planner.placement.requests import Request
+from admission.planner.placement.transaction import Transaction, trial
 from admission.planner.state.feasibility import ANYWHERE, Entry, FeasibilityIndex
-from admission.planner.state.gang import Demand, Gang
 from admission.planner.state.nodes import Assignment, Domain, NodeState, Preemptibility, Scenario
-from admission.planner.view import View
 
-SPREAD_OVER = 128  # nodes that are compared for a launcher that cannot be with its workers
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """A request for seats: a whole gang, or more members for one that already has some."""
-
-    pool: str
-    worker: Member
-    workers: int
-    launcher: Member | None = None
-    topology: str | None = None  # a label on whose value all workers must agree
-    wish: int = 0  # how many workers it may grow to
-    near: tuple[Domain, ...] = ()  # where its present workers are
-    avoid: Collection[str] = ()
-    held: Container[str] = ()  # nodes that are kept for somebody else
-    suspect: Collection[str] = ()  # nodes to use only if no other will do
-    beside: tuple[str, ...] = ()  # the nodes of the present workers that it will keep
-
-    @property
-    def demand(self) -> Demand:
-        return Demand(self.worker.shape, self.workers, self.launcher and self.launcher.shape, self.topology)
-
-    def without_suspects(self) -> "Request":
-        return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())
-
-
-def request_for(
-    view: View, gang: Gang, pool: str, workers: int, *, launcher: bool, held: Container[str] = ()
-) -> Request:
-    job = gang.job
-    nodes = (view.cache.node_state(assignment.node) for assignment in gang.workers()) if gang.admitted else ()
-    near = tuple(dict.fromkeys(node_state.domain for node_state in nodes if node_state.domain))
-    firm = (
-        (assignment.node for assignment in gang.workers() if assignment.preemptibility is Preemptibility.FIRM)
-        if launcher and gang.admitted
-        else ()
-    )
-    return Request(
-        pool,
-        gang.worker,
-        workers,
-        gang.launcher if launcher else None,
-        job.required_topology,
-        wish=job.max_workers,
-        near=near,
-        avoid=gang.avoid,
-        held=held,
-        suspect=gang.failures,
-        beside=tuple(firm),
-    )
-
-
-def _scope(view: View, shape: Shape, pool: str) -> str:
-    """A pod that uses the pool's resource stays in the pool. Any other may go anywhere."""
-    return pool if shape.amount(view.pools.resource(pool)) else ANYWHERE
-
-
-def feasible_nodes(view: View, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
-    return view.feasibility.of(shape, _scope(view, shape, pool), scenario)
-
-
-def might_fit(view: View, demand: Demand, pool: str, scenario: Scenario) -> bool:
-    """A quick test that never says no to a gang that fits."""
-    return (
-        not demand.workers or _room_for_at_least(view, demand.workers, demand.worker, pool, scenario)
-    ) and (demand.launcher is None or _room_for_at_least(view, 1, demand.launcher, pool, scenario))
-
-
-def _room_for_at_least(view: View, count: int, shape: Shape, pool: str, scenario: Scenario) -> bool:
-    scope, nodes, found = _scope(view, shape, pool), view.cache.nodes, 0
-    if scenario <= Scenario.IDLE or scope == ANYWHERE:  # Most nodes will do, so a few can spare us an index.
-        for name in islice(view.pools[scope].nodes if scope else nodes, 2 * count + 8):
-            found += nodes[name].capacity_for(shape, scenario)
-            if found >= count:
-                return True
-    return view.feasibility.of(shape, scope, scenario).total >= count
-
-
-def fits(view: View, request: Request, scenario: Scenario) -> list[Assignment] | None:
-    """The seats that `place` would take, without taking them."""
-    with view.feasibility.tentatively():
-        assignments = place(view, request, scenario)
-        view.cache.remove(assignments or ())
-    return assignments
-
-
-def place(view: View, request: Request, scenario: Scenario) -> list[Assignment] | None:
-    """Seats all that is asked for, and enters the seats in the ledger; or seats nothing."""
-    if not might_fit(view, request.demand, request.pool, scenario):
-        return None
-    if request.suspect and (
-        assignments := place(view, request.without_suspects(), scenario)
-    ):  # if need be, in another rack
-        return assignments
-    search = _Search(view, request, scenario)
-    return next(
-        (assignments for area in search.areas() if (assignments := search.whole_gang(area)) is not None), None
-    )
-
-
-def place_some(view: View, request: Request, scenario: Scenario) -> list[Assignment]:
-    """Seats as many more workers as there is room for, nearest to the present ones first."""
-    search, assignments = _Search(view, request, scenario), list[Assignment]()
-    if request.workers > 0 and search.index(request.worker).total:
-        assignments = search.assignment(request.worker, request.workers, search.around())
-    return assignments
-
+SPREAD_OVER = 128  # nodes that are compared for an auxiliary pod that cannot be with its workers
 
 Area = list[Domain]  # Domains to fill in turn. The empty domain is the whole pool.
 
 
-def _is_whole(node_state: NodeState) -> bool:
-    """Whether all of a pool's node is free. A launcher there could keep a whole-node worker off it."""
-    offered = node_state.node.allocatable.get(node_state.resource) if node_state.node else None
-    return offered is not None and node_state.free[Scenario.NOW][node_state.resource] == offered
+def place(transaction: Transaction, request: Request, scenario: Scenario) -> list[Assignment] | None:
+    """Adds assignments for the whole request to the transaction, or none."""
+    if not might_fit(transaction.cluster, request.demand, request.pool, scenario):
+        return None
+    # Another rack is better than a node on which the gang has failed.
+    if request.suspect and (assignments := place(transaction, request.without_suspects(), scenario)):
+        return assignments
+    search = _Search(transaction, request, scenario)
+    for area in search.areas():
+        if (assignments := search.place_all(area)) is not None:
+            return assignments
+    return None
+
+
+def place_some(transaction: Transaction, request: Request, scenario: Scenario) -> list[Assignment]:
+    """Adds as many of the requested workers as there is room for, nearest to the present ones first."""
+    search = _Search(transaction, request, scenario)
+    if request.workers > 0 and search.index(request.worker).total:
+        return search.place_workers(search.around_present_workers())
+    return []
+
+
+def assume(cluster: ClusterState, request: Request, scenario: Scenario) -> list[Assignment] | None:
+    """As `place`, and committed. The caller must give the assignments to a gang."""
+    with Transaction(cluster) as transaction:
+        assignments = place(transaction, request, scenario)
+        transaction.commit()
+    return assignments
+
+
+def would_place(cluster: ClusterState, request: Request, scenario: Scenario) -> list[Assignment] | None:
+    """As `place`, but nothing changes."""
+    with trial(cluster) as transaction:
+        return place(transaction, request, scenario)
+
+
+def _is_empty(state: NodeState) -> bool:
+    """Whether all of a pool's node is free. A small pod there could keep a whole-node worker off it."""
+    offered = state.node.allocatable.get(state.resource) if state.node else None
+    return offered is not None and state.free[Scenario.NOW][state.resource] == offered
 
 
 class _Search:
-    def __init__(self, view: View, request: Request, scenario: Scenario) -> None:
-        self.view, self.request, self.scenario = view, request, scenario
-        self.pool = view.pools.get(request.pool)
+    def __init__(self, transaction: Transaction, request: Request, scenario: Scenario) -> None:
+        self.transaction, self.request, self.scenario = transaction, request, scenario
+        self.cluster = transaction.cluster
+        self.nodes, self.pool = self.cluster.cache.nodes, self.cluster.pools.get(request.pool)
         levels = self.pool.spec.topology if self.pool else ()
         self.depth = len(levels)
         # How many labels of a domain the workers must share. No domain is deep enough for an unknown label.
         self.required = 0 if not request.topology else (*levels, request.topology).index(request.topology) + 1
 
     def index(self, member: Member) -> FeasibilityIndex:
-        return feasible_nodes(self.view, member.shape, self.request.pool, self.scenario)
+        return feasible_nodes(self.cluster, member.shape, self.request.pool, self.scenario)
 
-    def around(self) -> Area:
-        near = self.request.near or ((),)
-        widening = (domain[:depth] for depth in range(self.depth, self.required - 1, -1) for domain in near)
-        return [domain for domain in dict.fromkeys(widening) if len(domain) >= self.required]
+    # Which domains to try.
 
     def areas(self) -> Iterator[Area]:
         request = self.request
         if request.near or not request.workers:
-            yield self.around() if request.workers else [()]
+            yield self.around_present_workers() if request.workers else [()]
             return
         for depth in range(self.depth, max(self.required, 1) - 1, -1):
             totals = self.index(request.worker).by_domain.items()
             holding = [(d, n) for d, n in totals if len(d) == depth and n >= request.workers and d[-1]]
-            # The smallest that leaves room to grow, or else the largest.
-            holding.sort(key=lambda each: (each[1] < request.wish, abs(each[1] - request.wish), each[0]))
+            most = request.max_workers  # The smallest that leaves room to grow, or else the largest.
+            holding.sort(key=lambda each: (each[1] < most, abs(each[1] - most), each[0]))
             yield from ([domain] for domain, _ in holding)
         if not self.required:
             yield [()]
 
-    def whole_gang(self, area: Area) -> list[Assignment] | None:
-        request, cache = self.request, self.view.cache
-        workers = self.assignment(request.worker, request.workers, area)
-        if len(workers) < request.workers:
-            cache.remove(workers)
-            return None
-        if request.launcher is None:
-            return workers
-        if node := self._launchers_node(request.launcher, workers, area):
-            cache.add(launcher := [self._new_assignment(node, request.launcher, LAUNCHER)])
-            return workers + launcher
-        cache.remove(workers)
-        return self._launcher_first(request.launcher, area)
+    def around_present_workers(self) -> Area:
+        near = self.request.near or ((),)
+        widening = (domain[:depth] for depth in range(self.depth, self.required - 1, -1) for domain in near)
+        return [domain for domain in dict.fromkeys(widening) if len(domain) >= self.required]
 
-    def _launchers_node(self, launcher: Member, workers: list[Assignment], area: Area) -> str | None:
+    # Placing in one area.
+
+    def place_all(self, area: Area) -> list[Assignment] | None:
+        start = self.transaction.checkpoint()
+        workers = self.place_workers(area)
+        if len(workers) == self.request.workers:
+            if (auxiliaries := self._place_auxiliaries(area, workers)) is not None:
+                return workers + auxiliaries
+            self.transaction.rollback(start)
+            if (auxiliaries := self._place_auxiliaries(area, None)) is not None:
+                workers = self.place_workers(area)
+                if len(workers) == self.request.workers:
+                    return workers + auxiliaries
+        self.transaction.rollback(start)
+        return None
+
+    def place_workers(self, area: Area) -> list[Assignment]:
+        """As many of them as fit."""
+        member, count, assignments = self.request.worker, self.request.workers, list[Assignment]()
+        for node, fit in self._candidates(member, area) if count else ():
+            assignments += [self._assignment(node, member) for _ in range(min(fit, count - len(assignments)))]
+            if len(assignments) == count:
+                break
+        self.transaction.add(assignments)
+        return assignments
+
+    def _place_auxiliaries(self, area: Area, workers: list[Assignment] | None) -> list[Assignment] | None:
+        """After these workers, or with None ahead of them."""
+        assignments = []
+        for position, member in self.request.auxiliaries:
+            node = (
+                self._least_costly(member, area) if workers is None else self._beside(member, workers, area)
+            )
+            if node is None:
+                return None
+            assignments.append(self._assignment(node, member, position))
+            self.transaction.add(assignments[-1:])
+        return assignments
+
+    def _beside(self, member: Member, workers: list[Assignment], area: Area) -> str | None:
         """One of its own workers' nodes, so that losing a node stops no job that has no worker there.
 
-        Failing that, launchers are spread. A search that looks ahead only needs to know that there is a
+        Failing that, auxiliary pods are spread. A search that looks ahead only needs to know that there is a
         place, and must evict nobody for a better one: the gang is placed again when it starts.
         """
-        request, nodes, for_real = self.request, self.view.cache.nodes, self.scenario is Scenario.NOW
-        scope = _scope(self.view, launcher.shape, request.pool)
-        for node in (
-            dict.fromkeys(chain(request.beside, (assignment.node for assignment in workers)))
-            if for_real
-            else ()
-        ):
-            node_state = nodes[node]
-            fits = scope in (ANYWHERE, node_state.pool) and node_state.capacity_for(
-                launcher.shape, self.scenario
+        request, nodes, for_real = self.request, self.nodes, self.scenario is Scenario.NOW
+        scope = scope_of(self.cluster, member.shape, request.pool)
+        own_nodes = chain(request.beside, (each.node for each in workers))
+        for node in dict.fromkeys(own_nodes) if for_real else ():
+            fits = scope in (ANYWHERE, nodes[node].pool) and nodes[node].capacity_for(
+                member.shape, self.scenario
             )
-            if fits and node not in request.suspect and self._is_open(node, launcher):
+            if fits and node not in request.suspect and self._is_open(node, member):
                 return node
-        names = (node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area)))
+        names = self._candidates_for_auxiliary(member, area)
         best = next(names, None)
         if best is None or not for_real or scope != ANYWHERE:
             return best
         for node in islice(names, SPREAD_OVER):
-            if not nodes[best].launchers or node in request.suspect or _is_whole(nodes[node]):
+            if not nodes[best].auxiliaries or node in request.suspect or _is_empty(nodes[node]):
                 break
-            if nodes[node].launchers < nodes[best].launchers:
+            if nodes[node].auxiliaries < nodes[best].auxiliaries:
                 best = node
         return best
 
-    def _launchers_area(self, launcher: Member, area: Area) -> Area:
-        """A launcher that uses the pool's resource trains too, so it goes with the workers."""
-        if self.index(launcher).pool == ANYWHERE:
-            return [()]
-        return area if self.required else [*area, ()]
-
-    def _launcher_first(self, launcher: Member, area: Area) -> list[Assignment] | None:
-        """The workers took all the places that suit the launcher: put it where it costs them least."""
-        request, cache = self.request, self.view.cache
+    def _least_costly(self, member: Member, area: Area) -> str | None:
+        """The node on which this pod takes the place of the fewest workers."""
+        worker, scenario, transaction = self.request.worker, self.scenario, self.transaction
 
         def cost(node: str) -> int:
-            node_state, assignment = cache.nodes[node], self._new_assignment(node, launcher, LAUNCHER)
-            before = node_state.capacity_for(request.worker.shape, self.scenario)
-            cache.add([assignment])
-            after = (
-                0
-                if node_state.repels(request.worker, self.scenario)
-                else node_state.capacity_for(request.worker.shape, self.scenario)
-            )
-            cache.remove([assignment])
+            state, checkpoint = self.nodes[node], transaction.checkpoint()
+            before = state.capacity_for(worker.shape, scenario)
+            transaction.add([self._assignment(node, member)])
+            after = 0 if state.repels(worker, scenario) else state.capacity_for(worker.shape, scenario)
+            transaction.rollback(checkpoint)
             return before - after
 
-        places = [node for node, _ in self._candidates(launcher, self._launchers_area(launcher, area))]
-        if not places:
-            return None
-        assignments = [self._new_assignment(min(places, key=cost), launcher, LAUNCHER)]
-        cache.add(assignments)
-        assignments = self.assignment(request.worker, request.workers, area) + assignments
-        if len(assignments) > request.workers:
-            return assignments
-        cache.remove(assignments)
-        return None
+        return min(list(self._candidates_for_auxiliary(member, area)), key=cost, default=None)
 
-    def assignment(self, member: Member, count: int, area: Area, slot: int = 0) -> list[Assignment]:
-        assignments: list[Assignment] = []
-        for node, fit in self._candidates(member, area) if count else ():
-            assignments += [
-                self._new_assignment(node, member, slot) for _ in range(min(fit, count - len(assignments)))
-            ]
-            if len(assignments) == count:
-                break
-        self.view.cache.add(assignments)
-        return assignments
+    def _assignment(self, node: str, member: Member, position: Position = FIRST_WORKER) -> Assignment:
+        # It must count in the scenario in which it was found, or the search would use its node twice.
+        preemptibility = Preemptibility(min(self.scenario, Preemptibility.FIRM))
+        return Assignment(node, member, preemptibility, position=position)
 
-    def _new_assignment(self, node: str, member: Member, slot: int) -> Assignment:
-        # A seat must count at the horizon at which it was found, or the next one would not see it.
-        return Assignment(node, member, Preemptibility(min(self.scenario, Preemptibility.FIRM)), slot=slot)
+    # Nodes, best first.
+
+    def _candidates_for_auxiliary(self, member: Member, area: Area) -> Iterator[str]:
+        """One that uses the pool's resource trains too, so it belongs in the workers' domain."""
+        if self.index(member).pool == ANYWHERE:
+            area = [()]
+        elif not self.required:
+            area = [*area, ()]
+        return (node for node, _ in self._candidates(member, area))
 
     def _candidates(self, member: Member, area: Area) -> Iterator[tuple[str, int]]:
+        """Each node, with how many such pods fit on it."""
         index, seen, last_resorts = self.index(member), set[str](), []
         for domain in area:
             for node, fit in self._in_order(index, domain):
@@ -265,29 +211,32 @@ class _Search:
         yield from last_resorts
 
     def _is_open(self, node: str, member: Member) -> bool:
-        barred = node in self.request.held or node in self.request.avoid
-        return not barred and not self.view.cache.nodes[node].repels(member, self.scenario)
+        return not self.request.bars(node) and not self.nodes[node].repels(member, self.scenario)
 
     def _in_order(self, index: FeasibilityIndex, domain: Domain) -> Iterable[tuple[str, int]]:
         entries: Iterator[Entry]
         if domain and self.pool and index.pool != ANYWHERE:
-            entries = filter(
-                None, map(index.entry, self.pool.domains[domain] if index.by_domain[domain] else ())
-            )
+            names = self.pool.domains[domain] if index.by_domain[domain] else ()
+            entries = filter(None, map(index.entry, names))
         else:
             domain, entries = (), index.fullest_first()
-        if self.scenario <= Scenario.IDLE:  # Looking ahead, the nodes nearest to being free come first.
-            ranking = self.view.feasibility.ranking(index.pool)
-            ranked = ranking.emptiest_first()
-            if domain or 8 * len(index) < len(ranking):
-                ranked = iter(
-                    sorted(filter(None, (ranking.entry(each[1]) for each in entries)), reverse=True)
-                )
-            entries = filter(None, (index.entry(node) for _, node, _, _ in ranked))
+        if self.scenario <= Scenario.IDLE:
+            entries = self._nearest_to_free(index, entries, few=bool(domain))
         elif index.pool != ANYWHERE and self.depth:
             entries = iter(sorted(entries, key=lambda entry: self._fewest_racks(index, len(domain), entry)))
         return ((node, fit) for _, node, fit, _ in entries)
 
+    def _nearest_to_free(
+        self, index: FeasibilityIndex, entries: Iterator[Entry], few: bool
+    ) -> Iterator[Entry]:
+        """A few entries are sorted. For many, it is cheaper to walk the pool's ranking and skip the rest."""
+        ranking = self.cluster.feasibility.ranking(index.pool)
+        ranked = ranking.emptiest_first()
+        if few or 8 * len(index) < len(ranking):
+            ranked = iter(sorted(filter(None, (ranking.entry(each[1]) for each in entries)), reverse=True))
+        return filter(None, (index.entry(node) for _, node, _, _ in ranked))
+
     def _fewest_racks(self, index: FeasibilityIndex, depth: int, entry: Entry) -> tuple[object, ...]:
+        """The subdomains with the most room come first, so that the gang spans few of them."""
         slack, node, _, where = entry
         return [(-index.by_domain[where[: d + 1]], where[d]) for d in range(depth, self.depth)], slack, node

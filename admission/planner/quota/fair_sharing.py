@@ -5,44 +5,55 @@ from typing import TypeVar
 
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Scenario
 
 _T = TypeVar("_T")
 
 
-def water_fill(amount: float, appetites: dict[_T, tuple[float, float]]) -> dict[_T, float]:
-    """Shares an amount by weight, given each taker's (most, weight). What one cannot use goes to the rest."""
+def water_fill(amount: float, requests: dict[_T, tuple[float, float]]) -> dict[_T, float]:
+    """Max-min fairness: shares an amount by weight, and what one cannot use goes to the rest.
+
+    Each request is the most that can be used, and a weight.
+    """
     shares: dict[_T, float] = {}
-    weights = sum(weight for _, weight in appetites.values())
-    for taker, (most, weight) in sorted(appetites.items(), key=lambda item: item[1][0] / item[1][1]):
-        shares[taker] = min(most, max(0, amount) * weight / weights)
-        amount -= shares[taker]
+    weights = sum(weight for _, weight in requests.values())
+    for key, (most, weight) in sorted(requests.items(), key=lambda item: item[1][0] / item[1][1]):
+        shares[key] = min(most, max(0, amount) * weight / weights)
+        amount -= shares[key]
         weights -= weight
     return shares
 
 
-def fair_extras(budget: float, appetites: dict[QuotaUsage, dict[Gang, int]]) -> dict[Gang, float]:
-    """Among queues: guarantees first, then by weight, up to limits. Inside one: by priority, then evenly."""
-    most = {a: max(0, min(sum(gangs.values()), a.limit - a.firm)) for a, gangs in appetites.items()}
-    owed = water_fill(budget, {a: (min(most[a], max(0, a.guaranteed - a.firm)), a.weight) for a in most})
+def fair_extras(budget: float, requests: dict[QuotaUsage, dict[Gang, int]]) -> dict[Gang, float]:
+    """Shares `budget` among gangs, given the most that each could use above its minimum.
+
+    Queues first get their unused guarantees. The rest goes by weight, up to each queue's limit, and what a
+    queue's gangs already borrow counts toward its share. A queue that is above its share with that alone is
+    left out, and the others are levelled again. Inside a queue, higher priorities are served first, and
+    equal ones evenly.
+    """
+    most = {
+        q: max(0, min(sum(gangs.values()), q.available(Scenario.SHRUNK))) for q, gangs in requests.items()
+    }
+    owed = water_fill(budget, {q: (min(most[q], max(0, q.unused_guarantee)), q.weight) for q in most})
     budget -= sum(owed.values())
 
-    # What a queue's gangs borrow already counts toward its share, so a queue that is above the rest sits out.
-    borrowed = {a: max(0, a.firm - a.guaranteed) for a in most}
+    borrowed = {q: max(0, q.borrowed(Scenario.SHRUNK)) for q in most}
     while True:
         levelled = water_fill(
             budget + sum(borrowed.values()),
-            {a: (most[a] - owed[a] + has, a.weight) for a, has in borrowed.items()},
+            {q: (most[q] - owed[q] + has, q.weight) for q, has in borrowed.items()},
         )
-        below = {a: has for a, has in borrowed.items() if levelled[a] >= has - 1e-6}
+        below = {q: has for q, has in borrowed.items() if levelled[q] >= has - 1e-6}
         if len(below) == len(borrowed):
             break
         borrowed = below
 
     shares: dict[Gang, float] = {}
-    for usage, gangs in appetites.items():
+    for usage, gangs in requests.items():
         left = owed[usage] + levelled.get(usage, 0) - borrowed.get(usage, 0)
         if len(gangs) == 1 or left <= 0:
-            shares |= {gang: min(appetite, max(0, left)) for gang, appetite in gangs.items()}
+            shares |= {gang: min(request, max(0, left)) for gang, request in gangs.items()}
             continue
         by_priority = sorted(gangs, key=lambda gang: -gang.priority)
         for _, peers in groupby(by_priority, key=lambda gang: gang.priority):

@@ -1,67 +1,168 @@
 """What each queue may use, and does use, in each pool. Amounts are in the pool's resource."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from admission.model.keys import Key
+from admission.model.keys import JobKey
+from admission.model.policies import QueuePolicy
+from admission.planner.quota.charges import Charge, Charges, QuotaKey
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Preemptibility, Scenario
-
-# Charges go by tier. In place of the first stands the part of the firm charge that waiting gangs hold.
-NOMINATED = 0
-
-
-def no_charges() -> list[int]:
-    return [0] * len(Preemptibility)
+from admission.planner.state.pools import Pools
 
 
 class Victims(NamedTuple):
-    """The gangs of one account that may be evicted, with their firm charges."""
+    """The gangs of one queue and pool that may be evicted, with their firm charges."""
 
     gangs: dict[Gang, int]
     by_priority: dict[int, int]  # the sums of those charges
-    next_ripe: float  # when one more will have had its `minRuntime`
+    valid_until: float  # when one more will have had its `minRuntime`
+
+
+class QuotaFigures(NamedTuple):
+    """What people are shown."""
+
+    guaranteed: int
+    limit: int
+    used: int
+    borrowed: int
 
 
 @dataclass(eq=False)
 class QuotaUsage:
+    """One queue in one pool. Use above the guarantee is borrowed."""
+
     queue: str
     pool: str
     guaranteed: float = 0
     limit: float = math.inf
     weight: float = 1
-    charged: list[int] = field(default_factory=no_charges)
-    gangs: dict[Key, Gang] = field(default_factory=dict)
-    victims: Victims | None = None  # worked out on demand, and forgotten when one of its gangs changes
+    gangs: dict[JobKey, Gang] = field(default_factory=dict)  # those that are charged here
+    nominated: int = 0  # quota held for gangs that await preemption; it is part of `firm`
+    victims: Victims | None = None  # a cache, dropped whenever a charge changes
+    _charged: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))
 
     # Sums of the charges, kept ready because every pass reads them for every queue.
-    firm: int = 0
+    firm: int = 0  # the use with every elastic job at its minimum
     spare: int = 0
-    _used: list[int] = field(default_factory=no_charges)
-
-    def enter(self, charges: list[int], sign: int) -> None:
-        self.charged = [was + sign * change for was, change in zip(self.charged, charges, strict=True)]
-        self._used = [0, *accumulate(self.charged[Preemptibility.FIXED :])]
-        self.firm, self.spare = self._used[Scenario.SHRUNK], self.charged[Preemptibility.SPARE]
-        self.victims = None
+    _used: list[int] = field(default_factory=lambda: [0] * len(Scenario))
 
     def used(self, scenario: Scenario) -> int:
         return self._used[scenario]
 
     @property
     def in_use(self) -> int:
-        """What people are shown: grants, and pods that have not gone yet."""
-        return self.used(Scenario.NOW) - self.charged[NOMINATED]
+        """Grants, and pods that have not gone yet."""
+        return self._used[Scenario.NOW] - self.nominated
 
     def available(self, scenario: Scenario) -> float:
+        """What is left below the limit."""
         return self.limit - self._used[scenario]
 
+    @property
+    def unused_guarantee(self) -> float:
+        """Negative for a queue that borrows. Spare workers do not count: they give way to its own gangs."""
+        return self.guaranteed - self.firm
+
+    @property
+    def used_guarantee(self) -> float:
+        return min(self.firm, self.guaranteed)
+
     def within_guarantee(self, charge: int) -> bool:
-        """Whether a gang would run inside the guarantee. The queue's own spare workers would give way."""
-        return self.firm + charge <= self.guaranteed
+        """Whether one more gang would run without borrowing."""
+        return charge <= self.unused_guarantee
+
+    def always_borrows(self, charge: int) -> bool:
+        """Whether a gang would borrow even if it were the queue's only one."""
+        return charge > self.guaranteed
+
+    def borrowed(self, scenario: Scenario) -> float:
+        """Negative below the guarantee."""
+        return self._used[scenario] - self.guaranteed
+
+    def weighted(self, amount: float) -> float:
+        return amount / self.weight
 
     def share(self, scenario: Scenario) -> float:
-        """What it borrows, for its weight."""
+        """What it borrows, for its weight. The queue with the lowest share borrows next."""
         return max(0, self._used[scenario] - self.guaranteed) / self.weight
+
+    def figures(self, capacity: int) -> QuotaFigures:
+        limit = capacity if self.limit == math.inf else int(self.limit)
+        guaranteed = int(self.guaranteed)
+        return QuotaFigures(guaranteed, limit, self.in_use, max(0, self.in_use - guaranteed))
+
+    def cache_victims(self, victims: Victims) -> Victims:
+        self.victims = victims
+        return victims
+
+    def _add(self, charge: Charge, sign: int) -> None:
+        self._charged = [was + sign * each for was, each in zip(self._charged, charge.amounts, strict=True)]
+        self._used = list(accumulate(self._charged))
+        self.firm, self.spare = self._used[Scenario.SHRUNK], self._charged[Preemptibility.SPARE]
+        self.nominated += sign * charge.nominated
+        self.victims = None
+
+
+class Quotas:
+    """The usage of every queue in every pool, and what each gang adds to it."""
+
+    def __init__(self) -> None:
+        self._usages: dict[QuotaKey, QuotaUsage] = {}
+        self._charges: dict[JobKey, Charges] = {}
+        self._outdated = True
+
+    def __iter__(self) -> Iterator[QuotaUsage]:
+        return iter(self._usages.values())
+
+    def usage(self, queue: str, pool: str) -> QuotaUsage:
+        """A job that asks for no pool's resource is counted under the pool "", which has no limit."""
+        if (usage := self._usages.get((queue, pool))) is None:
+            usage = self._usages[queue, pool] = QuotaUsage(queue, pool)
+        return usage
+
+    def peek(self, queue: str, pool: str) -> QuotaUsage:
+        """As `usage`, for a report: one that does not exist yet is not kept."""
+        return self._usages.get((queue, pool)) or QuotaUsage(queue, pool)
+
+    def charges(self, key: JobKey) -> Charges:
+        return self._charges.get(key, {})
+
+    def put_charges(self, gang: Gang, charges: Charges) -> None:
+        for key, charge in self._charges.pop(gang.key, {}).items():
+            usage = self._usages[key]
+            usage._add(charge, -1)
+            del usage.gangs[gang.key]
+        for key, charge in charges.items():
+            usage = self.usage(*key)
+            usage._add(charge, +1)
+            usage.gangs[gang.key] = gang
+        if charges:
+            self._charges[gang.key] = charges
+
+    def invalidate(self) -> None:
+        """A policy has changed, or a pool, and with it what a quota in nodes is worth."""
+        self._outdated = True
+
+    def refresh(self, policies: Iterable[QueuePolicy], pools: Pools) -> None:
+        if not self._outdated:
+            return
+        self._usages = {key: usage for key, usage in self._usages.items() if usage.gangs}
+        for usage in self:
+            usage.guaranteed, usage.limit, usage.victims = 0, math.inf, None
+        for policy in policies:
+            for quota in policy.quotas:
+                if pool := pools.get(quota.pool):
+                    usage = self.usage(policy.name, quota.pool)
+                    usage.guaranteed, usage.limit = pool.worth(quota.guaranteed, 0), pool.worth(quota.limit)
+                    usage.weight = policy.weight
+        self._outdated = False
+
+
+def guaranteed_in(pool: str, policies: Iterable[QueuePolicy], pools: Pools) -> int:
+    """The sum of all queues' guarantees."""
+    quotas = (quota for policy in policies for quota in policy.quotas if quota.pool == pool)
+    return int(sum(pools[pool].worth(quota.guaranteed, 0) for quota in quotas))

@@ -1,1 +1,1 @@
-"""What the planner knows. Each module owns one piece of it, and is the only one to write that piece."""
+"""What the planner knows. Each class here is the only code that changes its own fields."""

@@ -1,4 +1,9 @@
-"""Indexes of where each pod shape fits. Each catches up with the ledger's journal only when it is asked."""
+"""Indexes of the nodes on which each pod shape fits.
+
+There is one for each shape, pool and scenario that has been asked about. An index is lazy: when it is read,
+it looks again at just the nodes that the cache's journal names since its last read. So a pass costs what has
+changed, times the shapes that it asks about, and not the size of the cluster.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, KeysView
@@ -13,11 +18,12 @@ from admission.planner.state.nodes import Domain, NodeCache, NodeState, Scenario
 ANYWHERE = ""  # in place of a pool's name
 TOLERATE_ALL = Toleration(operator="Exists")
 _ANY_POD = NOTHING.having(requests=(("pods", ONE),), tolerations=(TOLERATE_ALL,))
-Entry = tuple[int, str, int, Domain]  # slack, node, how many fit, the node's domain
+# A node's slack (how much of its pool's resource is free), its name, how many pods fit, and its domain.
+Entry = tuple[int, str, int, Domain]
 
 
 class FeasibilityIndex:
-    """The nodes of one pool on which one shape fits, at one horizon."""
+    """The nodes of one pool on which one shape fits, in one scenario."""
 
     def __init__(
         self, shape: Shape, pool: str, scenario: Scenario, journal: list[str], slack_at: Scenario
@@ -28,7 +34,7 @@ class FeasibilityIndex:
         self.journal, self.read_to = journal, len(journal)
         self.unread: set[str] = set()  # nodes to look at again, besides those in the journal
         self._entries: dict[str, Entry] = {}
-        self._ordered: SortedList[Entry] | None = None  # Most rooms are only ever asked for their total.
+        self._ordered: SortedList[Entry] | None = None  # Most are only asked for their total.
         self._slack_at = slack_at
 
     def __len__(self) -> int:
@@ -85,10 +91,10 @@ class FeasibilityIndex:
 
 class FeasibilityIndexes:
     def __init__(self, cache: NodeCache) -> None:
-        self._ledger = cache
-        self._rooms: dict[tuple[Shape, str, Scenario, Scenario], FeasibilityIndex] = {}
+        self._cache = cache
+        self._indexes: dict[tuple[Shape, str, Scenario, Scenario], FeasibilityIndex] = {}
         self._units: dict[str, Shape] = {}
-        self._just_read: list[FeasibilityIndex] = []
+        self._recently_read: list[FeasibilityIndex] = []
 
     def of(self, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
         return self._current(shape, pool, scenario, scenario)
@@ -107,27 +113,27 @@ class FeasibilityIndexes:
         return self._units[resource]
 
     def _current(self, shape: Shape, pool: str, scenario: Scenario, slack_at: Scenario) -> FeasibilityIndex:
-        cache, key = self._ledger, (shape, pool, scenario, slack_at)
-        index = self._rooms.get(key)
+        cache, key = self._cache, (shape, pool, scenario, slack_at)
+        index = self._indexes.get(key)
         if index is None:
-            journal = cache.lasting if slack_at <= Scenario.IDLE else cache.journal
-            index = self._rooms[key] = FeasibilityIndex(shape, pool, scenario, journal, slack_at)
+            journal = cache.idle_journal if slack_at <= Scenario.IDLE else cache.journal
+            index = self._indexes[key] = FeasibilityIndex(shape, pool, scenario, journal, slack_at)
             index.unread.update(cache.nodes)
-            self._just_read.append(index)
+            self._recently_read.append(index)
         elif index.read_to < len(index.journal):
             index.unread.update(index.journal[index.read_to :])
             index.read_to = len(index.journal)
         if len(index.unread) > 4 and scenario > Scenario.IDLE and pool != ANYWHERE:
             self._pass_over_full_nodes(index)
         if index.unread:
-            self._just_read.append(index)
+            self._recently_read.append(index)
             for name in index.unread:
                 index.update(name, cache.nodes.get(name))
             index.unread = set()
         return index
 
     def _pass_over_full_nodes(self, index: FeasibilityIndex) -> None:
-        """On a busy cluster, most nodes have none free of what the shape needs first."""
+        """On a busy cluster, most nodes have none of the shape's first resource free, and need no check."""
         if index.shape.requests and (unit := self._unit(index.shape.requests[0][0])) is not index.shape:
             open_nodes, doubtful = self.of(unit, index.pool, index.scenario), index.nodes & index.unread
             if len(doubtful) > len(open_nodes):
@@ -137,27 +143,27 @@ class FeasibilityIndexes:
                 index.unread = doubtful | (open_nodes.nodes & index.unread)
 
     @contextmanager
-    def tentatively(self) -> Iterator[None]:
-        """For a search that leaves the ledger as it was. Only the rooms that it asks need to know of it."""
-        journal, lasting = self._ledger.journal, self._ledger.lasting
-        journal_mark, lasting_mark, first = len(journal), len(lasting), len(self._just_read)
+    def unjournaled(self) -> Iterator[None]:
+        """Around changes that cancel out. Only the indexes that are read meanwhile need to hear of them."""
+        journal, idle_journal = self._cache.journal, self._cache.idle_journal
+        journal_mark, idle_mark, first = len(journal), len(idle_journal), len(self._recently_read)
         yield
-        for index in self._just_read[first:]:
-            mark = journal_mark if index.journal is journal else lasting_mark
+        for index in self._recently_read[first:]:
+            mark = journal_mark if index.journal is journal else idle_mark
             if index.read_to > mark:
                 index.unread.update(index.journal[mark : index.read_to])
                 index.read_to = mark
-        del journal[journal_mark:], lasting[lasting_mark:]
+        del journal[journal_mark:], idle_journal[idle_mark:]
 
-    def tidy(self) -> None:
-        """Bounds the journals. An index that has not been asked for half of one is cheaper to make anew."""
-        self._just_read = []
-        for journal in (self._ledger.journal, self._ledger.lasting):
-            if len(journal) > 16 * len(self._ledger.nodes) + 1000:
+    def trim_journals(self) -> None:
+        """An index that has not been read for half of a long journal is cheaper to build anew."""
+        self._recently_read = []
+        for journal in (self._cache.journal, self._cache.idle_journal):
+            if len(journal) > 16 * len(self._cache.nodes) + 1000:
                 cut = len(journal) // 2
                 del journal[:cut]
-                for key, index in list(self._rooms.items()):
+                for key, index in list(self._indexes.items()):
                     if index.journal is journal:
                         index.read_to -= cut
                         if index.read_to < 0:
-                            del self._rooms[key]
+                            del self._indexes[key]

@@ -1,147 +1,91 @@
-"""A job with its pods and seats: what the planner decides about."""
+"""A job with its pods and assignments: what the planner decides about."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import NamedTuple
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from admission.model.jobs import Job
-from admission.model.keys import Key
-from admission.model.pods import EVICTED, LAUNCHER, Pod
+from admission.model.elastic import NOT_STARTED, ElasticState
+from admission.model.jobs import Job, Preview, orphans_job
+from admission.model.keys import JobKey
+from admission.model.pods import WORKERS, Pod, Position
 from admission.model.reasons import State
-from admission.model.selectors import Selector
-from admission.model.shapes import NOTHING, Member, Shape, Toleration
+from admission.model.shapes import NOBODY, Member
 from admission.model.status import Grant, Status
-from admission.model.words import listed
-from admission.planner.state.nodes import Assignment
-from admission.runtimes.horovod.hosts import launch_minimum
+from admission.planner.state.assignments import GangAssignments
+from admission.planner.state.demand import NO_DEMAND, Demand
+from admission.planner.state.failures import FailureHistory
+from admission.planner.state.nodes import NodeCache, Preemptibility
+from admission.planner.state.pod_events import PodEvents
+from admission.planner.state.resolve import Resolved
 
-NOBODY = Member(NOTHING, "", {})
-Rank = tuple[int, float, Key]
-QuotaKey = tuple[str, str]  # queue and pool
-Charges = dict[QuotaKey, list[int]]  # by tier
+STUCK_AFTER = 15.0  # A pod that outlives its grace period by this long is no longer counted on to go.
+LONGEST_WRITE_BACKOFF = 60.0
 
-
-class QuotaReservation(NamedTuple):
-    """Quota that Kueue has given to one job, and the nodes on which it holds."""
-
-    workers: int
-    selector: Selector = ()
-    tolerations: tuple[Toleration, ...] = ()
-    launcher_selector: Selector = ()  # Kueue gives the launcher a flavor of its own.
-    launcher_tolerations: tuple[Toleration, ...] = ()
-
-    def flavor(self, launcher: bool) -> tuple[Selector, tuple[Toleration, ...]]:
-        if launcher:
-            return self.launcher_selector, self.launcher_tolerations
-        return self.selector, self.tolerations
+Rank = tuple[int, float, JobKey]  # The lowest goes first.
 
 
-class Demand(NamedTuple):
-    """The shape of a gang. Gangs with equal demands fit, or fail to, alike."""
-
-    worker: Shape
-    workers: int
-    launcher: Shape | None
-    topology: str | None = None
-
-    def charge(self, resource: str) -> int:
-        launcher = self.launcher.amount(resource) if self.launcher else 0
-        return self.workers * self.worker.amount(resource) + launcher
+def is_stuck(pod: Pod, now: float) -> bool:
+    return pod.deadline is not None and now >= pod.deadline + STUCK_AFTER
 
 
-NO_DEMAND = Demand(NOTHING, 0, None)
+@dataclass(slots=True)
+class WriteState:
+    """No decision is made about a gang while a write for it is in flight, or before `retry_at`."""
 
+    in_flight: bool = False
+    retry_at: float = 0.0
+    _failures: int = 0  # in a row
 
-class PendingEntry(NamedTuple):
-    """Where a waiting gang stands in its queue's line."""
+    def begin(self) -> None:
+        self.in_flight = True
 
-    queue: str
-    rank: Rank
-    since: float
-    demand: Demand
-    charges: tuple[tuple[str, int], ...]  # in each pool that is open to it
+    def end(self, failed_at: float | None) -> None:
+        self.in_flight = False
+        if failed_at is None:
+            self.retry_at, self._failures = 0.0, 0
+        else:
+            self.retry_at = failed_at + min(LONGEST_WRITE_BACKOFF, 2.0 ** min(self._failures, 10))
+            self._failures += 1
 
+    def abandon(self) -> None:
+        self.in_flight = False
 
-class Mode(Enum):
-    """How a pod failed, which says how far that speaks against its node."""
-
-    REJECTED = auto()
-    NOT_STARTED = auto()
-    CRASHED = auto()
-    OWN_FAULT = auto()
-
-
-class Failure(NamedTuple):
-    """The latest of a gang's failures on one node."""
-
-    what: str
-    mode: Mode
-    launcher: bool
-    at: float
-    strikes: int  # tries in a row that failed there
-    pods: frozenset[str]  # the UIDs of the pods of that try
-    worked_on: int = 0  # the most other nodes on which such pods have been ready since
-    counted: bool = False  # against the node
-
-
-class Preview(NamedTuple):
-    """A dry run of a waiting gang's pods. What it showed is in the job's status."""
-
-    at: float
-    error: str | None = None
+    def put_off(self, moment: float) -> None:
+        self.retry_at = max(self.retry_at, moment)
 
 
 @dataclass(eq=False, slots=True)
 class Gang:
-    key: Key
-    job: Job  # as last seen
+    key: JobKey
+
+    # As observed.
+    job: Job
+    gone: bool = False  # Only its pods are left.
     pods: dict[str, Pod] = field(default_factory=dict)
-    gone: bool = False  # only its pods are left
 
     # As decided. These run ahead of `job` from a decision until its write is answered.
     state: State = State.QUEUED
     status: Status = field(default_factory=Status)
     replicas: int = 0
-    assignments: dict[int, Assignment] = field(default_factory=dict)  # by slot: members, placed or planned
-    departed: list[Assignment] = field(default_factory=list)  # pods that hold a node but are members no more
-    nomination: str | None = None  # the pool in which seats are held for it while it waits
+    nomination: str | None = None  # the pool in which it has nodes assigned while it still waits
+    assignments: GangAssignments = field(default_factory=GangAssignments)
 
-    # Worked out from the job and its surroundings.
+    # Worked out from the job and its surroundings. The last three repeat what every pass reads.
+    resolved: Resolved = field(default_factory=Resolved)
     worker: Member = NOBODY
-    launcher: Member = NOBODY
     demand: Demand = NO_DEMAND
-    foreseen: Demand = NO_DEMAND  # the demand before any of its pods had been seen
     priority: int = 0
-    missing_class: str | None = None
-    allowed: bool = True  # by its queue's namespace selector
-    charges: Charges = field(default_factory=dict)
-    pending_entry: PendingEntry | None = None
 
     # Known only to this process. Forgetting any of it is safe.
-    write_in_flight: bool = False  # a write is under way
-    failed_writes: int = 0  # in a row
-    resting_until: float = 0.0  # after a write that failed
-    lost: int = 0  # workers that went unasked since it was last repaired
-    evicted: str | None = None  # a pod whose eviction requeues the gang
-    just_failed: tuple[Pod, ...] = ()  # since it was last repaired
-    unusable: dict[str, str] = field(default_factory=dict)  # as its launcher has reported, by worker's UID
-    isolated_at: float | None = None  # when its launcher first reported that it reached no worker
-    failures: dict[str, Failure] = field(default_factory=dict)  # by node; it goes there only as a last resort
-    avoid: dict[str, float] = field(default_factory=dict)  # nodes that it does not go to at all, until when
-    evicted_others_at: float = -math.inf
-    no_evictions_until: float = 0.0  # after it has failed on the nodes that it evicted others for
-    pods_made: int = 0  # the most workers that it has had since its admission,
-    pods_made_at: float = 0.0  # and when the last of those was made
-    ended_launcher: Pod | None = None  # The Job controller deletes the one that fails the job.
+    write: WriteState = field(default_factory=WriteState)
+    failures: FailureHistory = field(default_factory=FailureHistory)
+    pod_events: PodEvents = field(default_factory=PodEvents)
     preview: Preview | None = None
-    explained_at: float = 0.0  # when the reason that it waits was last written
-    reported: frozenset[str] = frozenset()  # the UIDs of stuck pods that an Event has named
+    _elastic_state: ElasticState = NOT_STARTED
+    _observed_version: int | None = None  # of the assignments, when that was read
 
-    @property
-    def name(self) -> str:
-        return "/".join(self.key)
+    # Questions.
 
     @property
     def rank(self) -> Rank:
@@ -149,7 +93,7 @@ class Gang:
 
     @property
     def grant(self) -> Grant:
-        assert self.status.grant, f"{self.name} is not admitted"
+        assert self.status.grant, f"{self.key} is not admitted"
         return self.status.grant
 
     @property
@@ -163,76 +107,150 @@ class Gang:
     @property
     def size(self) -> int:
         """The workers that it is granted."""
-        return self.grant.max_np // self.job.slots
+        return self.grant.max_np // self.job.procs_per_worker
 
     @property
     def minimum(self) -> int:
-        return self.status.grant.min_np // self.job.slots if self.status.grant else self.job.min_workers
+        grant = self.status.grant
+        return grant.min_np // self.job.procs_per_worker if grant else self.job.min_workers
 
     @property
-    def launched_with(self) -> int:
-        """The minimum, in workers, that the running launcher cannot go below."""
-        launcher = self.launcher_pod
-        return launch_minimum(launcher.hosts) // self.job.slots if launcher and launcher.node else 0
+    def assigned_workers(self) -> int:
+        return self.assignments.worker_count
 
     @property
-    def launcher_pod(self) -> Pod | None:
-        """The launcher, once it has been released."""
-        assignment = self.assignments.get(LAUNCHER)
-        return assignment.pod if assignment else None
+    def has_anti_affinity(self) -> bool:
+        return any(member.repulsions for member in self.resolved.members)
+
+    @property
+    def elastic_state(self) -> ElasticState:
+        if self._observed_version != self.assignments.version:
+            runtime = self.job.runtime
+            self._elastic_state = (
+                runtime.observe(self.job, self.assignments.pods()) if runtime else NOT_STARTED
+            )
+            self._observed_version = self.assignments.version
+        return self._elastic_state
 
     @property
     def resizable(self) -> bool:
-        """A launcher is ready only once Tidegate's hook has taken effect in it."""
-        launcher = self.launcher_pod
-        return self.job.elastic and (launcher is None or launcher.ready)
+        return self.job.elastic and self.elastic_state.obstacle is None
 
     @property
     def stopping(self) -> bool:
         """Whether its previous run is not over yet, so that new pods could be confused with the old."""
         unseen = self.status.starts > 0 and not self.job.shown_suspended
-        return unseen or any(pod.phase != "Failed" or pod.slot != LAUNCHER for pod in self.pods.values())
+        return unseen or any(pod.phase != "Failed" or not pod.coordinator for pod in self.pods.values())
 
-    def workers(self) -> Iterator[Assignment]:
-        return (assignment for slot, assignment in self.assignments.items() if slot != LAUNCHER)
+    def member_at(self, position: Position) -> Member:
+        return self.resolved.members[position.pod_set]
 
-    @property
-    def assigned_workers(self) -> int:
-        return len(self.assignments) - (LAUNCHER in self.assignments)
+    def gated_pods(self) -> dict[Position, Pod]:
+        return {pod.position: pod for pod in self.pods.values() if pod.gated and pod.live}
 
-    def gated_pods(self) -> dict[int, Pod]:
-        return {pod.slot: pod for pod in self.pods.values() if pod.gated and pod.live}
-
-    def finished_slots(self) -> set[int]:
+    def completed(self) -> set[Position]:
         """The members that have done their work and exited. They need no node, and no replacement."""
         if not self.status.grant:
             return set()
-        workers_may_end = not self.job.elastic and self.status.grant.running_at is not None
+        all_may_end = not self.job.elastic and self.status.grant.running_at is not None
         done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and pod.deadline is None)
-        return {pod.slot for pod in done if pod.slot == LAUNCHER or (workers_may_end and pod.completed)}
+        return {pod.position for pod in done if pod.coordinator or (all_may_end and pod.completed)}
 
-    def start_afresh(self) -> None:
-        self.failures, self.avoid, self.no_evictions_until = {}, {}, 0.0
-        self.isolated_at = self.preview = None
+    @staticmethod
+    def count_workers(positions: Iterable[Position]) -> int:
+        return sum(each.pod_set == WORKERS for each in positions)
 
-    def observe(self, old: Pod | None, pod: Pod) -> None:
-        """Notes how a pod ended. It can be gone before the next pass."""
-        launcher, ended = pod.slot == LAUNCHER, old and old.live and not pod.live
-        vital = (launcher and pod.phase != "Succeeded") or (
-            pod.disruption == EVICTED and not self.job.elastic
+    def unassigned_auxiliaries(self) -> list[Position]:
+        return [each for each in self.job.auxiliaries() if each not in self.assignments.by_position]
+
+    def keeps_running(self, pod: Pod) -> bool:
+        """Whether a pod outlives its finished job. The coordinator's log would go with the pod."""
+        return self.state is State.FINISHED and pod.live and bool(self.job.keeps_pods or pod.coordinator)
+
+    # Events.
+
+    def put_job(self, job: Job | None) -> None:
+        if job and (job.workers.template != self.job.workers.template or job.state is State.PAUSED):
+            self.failures.clear()
+            self.preview = None
+        self.job, self.gone, self._observed_version = job or self.job, job is None or job.deleted, None
+
+    def put_pod(self, pod: Pod, old: Pod | None) -> None:
+        self.pods[pod.name] = pod
+        if old != pod:
+            self.pod_events.observe(self.job, old if old and old.uid == pod.uid else None, pod)
+
+    def pop_pod(self, name: str) -> Pod:
+        return self.pods.pop(name)
+
+    def put_preview(self, preview: Preview) -> None:
+        self.preview = preview
+
+    # Going back to what is observed.
+
+    def read_job(self) -> None:
+        self.state, self.status, self.replicas = self.job.state, self.job.status, self.job.replicas
+
+    def put_resolved(self, resolved: Resolved) -> None:
+        self.resolved, self.worker = resolved, resolved.members[WORKERS]
+        self.demand, self.priority = resolved.demand, resolved.priority
+
+    def read_pods(self, cache: NodeCache, now: float) -> None:
+        admitted, owners = self.admitted, ("", self.job.uid)
+
+        def is_wanted(position: Position) -> bool:
+            return admitted and (position.pod_set != WORKERS or position.ordinal < self.replicas)
+
+        def preemptibility_of_former(pod: Pod) -> Preemptibility:
+            if pod.deadline is not None:
+                stays = is_stuck(pod, now)
+            else:
+                stays = self.gone or pod.owner not in owners or self.keeps_running(pod)
+            return Preemptibility.FIXED if stays else Preemptibility.LEAVING
+
+        self.assignments.rebuild(
+            cache,
+            self.key,
+            self.pods.values(),
+            now,
+            is_member=lambda pod: is_wanted(pod.position) and pod.owner in owners and pod.live,
+            keeps_plan=lambda position: self.nomination is not None or is_wanted(position),
+            preemptibility_of_former=preemptibility_of_former,
         )
-        if ended and vital and pod.disruption:
-            self.evicted = pod.name
-        if ended and pod.phase == "Failed" and pod.deadline is None:
-            self.just_failed += (pod,)
-        telling = pod.disruption or (pod.deadline is None and (pod.exit or pod.kubelet_reason))
-        if launcher and telling and pod.created >= (self.ended_launcher or pod).created:
-            self.ended_launcher = pod
 
+    def forget_losses(self) -> None:
+        self.assignments.forget_losses()
+        self.pod_events.forget_losses()
 
-def avoided_nodes(gang: Gang, nodes: Iterable[str]) -> str:
-    """Why a gang keeps off these nodes."""
-    named = [
-        f"{node} ({gang.failures[node].what})" if node in gang.failures else node for node in sorted(nodes)
-    ]
-    return f"its pods failed on {listed(named)}"
+    def drop_plans(self, cache: NodeCache) -> None:
+        self.assignments.remove(cache, self.assignments.planned())
+        self.nomination = None
+
+    def forget_assignments(self) -> None:
+        """For when the cache that held them has been thrown away."""
+        self.assignments, self._observed_version = GangAssignments(), None
+
+    @contextmanager
+    def as_orphans(self) -> Iterator[None]:
+        """Hides the job, so that its pods can be counted even if the job sets off a bug."""
+        job, gone = self.job, self.gone
+        self.job, self.gone = orphans_job(self.key), True
+        try:
+            yield
+        finally:
+            self.job, self.gone, self._observed_version = job, gone, None
+
+    # Decisions. The steps of a pass make them through a Cycle.
+
+    def move_to(self, state: State, **status: Any) -> None:
+        self.state, self.nomination = state, None
+        self.amend_status(**status)
+
+    def amend_status(self, **changes: Any) -> None:
+        self.status = replace(self.status, **changes)
+
+    def nominate(self, pool: str | None) -> None:
+        self.nomination = pool
+
+    def set_replicas(self, replicas: int) -> None:
+        self.replicas = replicas

@@ -1,29 +1,29 @@
-"""Who sits on which node. Events keep it current; it is never rebuilt or copied for a pass."""
+"""Which pods are assigned to which node. Events keep this current; it is never copied for a pass."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from admission.model.keys import Key
+from admission.model.keys import JobKey
 from admission.model.nodes import Node
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position
 from admission.model.shapes import Member, Shape
 
 
 class Preemptibility(IntEnum):
-    """How hard a seat is to get back."""
+    """How easily an assignment's resources can be had for another pod, the hardest first."""
 
-    IMAGINED = 0  # stands only while a search asks what an empty cluster could hold
-    FIXED = 1  # somebody else's pod, or one of ours that will not go
-    FIRM = 2  # part of a gang's minimum
-    SPARE = 3  # an elastic worker above the minimum
-    LEAVING = 4
+    HYPOTHETICAL = 0  # exists only while a search asks what an empty cluster could hold
+    FIXED = 1  # somebody else's pod, or one of ours that will not terminate
+    FIRM = 2  # part of a gang's minimum: the whole gang must be evicted
+    SPARE = 3  # an elastic worker above the minimum: its job can shrink
+    LEAVING = 4  # terminating, or about to be
 
 
 class Scenario(IntEnum):
-    """A way to look at the cluster. Each counts the seats whose tier is at most its own number."""
+    """A capacity scenario. Each counts the assignments whose preemptibility is at most its own number."""
 
-    EMPTY = 0  # no pod at all, and every node well
+    EMPTY = 0  # no pod at all, and every node healthy
     IDLE = 1  # once every gang has ended
     SHRUNK = 2  # with every elastic job at its minimum
     SOON = 3  # once the pods that are leaving have gone
@@ -32,13 +32,25 @@ class Scenario(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class Assignment:
+    """One pod's share of a node. It is planned until the pod has been ungated."""
+
     node: str
     member: Member
     preemptibility: Preemptibility
-    gang: Key | None = None
-    slot: int = 0
-    pod: Pod | None = None  # None while the seat is only planned
-    since: float = 0.0  # when its pod was first seen to have it
+    gang: JobKey | None = None
+    position: Position = FIRST_WORKER
+    pod: Pod | None = None  # None while it is planned
+    since: float = 0.0  # when its pod was first seen to have the node
+
+    @property
+    def worker(self) -> bool:
+        return self.position.pod_set == WORKERS
+
+    def give_to(self, gang: JobKey, position: Position) -> None:
+        self.gang, self.position = gang, position
+
+    def update_pod(self, pod: Pod) -> None:
+        self.pod = pod
 
 
 Domain = tuple[str, ...]  # a node's values for a pool's topology labels, widest first
@@ -46,16 +58,20 @@ Domain = tuple[str, ...]  # a node's values for a pool's topology labels, widest
 
 @dataclass(slots=True, eq=False)
 class NodeState:
-    """A node and its seats. Pods can name a node before it is seen, and after it has gone."""
+    """A node and its assignments. Pods can name a node before it is seen, and after it has gone."""
 
     node: Node | None = None
     pool: str = ""
-    resource: str = ""
+    resource: str = ""  # the one that its pool counts
     domain: Domain = ()
     assignments: dict[Assignment, None] = field(default_factory=dict)
     free: list[dict[str, int]] = field(default_factory=lambda: [{} for _ in Scenario])
-    repelling: int = 0
-    launchers: int = 0
+    repelling: int = 0  # assignments with anti-affinity
+    auxiliaries: int = 0  # assignments of gangs' pods that are not workers
+
+    @property
+    def alive(self) -> bool:
+        return self.node is not None and self.node.ready
 
     def capacity_for(self, shape: Shape, scenario: Scenario) -> int:
         """How many more pods of this shape fit, anti-affinity to other pods aside."""
@@ -74,21 +90,22 @@ class NodeState:
     def ports_taken(self, shape: Shape, scenario: Scenario, besides: Assignment | None = None) -> bool:
         return any(
             port.clashes(taken)
-            for assignment in self.assignments
-            if assignment.preemptibility <= scenario and assignment is not besides
-            for taken in assignment.member.shape.ports
+            for other in self.assignments
+            if other.preemptibility <= scenario and other is not besides
+            for taken in other.member.shape.ports
             for port in shape.ports
         )
 
     def repels(self, member: Member, scenario: Scenario, besides: Assignment | None = None) -> bool:
+        """Whether anti-affinity, in either direction, keeps such a pod off this node."""
         return bool(member.repulsions or self.repelling) and any(
-            member.repels(assignment.member) or assignment.member.repels(member)
-            for assignment in self.assignments
-            if assignment.preemptibility <= scenario and assignment is not besides
+            member.repels(other.member) or other.member.repels(member)
+            for other in self.assignments
+            if other.preemptibility <= scenario and other is not besides
         )
 
-    def bears(self, assignment: Assignment, scenario: Scenario) -> bool:
-        """Whether a seat that is already counted here leaves the node within its means."""
+    def has_room_for(self, assignment: Assignment, scenario: Scenario) -> bool:
+        """Whether an assignment that is already counted here fits beside the others."""
         shape, free = assignment.member.shape, self.free[scenario]
         return (
             all(free.get(resource, 0) >= 0 for resource, _ in shape.requests)
@@ -96,80 +113,87 @@ class NodeState:
             and not self.repels(assignment.member, scenario, assignment)
         )
 
-    def suits(self, assignment: Assignment, scenario: Scenario) -> bool:
-        """Whether a pod could still be sent to this seat."""
+    def accepts(self, assignment: Assignment, scenario: Scenario) -> bool:
+        """As `has_room_for`, and the node's labels, taints and health still let the pod on."""
         return (
             self.node is not None
             and not self.node.objection(assignment.member.shape)
-            and self.bears(assignment, scenario)
+            and self.has_room_for(assignment, scenario)
         )
 
-    @property
-    def alive(self) -> bool:
-        return self.node is not None and self.node.ready
+    def join_pool(self, pool: str = "", resource: str = "", domain: Domain = ()) -> None:
+        self.pool, self.resource, self.domain = pool, resource, domain
 
-    def charge(self, assignment: Assignment, sign: int) -> None:
-        for free in self.free[assignment.preemptibility :]:
-            for resource, amount in assignment.member.shape.requests:
-                free[resource] = free.get(resource, 0) - sign * amount
+
+def _charge(scenarios: list[dict[str, int]], assignment: Assignment, sign: int) -> None:
+    requests = assignment.member.shape.requests
+    for free in scenarios:
+        for resource, amount in requests:
+            free[resource] = free.get(resource, 0) - sign * amount
 
 
 class NodeCache:
+    """Every change is also noted in a journal, which the feasibility indexes read and trim."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, NodeState] = {}
-        self.journal: list[str] = []  # the nodes that changed, for indexes to catch up with
-        self.lasting: list[str] = []  # those that changed in a way that outlasts today's gangs
-        self.repelling = 0  # seats with anti-affinity
+        self.journal: list[str] = []  # the names of the nodes that changed
+        self.idle_journal: list[str] = []  # those that changed even in the EMPTY or IDLE scenario
+        self.repelling = 0  # assignments with anti-affinity
 
     def node_state(self, name: str) -> NodeState:
         return self.nodes.get(name) or NodeState()
 
     def put_node(self, name: str, node: Node | None) -> NodeState:
-        node_state = self.nodes.setdefault(name, NodeState())
-        node_state.node = node
-        node_state.free = [dict(node.allocatable) if node else {} for _ in Scenario]
-        for assignment in node_state.assignments:
-            node_state.charge(assignment, +1)
-        self.note(name)
-        self._forget_if_empty(name, node_state)
-        return node_state
+        state = self.nodes.setdefault(name, NodeState())
+        state.node = node
+        state.free = [dict(node.allocatable) if node else {} for _ in Scenario]
+        for assignment in state.assignments:
+            _charge(state.free[assignment.preemptibility :], assignment, +1)
+        self.note_change(name)
+        self._forget_if_empty(name, state)
+        return state
 
     def add(self, assignments: Iterable[Assignment]) -> None:
         for assignment in assignments:
-            node_state = self.nodes.get(assignment.node) or self.nodes.setdefault(
-                assignment.node, NodeState()
-            )
-            node_state.assignments[assignment] = None
-            node_state.launchers += assignment.slot == LAUNCHER
-            if assignment.member.repulsions:
-                node_state.repelling += 1
-                self.repelling += 1
-            node_state.charge(assignment, +1)
-            self.note(assignment.node, assignment.preemptibility)
+            state = self.nodes.get(assignment.node) or self.nodes.setdefault(assignment.node, NodeState())
+            state.assignments[assignment] = None
+            self._count(state, assignment, +1)
 
     def remove(self, assignments: Iterable[Assignment]) -> None:
         for assignment in assignments:
-            node_state = self.nodes[assignment.node]
-            del node_state.assignments[assignment]
-            node_state.launchers -= assignment.slot == LAUNCHER
-            if assignment.member.repulsions:
-                node_state.repelling -= 1
-                self.repelling -= 1
-            node_state.charge(assignment, -1)
-            self.note(assignment.node, assignment.preemptibility)
-            self._forget_if_empty(assignment.node, node_state)
+            state = self.nodes[assignment.node]
+            del state.assignments[assignment]
+            self._count(state, assignment, -1)
+            self._forget_if_empty(assignment.node, state)
 
     def set_preemptibility(self, assignment: Assignment, preemptibility: Preemptibility) -> None:
-        if assignment.preemptibility is not preemptibility:
-            self.remove([assignment])
+        """Only the scenarios between the old value and the new see a difference."""
+        if (old := assignment.preemptibility) is not preemptibility:
+            low, high = (old, preemptibility) if old < preemptibility else (preemptibility, old)
+            _charge(self.nodes[assignment.node].free[low:high], assignment, -1 if old is low else +1)
             assignment.preemptibility = preemptibility
-            self.add([assignment])
+            self.note_change(assignment.node, low)
 
-    def note(self, name: str, preemptibility: Preemptibility = Preemptibility.FIXED) -> None:
+    def set_member(self, assignment: Assignment, member: Member) -> None:
+        self.remove([assignment])
+        assignment.member = member
+        self.add([assignment])
+
+    def note_change(self, name: str, preemptibility: Preemptibility = Preemptibility.FIXED) -> None:
         self.journal.append(name)
         if preemptibility <= Scenario.IDLE:
-            self.lasting.append(name)
+            self.idle_journal.append(name)
 
-    def _forget_if_empty(self, name: str, node_state: NodeState) -> None:
-        if node_state.node is None and not node_state.assignments:
+    def _count(self, state: NodeState, assignment: Assignment, sign: int) -> None:
+        if assignment.position.pod_set != WORKERS:
+            state.auxiliaries += sign
+        if assignment.member.repulsions:
+            state.repelling += sign
+            self.repelling += sign
+        _charge(state.free[assignment.preemptibility :], assignment, sign)
+        self.note_change(assignment.node, assignment.preemptibility)
+
+    def _forget_if_empty(self, name: str, state: NodeState) -> None:
+        if state.node is None and not state.assignments:
             del self.nodes[name]

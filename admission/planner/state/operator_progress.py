@@ -1,19 +1,19 @@
-"""How far mpi-operator has got with its work.
+"""How far the operator of one job kind has got with its work.
 
-It serves jobs in turn, and by default makes five requests a second. So after a burst a job can wait long for
-its pods, and requeuing it would only add to the work. While mpi-operator still serves what was asked of it
-earlier, that job's time limits do not run.
+An operator serves jobs in turn, often at a few requests a second. So after a burst a job can wait long for
+its pods, and requeuing it would only add to the work. While the operator still serves what was asked of it
+earlier, that job's timeouts do not run.
 """
 
 from bisect import bisect_left, bisect_right
 
-from admission.model.pods import LAUNCHER
+from admission.model.keys import JobKey
 from admission.model.reasons import State
 from admission.planner.state.gang import Gang
 
 MOST_KEPT = 10_000
-# A job that changes while it is being synced joins the line again only when that sync ends, so requests
-# made this much later can be ahead of it. Such a sync takes about 2 s at the default rate.
+# A job that changes while it is being synced joins the operator's queue again only when that sync ends, so
+# requests made this much later can be ahead of it. Such a sync takes about 2 s at five requests a second.
 LONGEST_SYNC = 10.0
 
 
@@ -22,19 +22,25 @@ class OperatorProgress:
         # Both ascend. A request that was made later and served sooner than another tells nothing.
         self._asked: list[float] = []
         self._served: list[float] = []
+        # The most workers that each gang has had since its admission, and when the last of those was made.
+        self._made: dict[JobKey, tuple[int, float]] = {}
 
     def observe(self, gang: Gang) -> None:
         job, status = gang.job, gang.status
         if not gang.admitted:
-            gang.pods_made, gang.pods_made_at = 0, 0.0
+            self._made.pop(gang.key, None)
             if gang.state is State.QUEUED and job.shown_suspended and job.shown_at:
                 self._add(status.queued_at, job.shown_at)
             return
-        made = [pod.created for pod in gang.pods.values() if pod.slot != LAUNCHER]
-        if len(made) > gang.pods_made:
-            gang.pods_made, gang.pods_made_at = len(made), max(made)
-            # A job that it has not dealt with before has had its place in line since it was submitted.
-            self._add(gang.grant.resized_at if job.shown_at else status.queued_at, gang.pods_made_at)
+        made = [pod.created for pod in gang.pods.values() if pod.worker]
+        if len(made) > self._made.get(gang.key, (0, 0.0))[0]:
+            self._made[gang.key] = len(made), max(made)
+            # A job that it has not dealt with before has been in its queue since it was submitted.
+            self._add(gang.grant.resized_at if job.shown_at else status.queued_at, max(made))
+
+    def starting_since(self, gang: Gang) -> float:
+        """When an admitted gang's startTimeout began: each new worker pod restarts it."""
+        return max(gang.grant.admitted_at, self._made.get(gang.key, (0, 0.0))[1])
 
     def last_served(self, asked_at: float) -> float:
         """When it last served a request that can be ahead of one made at this moment."""

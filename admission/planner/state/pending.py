@@ -1,4 +1,4 @@
-"""Each queue's gangs that may be admitted, indexed so that a pass need not walk a long line."""
+"""The gangs that wait only for capacity, indexed so that a pass need not walk a long queue."""
 
 from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
@@ -6,12 +6,22 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedDict, SortedList
 
-from admission.planner.state.gang import Demand, Gang, PendingEntry, Rank
+from admission.model.keys import JobKey
+from admission.planner.state.demand import Demand
+from admission.planner.state.gang import Gang, Rank
+
+
+class PendingEntry(NamedTuple):
+    queue: str
+    rank: Rank
+    since: float
+    demand: Demand
+    charges: tuple[tuple[str, int], ...]  # in each pool that is open to the gang
 
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
-    """The gangs of one demand in one band, in their order."""
+    """The gangs of one bucket that have the same demand. If the first does not fit, none does."""
 
     charge: int
     demand: Demand
@@ -23,7 +33,7 @@ class EquivalenceClass:
 
 
 class PriorityBucket(NamedTuple):
-    """Gangs in one band have the same rights, so one sum rules out all that are too large."""
+    """Gangs in one bucket may preempt the same pods, so one sum rules out all that are too large."""
 
     pool: str
     priority: int
@@ -35,30 +45,64 @@ class PendingQueue:
         self.waiting_since: SortedList[float] = SortedList()
         self.buckets: dict[PriorityBucket, list[EquivalenceClass]] = {}  # the smallest charge first
 
-    def add(self, place: PendingEntry, gang: Gang) -> None:
-        self.gangs[place.rank] = gang
-        self.waiting_since.add(place.since)
-        for pool, charge in place.charges:
-            classes = self.buckets.setdefault(PriorityBucket(pool, -place.rank[0]), [])
-            peers = next(
-                (peers for peers in classes if peers.demand == place.demand and peers.charge == charge), None
-            )
+    def add(self, entry: PendingEntry, gang: Gang) -> None:
+        self.gangs[entry.rank] = gang
+        self.waiting_since.add(entry.since)
+        for pool, charge in entry.charges:
+            classes = self.buckets.setdefault(PriorityBucket(pool, -entry.rank[0]), [])
+            peers = _find(classes, entry.demand, charge)
             if peers is None:
-                insort(
-                    classes, peers := EquivalenceClass(charge, place.demand), key=lambda peers: peers.charge
-                )
-            insort(peers.ranks, place.rank)
+                peers = EquivalenceClass(charge, entry.demand)
+                insort(classes, peers, key=lambda each: each.charge)
+            insort(peers.ranks, entry.rank)
 
-    def remove(self, place: PendingEntry) -> None:
-        del self.gangs[place.rank]
-        self.waiting_since.remove(place.since)
-        for pool, charge in place.charges:
-            classes = self.buckets[bucket := PriorityBucket(pool, -place.rank[0])]
-            peers = next(
-                peers for peers in classes if peers.demand == place.demand and peers.charge == charge
-            )
-            del peers.ranks[bisect_left(peers.ranks, place.rank)]
+    def remove(self, entry: PendingEntry) -> None:
+        del self.gangs[entry.rank]
+        self.waiting_since.remove(entry.since)
+        for pool, charge in entry.charges:
+            classes = self.buckets[bucket := PriorityBucket(pool, -entry.rank[0])]
+            peers = _find(classes, entry.demand, charge)
+            assert peers
+            del peers.ranks[bisect_left(peers.ranks, entry.rank)]
             if not peers.ranks:
                 classes.remove(peers)
             if not classes:
                 del self.buckets[bucket]
+
+
+def _find(classes: list[EquivalenceClass], demand: Demand, charge: int) -> EquivalenceClass | None:
+    return next((each for each in classes if each.charge == charge and each.demand == demand), None)
+
+
+class PendingQueues:
+    def __init__(self) -> None:
+        self.queues: dict[str, PendingQueue] = {}  # those that are not empty
+        self._entries: dict[JobKey, PendingEntry] = {}
+        self._blockers: dict[tuple[str, str], JobKey] = {}  # by queue and pool, as of the last pass
+
+    def __contains__(self, key: JobKey) -> bool:
+        return key in self._entries
+
+    def put(self, gang: Gang, entry: PendingEntry | None) -> None:
+        if entry == self._entries.get(gang.key):
+            return
+        if old := self._entries.pop(gang.key, None):
+            self.queues[old.queue].remove(old)
+            if not self.queues[old.queue].gangs:
+                del self.queues[old.queue]
+        if entry:
+            if entry.queue not in self.queues:
+                self.queues[entry.queue] = PendingQueue()
+            self.queues[entry.queue].add(entry, gang)
+            self._entries[gang.key] = entry
+
+    def blocker(self, queue: str, pool: str) -> JobKey | None:
+        """The gang that this queue's others were not allowed to overtake in the pool."""
+        return self._blockers.get((queue, pool)) or self._blockers.get(("", pool))
+
+    def note_blocker(self, key: JobKey, pool: str, queue: str = "") -> None:
+        """Without a queue, it may keep every queue's gangs waiting."""
+        self._blockers.setdefault((queue, pool), key)
+
+    def clear_blockers(self) -> None:
+        self._blockers = {}

@@ -19,8 +19,8 @@ class Pool:
     capacity: int = 0
     sizes: Counter[int] = field(default_factory=Counter)
     domains: defaultdict[Domain, set[str]] = field(default_factory=lambda: defaultdict(set))
-    tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise well
-    taints: Counter[Taint] = field(default_factory=Counter)  # their lasting ones
+    tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise usable
+    taints: Counter[Taint] = field(default_factory=Counter)  # theirs, except those of a passing trouble
     ceded: set[str] = field(default_factory=set)  # nodes that it matches, but that count in another pool
 
     @property
@@ -41,16 +41,16 @@ class Pool:
         return bool(shape.selector or shape.terms or self.tainted or len(self.sizes) > 1)
 
     def add(self, node: Node, node_state: NodeState) -> None:
-        node_state.pool, node_state.resource = self.spec.name, self.spec.resource
-        node_state.domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
+        domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
+        node_state.join_pool(self.spec.name, self.spec.resource, domain)
         size = self.nodes[node.name] = node.allocatable[self.spec.resource]
         self.capacity += size
         self.sizes[size] += 1
         if node.taints and node.ready and not node.cordoned:
             self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
             self.taints.update(self.tainted[node.name])
-        for depth in range(len(node_state.domain)):
-            self.domains[node_state.domain[: depth + 1]].add(node.name)
+        for depth in range(len(domain)):
+            self.domains[domain[: depth + 1]].add(node.name)
 
     def remove(self, name: str, node_state: NodeState) -> None:
         size = self.nodes.pop(name)
@@ -79,14 +79,14 @@ class Pools(dict[str, Pool]):
         super().__init__({name: Pool(specs[name]) for name in in_order})
         for name, node_state in cache.nodes.items():
             self.assign(name, node_state)
-            cache.note(name)
+            cache.note_change(name)
 
     def assign(self, name: str, node_state: NodeState) -> None:
         for pool in self.values():
             pool.ceded.discard(name)
             if name in pool.nodes:
                 pool.remove(name, node_state)
-        node_state.pool, node_state.resource, node_state.domain = "", "", ()
+        node_state.join_pool()
         for pool in self.values():
             if node_state.node and pool.matches(node_state.node):
                 if node_state.pool:

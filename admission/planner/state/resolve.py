@@ -1,67 +1,118 @@
-"""Works out what a job's pods will really ask for, and what the job is worth."""
+"""Works out what a job's pods will really ask for, and the job's priority."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from admission.model.jobs import Template
+from admission.model.jobs import Job, Template
+from admission.model.keys import Key
 from admission.model.needs import effective_requests
-from admission.model.pods import LAUNCHER, Pod
+from admission.model.pods import WORKERS, Pod
 from admission.model.policies import QueuePolicy
 from admission.model.quantities import Amounts
-from admission.model.reasons import State
-from admission.model.selectors import Labels, Selector, matches
-from admission.model.shapes import Member, Toleration, in_checking_order
-from admission.model.status import Measured
+from admission.model.reservations import FlavorConstraints, QuotaReservation
+from admission.model.selectors import Labels, matches
+from admission.model.shapes import NOBODY, Member, in_checking_order
+from admission.model.status import Measured, Status
 from admission.model.surroundings import PriorityClass, RuntimeClass
-from admission.planner.state.gang import NOBODY, Demand, Gang, QuotaReservation
-from admission.planner.state.pools import Pools
+from admission.planner.state.demand import NO_DEMAND, Demand
+from admission.planner.state.tables import put
 
 
-def _at_least(requests: Amounts, floor: Amounts) -> Amounts:
-    return in_checking_order(dict(sorted((*requests, *floor))))
+class Resolved(NamedTuple):
+    """A job, completed from its namespace, its queue and the classes that it names."""
+
+    members: tuple[Member, ...] = (NOBODY,)  # by pod set
+    demand: Demand = NO_DEMAND
+    predicted: Demand = NO_DEMAND  # the demand before any of its pods had been seen
+    priority: int = 0
+    missing_class: str | None = None
+    allowed: bool = True  # by its queue's namespace selector
 
 
 @dataclass
 class Surroundings:
     namespaces: dict[str, Labels] = field(default_factory=dict)
-    limit_ranges: dict[str, dict[str, Amounts]] = field(default_factory=dict)  # by namespace, then name
     runtime_classes: dict[str, RuntimeClass] = field(default_factory=dict)
     priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
+    _limit_ranges: dict[str, dict[str, Amounts]] = field(default_factory=dict)  # by namespace, then name
 
-    def describe(self, gang: Gang, policy: QueuePolicy, reservation: QuotaReservation | None) -> None:
-        job, status = gang.job, gang.status
-        gang.missing_class = None
-        gang.allowed = matches(policy.namespaces, self.namespaces.get(job.namespace, {}))
-        gang.priority = min(self._priority(gang), policy.max_priority)
-        gang.launcher = self._member(gang, job.launcher, status.measured_launcher)
-        gang.worker = self._member(gang, job.worker, status.measured_worker) if job.worker else NOBODY
-        gang.foreseen = Demand(gang.worker.shape, job.min_workers, gang.launcher.shape)
-        if gang.admitted and gang.pods:
-            pods = [pod for pod in gang.pods.values() if pod.live]
-            gang.launcher = _as_seen(gang.launcher, [pod for pod in pods if pod.slot == LAUNCHER])
-            gang.worker = _as_seen(gang.worker, [pod for pod in pods if pod.slot != LAUNCHER])
+    # Each of these returns whether anything changed.
+
+    def put_namespace(self, name: str, labels: Labels | None) -> bool:
+        return put(self.namespaces, name, labels)
+
+    def put_runtime_class(self, name: str, runtime: RuntimeClass | None) -> bool:
+        return put(self.runtime_classes, name, runtime)
+
+    def put_priority_class(self, name: str, priority: PriorityClass | None) -> bool:
+        return put(self.priority_classes, name, priority)
+
+    def put_limit_range(self, key: Key, defaults: Amounts | None) -> bool:
+        namespace, name = key
+        ranges = self._limit_ranges.get(namespace, {})
+        changed = put(ranges, name, defaults)
+        put(self._limit_ranges, namespace, ranges or None)
+        return changed
+
+    def default_requests(self, namespace: str) -> Amounts | None:
+        """None without a LimitRange. Which of several wins is not defined, so the largest comes last."""
+        ranges = self._limit_ranges.get(namespace)
+        return tuple(sorted(default for each in ranges.values() for default in each)) if ranges else None
+
+    def resolve(
+        self,
+        job: Job,
+        status: Status,
+        policy: QueuePolicy,
+        pods: Sequence[Pod] = (),
+        reservation: QuotaReservation | None = None,
+    ) -> Resolved:
+        """Starts from the templates. The job's live `pods` correct that, and Kueue's flavors narrow it."""
+        members = tuple(
+            self._complete(job, each.template, status.measured.get(each.name))
+            if each.has_template
+            else NOBODY
+            for each in job.pod_sets
+        )
+        demand = predicted = _demand(job, members)
+        if pods:
+            members = tuple(
+                _as_seen(member, [pod for pod in pods if pod.position.pod_set == number])
+                for number, member in enumerate(members)
+            )
         if reservation:
-            gang.worker = _within(gang.worker, *reservation.flavor(launcher=False))
-            gang.launcher = _within(gang.launcher, *reservation.flavor(launcher=True))
-        gang.demand = Demand(gang.worker.shape, job.min_workers, gang.launcher.shape, job.required_topology)
+            members = tuple(_within(each, reservation.flavor(number)) for number, each in enumerate(members))
+        if pods or reservation:
+            demand = _demand(job, members)
+        return Resolved(
+            members,
+            demand,
+            predicted,
+            min(self._priority(job), policy.max_priority),
+            self._missing_class(job),
+            matches(policy.namespaces, self.namespaces.get(job.namespace, {})),
+        )
 
-    def _priority(self, gang: Gang) -> int:
-        job = gang.job
-        templates = (each.priority_class for each in (job.launcher, job.worker) if each)
-        for name in (job.priority_class, *templates):
-            if name and name not in self.priority_classes:
-                gang.missing_class = f"PriorityClass {name}"
+    def _priority(self, job: Job) -> int:
         if job.priority_class in self.priority_classes:
             return self.priority_classes[job.priority_class].value
         return min((each.value for each in self.priority_classes.values() if each.global_default), default=0)
 
-    def _member(self, gang: Gang, template: Template, measured: Measured | None) -> Member:
-        """Completes a template as the API server will."""
-        if template.runtime_class and template.runtime_class not in self.runtime_classes:
-            gang.missing_class = f"RuntimeClass {template.runtime_class}"
+    def _missing_class(self, job: Job) -> str | None:
+        templates = [each.template for each in job.pod_sets]
+        for name in (each.runtime_class for each in templates):
+            if name and name not in self.runtime_classes:
+                return f"RuntimeClass {name}"
+        for name in (*(each.priority_class for each in templates), job.priority_class):
+            if name and name not in self.priority_classes:
+                return f"PriorityClass {name}"
+        return None
+
+    def _complete(self, job: Job, template: Template, measured: Measured | None) -> Member:
+        """Fills in a template as the API server will."""
         runtime = self.runtime_classes.get(template.runtime_class or "", RuntimeClass())
-        # Which of several LimitRanges wins is not defined, so the largest default is assumed.
-        ranges = self.limit_ranges.get(gang.job.namespace, {}).values()
-        defaults = tuple(sorted(default for each in ranges for default in each))
+        defaults = self.default_requests(job.namespace) or ()
         requests = effective_requests(template.needs, defaults, runtime.overhead)
         if measured:
             requests = measured.requests if measured.dry_run else _at_least(requests, measured.requests)
@@ -75,22 +126,17 @@ class Surroundings:
         return template.member._replace(shape=shape)
 
 
-def needs_preview(gang: Gang, pools: Pools) -> bool:
-    """Whether a taint keeps a waiting gang off nodes, unless admission gives its pods a toleration."""
-    job, status = gang.job, gang.status
-    if job.state is not State.QUEUED or gang.gone or gang.preview:
-        return False
-    shape = (gang.worker if job.worker else gang.launcher).shape
-    measured = status.measured_worker if job.worker else status.measured_launcher
-    return (measured is None or measured.tolerations is None) and any(
-        not any(each.tolerates(taint) for each in shape.tolerations)
-        for pool in pools.values()
-        for taint in pool.taints
-    )
+def _demand(job: Job, members: tuple[Member, ...]) -> Demand:
+    auxiliaries = tuple(members[position.pod_set].shape for position in job.auxiliaries())
+    return Demand(members[WORKERS].shape, job.min_workers, auxiliaries, job.required_topology)
+
+
+def _at_least(requests: Amounts, floor: Amounts) -> Amounts:
+    return in_checking_order(dict(sorted((*requests, *floor))))
 
 
 def _as_seen(member: Member, pods: list[Pod]) -> Member:
-    """A gated pod shows the whole truth. A released one is pinned, which hides where else it could run."""
+    """A gated pod shows all of its constraints. An ungated one is pinned, which hides its node affinity."""
     if gated := next((pod for pod in pods if pod.gated), None):
         return gated.member
     if not pods:
@@ -99,7 +145,7 @@ def _as_seen(member: Member, pods: list[Pod]) -> Member:
     return member._replace(shape=member.shape.having(requests=seen.requests, tolerations=seen.tolerations))
 
 
-def _within(member: Member, selector: Selector, tolerations: tuple[Toleration, ...]) -> Member:
+def _within(member: Member, flavor: FlavorConstraints) -> Member:
     shape = member.shape
-    selector, tolerations = shape.selector + selector, shape.tolerations + tolerations
+    selector, tolerations = shape.selector + flavor.selector, shape.tolerations + flavor.tolerations
     return member._replace(shape=shape.having(selector=selector, tolerations=tolerations))

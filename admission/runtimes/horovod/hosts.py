@@ -16,19 +16,33 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-ISOLATED = "isolated"  # unreachable, like every other worker
-TROUBLES = {
-    "crashing": "its ranks kept crashing",
-    "unreachable": "ssh did not reach it",
-    ISOLATED: "ssh did not reach it",
+from admission.model.elastic import Complaint
+from admission.model.keys import JobKey
+from admission.model.pods import Pod
+
+_MOST_BYTES = 200_000  # what a launcher's 256 KiB of annotations leave for its host list
+_LINE_OVERHEAD = 96  # an ordinal, a UID, an IPv6 address and the punctuation
+COMPLAINTS = {
+    "crashing": Complaint("its ranks kept crashing"),
+    "unreachable": Complaint("ssh did not reach it"),
+    "isolated": Complaint("ssh did not reach it", about_all=True),
 }
-_UNUSABLE = re.compile(rf" ([\w-]{{1,64}})=({'|'.join(TROUBLES)})\b")
+_UNUSABLE = re.compile(rf" ([\w-]{{1,64}})=({'|'.join(COMPLAINTS)})\b")
 
 
 class Host(NamedTuple):
     name: str
     uid: str
     ip: str
+
+
+def host_of(job: JobKey, worker: Pod) -> Host:
+    """The job's headless Service has the job's name."""
+    return Host(f"{worker.name}.{job.name}.{job.namespace}.svc", worker.uid, worker.ip)
+
+
+def most_hosts(job: JobKey) -> int:
+    return _MOST_BYTES // (2 * len(job.name) + len(job.namespace) + _LINE_OVERHEAD)
 
 
 def render_hosts(slots: int, min_np: int, hosts: Iterable[Host]) -> str:
@@ -46,6 +60,6 @@ def listed_uids(hosts: str | None) -> set[str]:
     return {words[1] for line in (hosts or "").splitlines()[1:] if len(words := line.split()) > 1}
 
 
-def reported_workers(message: str) -> dict[str, str]:
-    """The UIDs of the workers that a launcher's readiness probe calls unusable, each with the trouble."""
-    return dict(_UNUSABLE.findall(message))
+def complaints_in(message: str) -> dict[str, Complaint]:
+    """What a launcher's failed readiness probe says of its workers, by their UIDs."""
+    return {uid: COMPLAINTS[word] for uid, word in _UNUSABLE.findall(message)}

@@ -12,7 +12,7 @@ from admission.runtimes.horovod import command
 from admission.runtimes.horovod.command import Call, Launch
 from admission.runtimes.shell import SHELLS, is_literal
 
-COMMAND = "spec.mpiReplicaSpecs.Launcher.template.spec.containers[0].command"
+COMMAND = "containers[0].command"  # The adapter adds where its kind keeps the launcher's pod spec.
 _ANNOTATE = f"set the annotations {keys.MIN_NP} and {keys.MAX_NP}"
 _EXAMPLE = "`horovodrun -np 2 --min-np 2 --max-np 8 python train.py`"
 

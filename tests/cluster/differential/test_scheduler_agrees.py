@@ -1,7 +1,7 @@
 """The real kube-scheduler binds what the planner places, and refuses what the planner refuses.
 
 The planner runs in this process, so that no repair can hide a wrong placement. It judges each job's
-template; the pods are then made by the API server, and released with the controller's own patch.
+template; the pods are then made by the API server, and ungated with the controller's own patch.
 """
 
 import random
@@ -11,12 +11,17 @@ from collections import Counter, defaultdict
 import pytest
 
 from admission.controller.observer import Observer, key_of
+from admission.kinds.mpijob.parse import KIND
 from admission.kinds.mpijob.review import review_job
+from admission.kinds.registry import role_of
 from admission.model import keys
-from admission.model.patches import Release, ungate_patch
+from admission.model.keys import JobKey
+from admission.model.patches import Ungate, ungate_patch
 from admission.model.pods import parse_pod
 from admission.model.quantities import ONE, format_amount
-from admission.planner.placement.search import Request, fits, place_some
+from admission.planner.placement.requests import Request
+from admission.planner.placement.search import place_some, would_place
+from admission.planner.placement.transaction import Transaction
 from admission.planner.state.feasibility import ANYWHERE
 from admission.planner.state.nodes import Scenario
 from admission.planner.view import View
@@ -50,6 +55,7 @@ class Cluster:
 
     def __init__(self, api, name):
         self.api, self.name, self.view = api, name, View()
+        self.state = self.view._cluster
         self._feeds = {feed.resource.plural: feed.put for feed in Observer(self.view).feeds}
         self._templates, self._made = {}, Counter()
         for resource in ("namespaces", "limitranges", "runtimeclasses"):
@@ -58,29 +64,30 @@ class Cluster:
     def show(self, resource, *objects):
         for obj in objects:
             self._feeds[resource](key_of(obj), obj)
-        self.view.catch_up(time.time())
+        self.view.sync(time.time())
 
     def submit(self, name, namespace, template):
         """Returns the job's gang."""
         job = mpijob(f"{self.name}-{name}", namespace=namespace)
         job["spec"]["mpiReplicaSpecs"]["Worker"]["template"] = template
         self.show("mpijobs", review_job(job, None, None)[0])
-        self._templates[key_of(job)] = template
-        return self.view.gangs[key_of(job)]
+        key = JobKey(*key_of(job), KIND)
+        self._templates[key] = template
+        return self.state.gangs[key]
 
     def may_sit(self, gang, node):
-        others = self.view.cache.nodes.keys() - {node}
-        return bool(fits(self.view, Request(ANYWHERE, gang.worker, 1, avoid=others), Scenario.NOW))
+        others = self.state.cache.nodes.keys() - {node}
+        return bool(would_place(self.state, Request(ANYWHERE, gang.worker, 1, avoid=others), Scenario.NOW))
 
-    def release(self, gang, node, trial):
-        namespace, job = gang.key
+    def ungate(self, gang, node, trial):
+        namespace, job, _ = gang.key
         name = f"{job}-worker-{self._made[job]}"
         self._made[job] += 1
         labels = dict(gang.worker.labels) | {"trial": f"{self.name}-{trial}"}
         pod = manifest("v1", "Pod", name, spec=self._templates[gang.key]["spec"])
         pod["metadata"] |= {"namespace": namespace, "labels": labels}
-        gated = parse_pod(self.api.create(review_pod(pod, None)))
-        patch = ungate_patch(Release(gated, node, ("research", "default")))
+        gated = self.api.create(review_pod(pod, None))
+        patch = ungate_patch(Ungate(parse_pod(gated, role_of(gated)), node, ("research", "default")))
         headers = {"Content-Type": "application/strategic-merge-patch+json"}
         self.api.request("PATCH", self.api.path("pods", name, namespace), patch, headers)
 
@@ -109,9 +116,9 @@ class Cluster:
         return list(map(refusal, pods))
 
     def _describe(self, pod):
-        key = pod["metadata"]["namespace"], pod["metadata"]["labels"][keys.JOB_NAME]
-        node = self.view.cache.nodes[pod["metadata"]["annotations"][keys.NODE]].node
-        return f"{key}: {self._templates[key]}, judged as {self.view.gangs[key].worker}, on {node}"
+        key = role_of(pod).job
+        node = self.state.cache.nodes[pod["metadata"]["annotations"][keys.NODE]].node
+        return f"{key}: {self._templates[key]}, judged as {self.state.gangs[key].worker}, on {node}"
 
 
 def refusal(pod):
@@ -144,14 +151,9 @@ def kind_of_refusal(node_state, member):
     causes = [name for name, amount in shape.requests if free.get(name, 0) < amount]
     causes += filter(None, [node_state.node.objection(shape)])
     causes += ["ports"] if node_state.ports_taken(shape, Scenario.NOW) else []
-    causes += (
-        ["repels"] if any(member.repels(assignment.member) for assignment in node_state.assignments) else []
-    )
-    causes += (
-        ["is repelled"]
-        if any(assignment.member.repels(member) for assignment in node_state.assignments)
-        else []
-    )
+    others = [each.member for each in node_state.assignments]
+    causes += ["repels"] if any(map(member.repels, others)) else []
+    causes += ["is repelled"] if any(other.repels(member) for other in others) else []
     return causes[0] if len(causes) == 1 else "several"
 
 
@@ -165,15 +167,10 @@ def fill(cluster, rng):
         cluster.submit(f"job-{index}", namespace, shapes.pod_template(rng, namespace, node_names))
         for index, namespace in enumerate(rng.choices(shapes.NAMESPACES, k=SHAPES))
     ]
-    planned = []
-    for gang in gangs:
-        assignments = place_some(
-            cluster.view, Request(ANYWHERE, gang.worker, rng.randint(1, 2)), Scenario.NOW
-        )
-        for assignment in assignments:
-            cluster.release(gang, assignment.node, "placed")
-        planned += assignments
-    cluster.view.cache.unsit(planned)
+    with Transaction(cluster.state) as planned:
+        for gang in gangs:
+            for each in place_some(planned, Request(ANYWHERE, gang.worker, rng.randint(1, 2)), Scenario.NOW):
+                cluster.ungate(gang, each.node, "placed")
     return gangs
 
 
@@ -189,12 +186,12 @@ def test_on_random_clusters_the_scheduler_binds_what_is_placed_and_refuses_what_
         cluster.show("pods", *bound)
         refused = defaultdict(list)
         for gang in gangs:
-            for node, node_state in cluster.view.cache.nodes.items():
+            for node, node_state in cluster.state.cache.nodes.items():
                 if not cluster.may_sit(gang, node) and (kind := kind_of_refusal(node_state, gang.worker)):
                     refused[kind].append((gang, node))
         for pairs in refused.values():
             for gang, node in rng.sample(pairs, min(len(pairs), REFUSALS_OF_A_KIND)):
-                cluster.release(gang, node, "refused")
+                cluster.ungate(gang, node, "refused")
         reasons += cluster.expect_refused()
 
     print(f"{len(placed)} of {CLUSTERS * SHAPES} shapes placed and bound; {len(reasons)} refusals confirmed")
@@ -226,5 +223,5 @@ def test_a_pod_binds_to_exactly_what_the_planner_says_it_needs_and_not_to_a_unit
             node["status"] |= {"capacity": amounts, "allocatable": amounts}
             cluster.show("nodes", bare.api.create(node))
             assert cluster.may_sit(gang, node["metadata"]["name"]) == (trial == "placed")
-            cluster.release(gang, node["metadata"]["name"], trial)
+            cluster.ungate(gang, node["metadata"]["name"], trial)
     assert len(cluster.expect_bound()) == len(cluster.expect_refused()) == EXACT_SHAPES

@@ -3,11 +3,11 @@
 from admission.capacity.kueue.setup import Setup
 from admission.capacity.kueue.specs import base_for, extra_for
 from admission.capacity.kueue.workloads import parse_workload
+from admission.kinds.mpijob.parse import parse_job
 from admission.kinds.mpijob.review import review_job
-from admission.model.jobs import parse_job
 from admission.model.policies import QueuePolicy
 from admission.model.surroundings import RuntimeClass
-from admission.planner.state.resolve import Surroundings
+from admission.planner.view import View
 from sandbox.builders import container, mpijob
 
 
@@ -18,15 +18,16 @@ def cpus(amount, **fields):
 def workloads(limit_ranges, **worker):
     """The base and an extra, as they read back."""
     job = parse_job(review_job(mpijob("train", worker=worker), None, None)[0])
-    surroundings = Surroundings(
-        limit_ranges={"default": limit_ranges}, runtime_classes={"kata": RuntimeClass((("cpu", 250),))}
-    )
+    view = View()
+    view.put_runtime_class("kata", RuntimeClass((("cpu", 250),)))
+    for name, defaults in limit_ranges.items():
+        view.put_limit_range(("default", name), defaults)
 
     def stored(workload):
         workload["metadata"] |= {"uid": "u", "resourceVersion": "1"}
         return parse_workload(workload)
 
-    base = stored(base_for(job, QueuePolicy("research", local_queue="training"), surroundings))
+    base = stored(base_for(view, job, QueuePolicy("research", local_queue="training")))
     return base, stored(extra_for(job, "extra", base, Setup()))
 
 

@@ -7,7 +7,6 @@ import pytest
 from admission.capacity.kueue.decide import PENDING_EXTRAS, disown
 from admission.capacity.kueue.setup import Flavor
 from admission.model import keys
-from admission.model.pods import LAUNCHER
 from admission.model.reasons import Cause
 from tests.support.kueue_world import Books
 
@@ -87,7 +86,7 @@ def test_whichever_extra_is_preempted_its_quota_goes_back_after_a_worker_has_lef
 
 def test_a_job_that_cannot_shrink_in_time_is_requeued():
     books = running(maxDrainTimeout="2m")
-    [launcher] = (pod for pod in books.pods_of("train") if pod.slot == LAUNCHER)
+    [launcher] = (pod for pod in books.pods_of("train") if pod.coordinator)
     books.put_pod(launcher, ready=False)
     books.evict(books.workloads("extra")[0])
     assert books.wait(110).sizes() == {"train": 4}

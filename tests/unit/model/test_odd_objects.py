@@ -2,6 +2,7 @@
 
 import pytest
 
+from admission.kinds.registry import role_of
 from admission.model import keys
 from admission.model.nodes import parse_node
 from admission.model.pods import parse_pod
@@ -19,7 +20,7 @@ MEMBER = {"name": "train-worker-0", "labels": {keys.MANAGED: "true", keys.JOB_NA
 def pod(metadata=(), status=None, **spec):
     item = foreign_pod("p", node="n0", **spec)
     item["metadata"] |= {"uid": "u", **dict(metadata)}
-    return parse_pod(item | {"status": status})
+    return parse_pod(item | {"status": status}, role_of(item))
 
 
 @pytest.mark.parametrize("huge", HUGE, ids=lambda text: text[:8])
@@ -41,9 +42,9 @@ def test_a_quantity_beyond_64_bits_hides_no_object(huge):
 
 def test_a_measured_sum_beyond_64_bits_is_stored_as_a_quantity():
     halves = [container(name=name, resources={"requests": {"memory": "7Ei"}}) for name in "ab"]
-    status = Status(measured_worker=Measured.of(pod(containers=halves).member.shape))
+    status = Status(measured={"worker": Measured.of(pod(containers=halves).member.shape)})
     assert parse_status(render_status(status)) == status
-    assert dict(status.measured_worker.requests)["memory"] == LARGEST
+    assert dict(status.measured["worker"].requests)["memory"] == LARGEST
 
 
 def test_odd_annotations_and_times_hide_no_pod():

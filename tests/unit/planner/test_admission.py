@@ -4,11 +4,11 @@ import pytest
 
 from admission.model import keys
 from admission.model.quantities import ONE
+from admission.model.reservations import QuotaReservation
 from admission.model.surroundings import RuntimeClass
 from admission.planner.plan import plan
-from admission.planner.state.gang import QuotaReservation
 from sandbox.builders import container
-from tests.support.world import NS, World
+from tests.support.world import NS, World, job_key
 
 
 def cpu(amount, **fields):
@@ -83,7 +83,7 @@ def test_a_launcher_goes_with_its_worker_and_its_own_gpus_are_charged():
     )
     world.settle()
     assert world.pods["usual-launcher"].node == world.workers("usual")[0]
-    assert world.view.usage("research", "default").in_use == 24 * ONE
+    assert world.usage() == {("research", "default"): 24 * ONE}
 
 
 def test_the_launcher_is_seated_first_when_the_workers_would_take_its_only_place():
@@ -135,14 +135,13 @@ def test_a_job_that_asks_for_no_pools_resource_is_a_gang_but_is_not_charged():
         world.submit("waits", 1, worker={"containers": [cpu(40)]}),
     )
     assert world.settle().sizes() == {"fits": 2}
-    assert world.view.usage("research", "default").in_use == 0
+    assert world.usage() == {}
 
 
 def test_a_namespaces_defaults_and_a_runtimes_overhead_count():
     world = World(nodes=1)
-    around = world.view.surroundings
-    world.view.put_surrounding(around.limit_ranges.setdefault(NS, {}), "range", (("cpu", 60 * ONE),), NS)
-    world.view.put_surrounding(around.runtime_classes, "vm", RuntimeClass(overhead=(("cpu", 4001),)))
+    world.view.put_limit_range((NS, "range"), (("cpu", 60 * ONE),))
+    world.view.put_runtime_class("vm", RuntimeClass(overhead=(("cpu", 4001),)))
     world.submit("train", worker={"runtimeClassName": "vm"}, launcher={"containers": [cpu(0)]})
     assert "64.001 cpu" in world.settle().why("train").message
 
@@ -189,7 +188,7 @@ def test_in_a_kueue_queue_only_the_source_of_quota_differs():
     world.submit("train", 1, up_to=4)
     assert world.settle().why("train").reason == "WaitingForKueue"
     for workers in (1, 3, 2):
-        world.view.put_quota_reservation((NS, "train"), QuotaReservation(workers))
+        world.view.put_quota_reservation(job_key("train"), QuotaReservation(workers))
         assert world.settle().sizes() == {"train": workers}
-    world.view.put_quota_reservation((NS, "train"), None)
+    world.view.put_quota_reservation(job_key("train"), None)
     assert world.settle().sizes() == {}

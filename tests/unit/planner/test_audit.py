@@ -1,13 +1,18 @@
 """What the conditions of queues and pools report."""
 
-from admission.planner.diagnostics.audit import audit
+from admission.planner import queries
 from tests.support.world import World
 
 
 def reasons(world):
-    queues, pools = audit(world.settle().view)
+    view = world.settle().view
     return [
-        {name: [p.reason for p in found] for name, found in kind.items() if found} for kind in (queues, pools)
+        {
+            name: [problem.reason for problem in each.problems]
+            for name, each in reports.items()
+            if each.problems
+        }
+        for reports in (queries.queues(view), queries.pools(view))
     ]
 
 

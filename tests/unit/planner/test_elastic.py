@@ -6,7 +6,7 @@ from tests.support.world import World
 
 
 def listed(world, name="train"):
-    lines = world.pods[f"{name}-launcher"].hosts.splitlines()[1:]
+    lines = world.pods[f"{name}-launcher"].membership.splitlines()[1:]
     return [int(line.split(".")[0].rpartition("-")[2]) for line in lines]
 
 
@@ -29,8 +29,8 @@ def test_a_worker_is_delisted_before_it_is_deleted_and_its_node_is_not_given_awa
     world.lingering.add("train")
     world.submit("rigid", 2)
     [change] = plan(world.view, world.now).changes
-    assert change.hosts[1].count("worker") == 2 and change.update.replicas == 2
-    assert sorted(deletion.pod.slot for deletion in change.deletions) == [2, 3]
+    assert change.memberships[0][1].count("worker") == 2 and change.update.replicas == 2
+    assert sorted(deletion.pod.position.ordinal for deletion in change.deletions) == [2, 3]
     world.write(change)
     assert (world.wait(300).sizes(), world.why("rigid").reason) == ({"train": 2}, "MakingRoom")
     world.lingering.clear()
@@ -66,7 +66,7 @@ def test_an_evicted_worker_drains_and_the_job_goes_on():
     world.node("n0", unschedulable=True)
     world.terminate(world.pods["train-worker-0"], 330, disruption=EVICTED)
     assert (listed(world.settle()), world.told("Requeued")) == ([1, 2, 3], [])
-    assert (world.notes[-1].cause, "cordoned node n0" in world.notes[-1].message) == ("NodeCordoned", True)
+    assert (world.events[-1].cause, "cordoned node n0" in world.events[-1].message) == ("NodeCordoned", True)
 
 
 def test_at_its_minimum_a_worker_on_a_dead_node_is_replaced_under_a_new_index():

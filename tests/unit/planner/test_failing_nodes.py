@@ -4,7 +4,9 @@ import pytest
 
 from admission.model import keys
 from admission.model.pods import Exit
+from admission.model.reasons import State
 from admission.model.selectors import matches
+from admission.runtimes.horovod.hosts import COMPLAINTS
 from tests.support.world import NS, World
 
 
@@ -21,8 +23,8 @@ def crash(world, name, word="Error"):
 
 def complain(world, job, trouble, *indexes):
     launcher = world.pods[f"{job}-launcher"]
-    workers = {world.pods[f"{job}-worker-{index}"].uid: trouble for index in indexes}
-    world.view.put_unusable((NS, launcher.name), launcher.uid, workers)
+    workers = {world.pods[f"{job}-worker-{index}"].uid: COMPLAINTS[trouble] for index in indexes}
+    world.view.put_complaints((NS, launcher.name), launcher.uid, workers)
     return world.settle()
 
 
@@ -101,7 +103,7 @@ def test_crashes_count_against_a_node_once_the_jobs_work_elsewhere(word, failing
     for name in "abc":
         world.submit(name)
         assert crash(world.settle(), f"{name}-worker-0", word).workers(name) != ["n0"]
-    assert list(world.view.failing.verdicts) == failing
+    assert world.failing_nodes() == failing
 
 
 @pytest.mark.parametrize("nodes", [1, 4])
@@ -112,7 +114,7 @@ def test_jobs_that_crash_wherever_they_run_close_no_node(nodes):
     for _ in range(2):
         for name in names:
             crash(world, f"{name}-worker-0")
-    assert not world.view.failing.verdicts
+    assert not world.failing_nodes()
 
 
 def test_crashes_alone_close_no_more_than_a_tenth_of_the_cluster():
@@ -121,7 +123,7 @@ def test_crashes_alone_close_no_more_than_a_tenth_of_the_cluster():
         world.submit(name)
         crash(world.settle(), f"{name}-worker-0")
         world.delete(name)
-    assert list(world.view.failing.verdicts) == ["n0"]
+    assert world.failing_nodes() == ["n0"]
 
 
 def test_after_a_start_timeout_the_next_start_tries_other_nodes():
@@ -136,7 +138,9 @@ def test_pausing_a_job_gives_it_a_fresh_start():
     world = rejecting(1, "n0")
     world.submit("train")
     world.settle().pause("train")
-    assert not world.settle().view.gangs[NS, "train"].avoid
+    world.settle().rejecting.clear()
+    world.put_job(world.jobs["train"], state=State.QUEUED)
+    assert world.settle().workers("train") == ["n0"]
 
 
 @pytest.mark.parametrize("trouble", ["crashing", "unreachable"])
@@ -153,7 +157,7 @@ def test_a_job_that_reaches_no_worker_anywhere_is_moved_only_once():
     world = World(nodes=4)
     world.submit("train", 1, up_to=1)
     assert complain(world.wait(60), "train", "isolated", 0).workers("train") == ["n1"]
-    [index] = [pod.slot for pod in world.pods_of("train") if pod.node == "n1"]
+    [index] = [pod.position.ordinal for pod in world.pods_of("train") if pod.node == "n1"]
     assert complain(world.wait(60), "train", "isolated", index).workers("train") == ["n1"]
 
 
@@ -161,8 +165,8 @@ def test_only_the_jobs_present_launcher_is_heard():
     world = World(nodes=3)
     world.submit("train", 2, up_to=2)
     worker = world.settle().pods["train-worker-1"]
-    world.view.put_unusable((NS, "train-launcher"), "an earlier one", {worker.uid: "crashing"})
-    world.view.put_unusable(worker.key, worker.uid, {worker.uid: "crashing"})
+    world.view.put_complaints((NS, "train-launcher"), "an earlier one", {worker.uid: COMPLAINTS["crashing"]})
+    world.view.put_complaints(worker.key, worker.uid, {worker.uid: COMPLAINTS["crashing"]})
     assert world.settle().told("WorkerReplaced") == []
 
 
@@ -191,7 +195,7 @@ def test_jobs_that_every_node_rejects_close_none():
     world = rejecting(12, *(f"n{index}" for index in range(12)))
     for name in "abc":
         world.submit(name, gpus=2)
-    assert world.wait(60).rejected and not world.view.failing.verdicts
+    assert world.wait(60).rejected and not world.failing_nodes()
 
 
 @pytest.mark.parametrize("how", ["rejecting", "hanging"])
@@ -239,7 +243,7 @@ def test_a_pod_that_cannot_be_pinned_is_fenced_off_the_node_that_keeps_rejecting
     world.node("n1", unschedulable=True)
     world.submit("train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {}}]})
     world.settle().node("n1")
-    fence = [release.fence for release in world.wait(5).ungates if release.pod.slot >= 0][-1]
+    fence = [each.fence for each in world.wait(5).ungates if each.pod.worker][-1]
     assert [matches(fence, world.nodes[name].labels) for name in ("n0", "n1")] == [False, True]
 
 

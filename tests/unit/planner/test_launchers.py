@@ -5,7 +5,6 @@ from collections import Counter
 from admission.model import keys
 from sandbox.builders import container
 from tests.support.world import World
-from tests.unit.planner.test_repair import admit_without_pods
 
 ALL_THE_CPU = {"containers": [container(resources={"limits": {keys.GPU: 8, "cpu": 64}})]}
 ONE_CPU = {"containers": [container(command=["mpirun", "train"], resources={"limits": {"cpu": 1}})]}
@@ -33,7 +32,7 @@ def test_the_launchers_worker_is_the_last_to_be_shrunk_away():
 def test_a_launcher_follows_a_worker_whose_planned_node_is_taken():
     world = World(nodes=2)
     world.submit("train")
-    admit_without_pods(world)
+    world.pass_alone()
     world.foreign("other", 8, "n0")
     assert world.settle().workers("train") == [launcher_of(world, "train")] == ["n1"]
 

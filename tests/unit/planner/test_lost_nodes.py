@@ -2,7 +2,6 @@
 
 import pytest
 
-from admission.model.pods import LAUNCHER
 from admission.planner.plan import plan
 from tests.support.world import World
 
@@ -169,5 +168,5 @@ def test_patience_with_the_scheduler_counts_from_the_release():
     world.wait(100).put_pod(world.pods["train-worker-0"], ready=True)
     world.scheduling = False
     assert world.wait(11).told("Requeued") == []
-    assert [pod.gated for pod in world.pods_of("train") if pod.slot == LAUNCHER] == [False]
+    assert [pod.gated for pod in world.pods_of("train") if pod.coordinator] == [False]
     assert world.wait(2).told("Requeued") == ["train"]

@@ -3,13 +3,7 @@
 from admission.model import keys
 from admission.model.pods import EVICTED
 from admission.model.quantities import ONE
-from admission.planner.plan import plan
 from tests.support.world import World
-
-
-def admit_without_pods(world):
-    for change in plan(world.view, world.now).changes:
-        world.write(change)
 
 
 def with_sidecar(resource, amount):
@@ -40,7 +34,7 @@ def test_the_launcher_waits_for_the_slowest_worker_and_a_failed_start_backs_off(
 def test_a_planned_node_that_somebody_takes_is_replaced():
     world = World(nodes=3)
     world.submit("train", 2)
-    admit_without_pods(world)
+    world.pass_alone()
     world.foreign("other", 8, "n0")
     assert sorted(world.settle().workers("train")) == ["n1", "n2"]
     assert world.told("Requeued") == []
@@ -49,7 +43,7 @@ def test_a_planned_node_that_somebody_takes_is_replaced():
 def test_with_no_other_node_the_gang_is_requeued_before_any_pod_is_released():
     world = World(nodes=2)
     world.submit("train", 2)
-    admit_without_pods(world)
+    world.pass_alone()
     world.foreign("other", 8, "n0")
     assert (world.settle().told("Requeued"), world.pods_of("train")) == (["train"], [])
     world.remove("other")
@@ -122,7 +116,7 @@ def test_a_pod_that_never_exits_keeps_its_own_node_only_and_is_named_once():
     world.settle().remove("old-worker-0")
     world.remove("old-launcher")
     assert world.wait(600).sizes() == {"small": 1}
-    assert world.view.usage("research", "default").in_use == 16 * ONE
+    assert world.usage() == {("research", "default"): 16 * ONE}
     assert world.told("PodStuck") == ["old"]
 
 
@@ -151,7 +145,7 @@ def test_deleting_or_shrinking_a_queue_kills_nothing_but_draining_it_does():
 def test_after_a_restart_unpinned_gangs_get_their_nodes_before_anything_new():
     world = World(nodes=2)
     world.submit("first", 2)
-    admit_without_pods(world)
+    world.pass_alone()
     world.submit("urgent", 2, priority=9)
     world.restart()
     assert world.settle().sizes() == {"first": 2}

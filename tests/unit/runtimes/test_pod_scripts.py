@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from admission.runtimes.horovod import podfiles
-from admission.runtimes.horovod.hosts import Host, render_hosts, reported_workers
+from admission.runtimes.horovod.hosts import COMPLAINTS, Host, complaints_in, render_hosts
 from admission.runtimes.horovod.podfiles.tidegate_hook.discovery import Discovery
 from admission.runtimes.horovod.podfiles.tidegate_hook.listing import read_listing
 from admission.runtimes.horovod.podfiles.tidegate_hook.roster import UNREACHABLE_SECONDS, Roster
@@ -81,7 +81,7 @@ def test_a_complaint_fails_the_launchers_probe_once_and_reads_as_it_was_meant(vo
     roster.offer(read_listing(volume / "hosts").hosts, time.monotonic() - UNREACHABLE_SECONDS)
     Discovery(roster, volume / "hosts", Path(f"{state}.complaint")).find_available_hosts_and_slots()
     said, code = run(volume / "hooked.sh")
-    assert (reported_workers(f"Readiness probe failed: {said}"), code) == ({"uid-0": "isolated"}, 1)
+    assert (complaints_in(f"Readiness probe failed: {said}"), code) == ({"uid-0": COMPLAINTS["isolated"]}, 1)
     assert run(volume / "hooked.sh") == ("", 0)
 
 

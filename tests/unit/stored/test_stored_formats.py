@@ -13,6 +13,7 @@ from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, Reason
 from admission.model.status import Requeue, parse_status, status_json
+from admission.planner import queries
 from admission.planner.plan import plan
 from admission.planner.view import View
 
@@ -51,17 +52,19 @@ def test_a_new_controller_has_the_same_accounts_and_at_most_rewords_a_message(st
 
     for change in plan(view, stored["at"]).changes:
         job, update = change.job, change.update
-        assert not (change.hosts or change.deletions or change.ungates)
+        assert not (change.memberships or change.deletions or change.ungates)
         assert (update.state, update.replicas) == (job.state, job.replicas)
         assert replace(update.status, message=job.status.message) == job.status
-    assert {name: (gang.state, gang.assigned_workers) for (_, name), gang in view.gangs.items()} == {
+    assert {
+        name: (gang.state, gang.assigned_workers) for (_, name, _), gang in view._cluster.gangs.items()
+    } == {
         "rigid": ("Admitted", 2),
         "elastic": ("Admitted", 3),  # of four replicas: worker 1 is a hole
         "evicted": ("Queued", 0),
         "paused": ("Paused", 0),
         "finished": ("Finished", 0),
     }
-    assert view.usage("research", "default").in_use == 40 * ONE
+    assert queries.queues(view)["research"].usage[0].figures.used == 40 * ONE
 
 
 def test_new_webhooks_pass_a_stored_job_unchanged(stored):

@@ -5,8 +5,7 @@ import pytest
 from admission.kinds.mpijob.podgroups import LEFT_GROUP
 from admission.model import keys
 from sandbox.builders import horovodrun, mpijob
-from tests.unit.webhooks.test_review_job import admitted
-from tests.unit.webhooks.test_review_pod import worker
+from tests.support.reviewed import admitted, worker
 from webhooks.reviews.pods import review_pod
 
 VOLCANO = "scheduling.k8s.io/group-name"

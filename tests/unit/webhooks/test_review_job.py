@@ -1,48 +1,16 @@
 """What becomes of users' writes to an MPIJob."""
 
-import copy
 from dataclasses import replace
 
 import pytest
 
+from admission.kinds.mpijob.parse import parse_job
 from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from admission.model.errors import InvalidField
-from admission.model.jobs import parse_job
-from admission.model.status import Grant, Measured, render_status
+from admission.model.status import Measured, render_status
 from sandbox.builders import container, horovodrun, mpijob
-
-WORKER, LAUNCHER = "spec.mpiReplicaSpecs.Worker", "spec.mpiReplicaSpecs.Launcher"
-REMOVED = object()
-
-
-def edited(job, path, value):
-    job = parent = copy.deepcopy(job)
-    *names, last = path.split(".") if isinstance(path, str) else path
-    for name in names:
-        parent = parent.setdefault(name, {})
-    if value is REMOVED:
-        del parent[last]
-    else:
-        parent[last] = value
-    return job
-
-
-def annotated(job, key, value):
-    return edited(job, ("metadata", "annotations", key), value)
-
-
-def created(job, default_queue=None):
-    return review_job(job, None, default_queue)[0]
-
-
-def admitted(job, replicas=2):
-    job = created(job)
-    status = replace(parse_job(job).status, grant=Grant("default", 2, replicas, 1.0, 1.0, 600))
-    job = edited(annotated(job, keys.STATUS, render_status(status)), f"{WORKER}.replicas", replicas)
-    return edited(
-        edited(job, ("metadata", "labels", keys.STATE), "Admitted"), "spec.runPolicy.suspend", False
-    )
+from tests.support.reviewed import LAUNCHER, REMOVED, WORKER, admitted, annotated, created, edited
 
 
 def limits(**amounts):
@@ -120,10 +88,10 @@ def test_pausing_ends_the_grant_survives_a_replace_and_ends_with_the_annotation(
 
 def test_resuming_forgets_what_admission_did_to_its_pods():
     job = created(mpijob("train", annotations={keys.PAUSED: "true"}))
-    status = replace(parse_job(job).status, measured_worker=Measured(()), measured_launcher=Measured(()))
+    status = replace(parse_job(job).status, measured={"worker": Measured(()), "launcher": Measured(())})
     paused = annotated(job, keys.STATUS, render_status(status))
     resumed = parse_job(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).status
-    assert (resumed.measured_worker, resumed.measured_launcher) == (None, None)
+    assert resumed.measured == {}
 
 
 def test_a_change_to_suspend_is_undone_with_a_warning_that_names_paused():

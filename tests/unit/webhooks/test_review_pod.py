@@ -1,15 +1,9 @@
 """What becomes of a managed job's new pods."""
 
 from admission.model import keys
-from sandbox.builders import container, horovodrun, mpijob
-from tests.unit.webhooks.test_review_job import admitted
+from sandbox.builders import horovodrun, mpijob
+from tests.support.reviewed import admitted, worker
 from webhooks.reviews.pods import review_pod
-
-
-def worker(annotations=None, **spec):
-    labels = {keys.MANAGED: "true", keys.JOB_NAME: "train", keys.JOB_ROLE: "worker"}
-    metadata = {"name": "train-worker-0", "labels": labels, "annotations": annotations or {}}
-    return {"metadata": metadata, "spec": {"containers": [container(8)], **spec}}
 
 
 def test_a_rigid_worker_gets_the_gate_beside_its_own_and_cannot_name_its_node_or_account():

@@ -9,7 +9,7 @@ from admission.cluster.errors import ApiError
 from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from sandbox.builders import capacity_pool, manifest, mpijob, priority_class, queue_policy
-from tests.unit.webhooks.test_review_job import annotated, created
+from tests.support.reviewed import annotated, created
 from webhooks.reviews.advisor import Advisor
 
 

@@ -9,6 +9,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ApiError
 from admission.cluster.preflight import INSTALL
 from admission.cluster.resources import MPIJOBS, NAMESPACES, PODS, SECRETS, WEBHOOK_CONFIGURATIONS, Resource
+from admission.kinds.mpijob.adapter import MPIJOB
 from admission.model import keys
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
@@ -34,7 +35,6 @@ _POD_SPEC = {
         }
     ],
 }
-_REPLICA = {"replicas": 1, "template": {"spec": _POD_SPEC}}
 
 
 class _DryRun(Resource):
@@ -47,7 +47,7 @@ class _DryRun(Resource):
 def _job(namespace: str, labels: Json) -> Json:
     return {
         "metadata": {"name": PROBE, "namespace": namespace, "labels": labels},
-        "spec": {"mpiReplicaSpecs": {"Launcher": _REPLICA, "Worker": _REPLICA}},
+        "spec": MPIJOB.minimal_spec(_POD_SPEC),
     }
 
 

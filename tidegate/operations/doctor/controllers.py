@@ -7,11 +7,11 @@ from admission.cluster.lease import LEASE_NAME
 from admission.cluster.preflight import UPGRADE_OPERATOR
 from admission.cluster.resources import LEASES, MPIJOBS, PODS
 from admission.controller.observer import key_of
+from admission.kinds.mpijob.adapter import MPIJOB
 from admission.kinds.mpijob.handback import is_unfinished_release
 from admission.kinds.mpijob.podgroups import LEFT_GROUP, VOLCANO
 from admission.model import keys
 from admission.model.errors import InvalidField
-from admission.model.jobs import parse_job
 from admission.model.keys import Json
 from admission.model.metadata import labels_of
 from admission.model.reasons import Reason
@@ -72,7 +72,7 @@ def judge_jobs(items: list[Json], now: float) -> list[Finding]:
     unread, untouched, unconsidered, unheld = [], [], [], []
     for item in managed:
         try:
-            job = parse_job(item)
+            job = MPIJOB.parse(item)
         except InvalidField:
             unread.append(item)
             continue

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 from admission.cluster.resources import CAPACITY_POOLS, QUEUE_POLICIES
+from admission.model.pods import WORKERS
 from admission.model.quantities import format_amount
 from admission.model.selectors import Selector
 from admission.model.shapes import Shape
-from admission.model.words import amount_of, counted
-from admission.planner.diagnostics.reasons import Diagnoser, describe_shape
-from admission.planner.placement.search import feasible_nodes
-from admission.planner.state.failing_nodes import Verdict
-from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Scenario
+from admission.model.words import amount_of, counted, describe_shape, pool_or_cluster
+from admission.planner import queries
+from admission.planner.queries import Explainer, JobReport, PoolFit
 from admission.planner.view import View
 from tidegate.reports.snapshot import Snapshot
 
@@ -22,22 +20,20 @@ def at_most(lines: list[str]) -> list[str]:
     return lines if len(lines) <= MOST + 1 else [*lines[:MOST], f"and {len(lines) - MOST} more"]
 
 
-def where(pool: str) -> str:
-    return f"pool {pool}" if pool else "the cluster"
-
-
-def needs(gang: Gang) -> Iterator[str]:
-    job, demand = gang.job, gang.demand
+def needs(report: JobReport) -> Iterator[str]:
+    job, demand = report.job, report.resolved.demand
     if demand.workers:
         each = "each " if demand.workers > 1 else ""
         yield f"{counted(demand.workers, 'worker')}, {each}with {_wants(demand.worker)}"
-    yield f"a launcher with {_wants(gang.launcher.shape)}"
+    for pod_set, member in list(zip(job.pod_sets, report.resolved.members, strict=True))[WORKERS + 1 :]:
+        pods = f"a {pod_set.name}" if pod_set.min == 1 else f"{counted(pod_set.min, pod_set.name)}, each"
+        yield f"{pods} with {_wants(member.shape)}"
     if job.status.declared:
         low, high = job.status.declared
         yield f"it is elastic: {low} to {high} processes, on {job.min_workers} to {job.max_workers} workers"
     if job.required_topology:
         yield f"all workers within one {job.required_topology}"
-    if unjudged := dict.fromkeys(demand.worker.unjudged + gang.launcher.shape.unjudged):
+    if unjudged := dict.fromkeys(name for shape in demand.shapes for name in shape.unjudged):
         yield f"{', '.join(unjudged)}, which only the scheduler judges"
 
 
@@ -57,69 +53,61 @@ def _selects(selector: Selector) -> str:
     )
 
 
-def quota(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
+def quota(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
     """As the controller last reported it, which a user who sees only the policies can read too."""
-    if local_queue := snapshot.view.policy(gang).local_queue:
+    if local_queue := report.policy.local_queue:
         yield f"kept by Kueue, in LocalQueue {local_queue}"
         return
-    for account in snapshot.status_of(QUEUE_POLICIES, gang.job.queue).get("pools") or ():
-        if gang.demand.charge(account["resource"]) and gang.pool in ("", account["pool"]):
+    admitted_in = report.status.grant.pool if report.status.grant else ""
+    for usage in snapshot.status_of(QUEUE_POLICIES, report.job.queue).get("pools") or ():
+        if report.resolved.demand.charge(usage["resource"]) and admitted_in in ("", usage["pool"]):
             yield (
                 "pool {pool}: the queue uses {used} {resource}; "
                 "its guarantee is {guaranteed} and its limit {limit}"
-            ).format_map(account)
+            ).format_map(usage)
 
 
-def free_as_reported(snapshot: Snapshot, gang: Gang) -> Iterator[str]:
-    for pool in (each.pool for each in snapshot.view.policy(gang).quotas):
-        status, resource = snapshot.status_of(CAPACITY_POOLS, pool), snapshot.view.pools.resource(pool)
-        if "free" in status and gang.demand.charge(resource):
+def free_as_reported(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
+    for pool in (each.pool for each in report.policy.quotas):
+        status = snapshot.status_of(CAPACITY_POOLS, pool)
+        resource = snapshot.pools[pool].resource if pool in snapshot.pools else ""
+        if "free" in status and report.resolved.demand.charge(resource):
             yield f"pool {pool}: {status['free']} of {status['capacity']} {resource}"
 
 
-def room(view: View, gang: Gang, pool: str, scenario: Scenario = Scenario.NOW) -> int:
-    """For how many more of its workers."""
-    return feasible_nodes(view, gang.worker.shape, pool, scenario).total
-
-
-def free(view: View, gang: Gang, pool: str) -> str:
+def free(snapshot: Snapshot, report: JobReport, fit: PoolFit) -> str:
     figures = []
-    if resource := view.pools.resource(pool):
-        amount = format_amount(view.feasibility.free(resource, pool, Scenario.NOW), resource)
-        nodes = counted(len(view.pools[pool].nodes), "node")
-        figures.append(f"{amount} of {amount_of(view.pools[pool].capacity, resource)} on {nodes}")
-    if gang.demand.workers:
-        now, shrunk = room(view, gang, pool), room(view, gang, pool, Scenario.SHRUNK)
-        later = f" ({shrunk} if elastic jobs shrink and leaving pods go)" if shrunk > now else ""
-        figures.append(f"room for {counted(now, 'such worker')}{later}")
-    return f"{where(pool)}: {'; '.join(figures) or 'any node may take the launcher'}"
+    if fit.resource:
+        pool = snapshot.pools[fit.pool]
+        amounts = f"{format_amount(pool.free, fit.resource)} of {amount_of(pool.capacity, fit.resource)}"
+        figures.append(f"{amounts} on {counted(pool.nodes, 'node')}")
+    if report.resolved.demand.workers:
+        more = fit.room_if_shrunk > fit.room
+        later = f" ({fit.room_if_shrunk} if elastic jobs shrink and leaving pods go)" if more else ""
+        figures.append(f"room for {counted(fit.room, 'such worker')}{later}")
+    anywhere = f"any node may take the {report.job.pod_set_at(report.job.lead).name}"
+    return f"{pool_or_cluster(fit.pool)}: {'; '.join(figures) or anywhere}"
 
 
-def ruled_out(
-    diagnoser: Diagnoser, gang: Gang, pool: str, scenario: Scenario = Scenario.NOW
-) -> Iterator[str]:
-    shapes = {"": gang.worker.shape} if gang.demand.workers else {}
-    if not gang.admitted and not feasible_nodes(diagnoser.view, gang.launcher.shape, pool, scenario).total:
-        shapes[", for the launcher"] = gang.launcher.shape
-    for role, shape in shapes.items():
-        for why, number in diagnoser.census(shape, pool, scenario).most_common():
-            yield f"{where(pool)}{role}: {counted(number, 'node')} {why}"
+def ruled_out(explainer: Explainer, report: JobReport, pool: str, when_empty: bool = False) -> Iterator[str]:
+    """For the workers; and of a waiting job, for each other pod set that has no room at all."""
+    for number, pod_set in enumerate(report.job.pod_sets):
+        if number == WORKERS:
+            shown, role = pod_set.min > 0, ""
+        else:
+            shown = report.waiting and not explainer.has_room(report.key, number, pool, when_empty)
+            role = f", for the {pod_set.name}"
+        for why, nodes in explainer.ruled_out(report.key, number, pool, when_empty) if shown else ():
+            yield f"{pool_or_cluster(pool)}{role}: {counted(nodes, 'node')} {why}"
 
 
-def holders(view: View, gang: Gang, pool: str) -> list[str]:
+def holders(view: View, report: JobReport, fit: PoolFit) -> list[str]:
     """The other jobs that are charged in the pool, largest first."""
-    resource = view.pools.resource(pool)
-    held = sorted(
-        (-amount, other.name, queue)
-        for other in view.gangs.values()
-        for (queue, in_pool), charged in other.charges.items()
-        if in_pool == pool and other is not gang and (amount := sum(charged))
-    )
+    others = (each for each in queries.holders(view, fit.pool) if each[0] != report.key)
+    held = sorted((-amount, str(key), queue) for key, queue, amount in others)
     return at_most(
-        [f"{name} (queue {queue}): {amount_of(-less, resource)} in pool {pool}" for less, name, queue in held]
+        [
+            f"{name} (queue {queue}): {amount_of(-less, fit.resource)} in pool {fit.pool}"
+            for less, name, queue in held
+        ]
     )
-
-
-def failing(view: View, pools: list[str]) -> list[Verdict]:
-    verdicts = sorted(view.failing.verdicts.items())
-    return [verdict for node, verdict in verdicts if view.cache.node_state(node).pool in ("", *pools)][:MOST]

@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from admission.model import keys
 from admission.model.reasons import Reason
 from admission.model.times import format_duration
-from admission.model.words import amount_of, counted
-from admission.planner.diagnostics.reasons import Diagnoser
-from admission.planner.quota.usage import QuotaUsage
-from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Scenario
+from admission.model.words import amount_of, counted, pool_or_cluster
+from admission.planner import queries
+from admission.planner.queries import Explainer, JobReport, PoolFit
 from tidegate.reports.explain import capacity
-from tidegate.reports.snapshot import FOR_CAPACITY, FOR_ORDER, Snapshot
+from tidegate.reports.snapshot import FOR_CAPACITY, Snapshot
 
 _SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED)
-_RELABEL = f"`kubectl label mpijob {{name}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
+_RELABEL = f"`kubectl label {{kind}} {{name}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
 REMEDIES = {
     Reason.PENDING: "the controller has yet to look at it; after a minute, run `tidegate doctor`",
     Reason.INVALID: "create what the job names, or correct the job",
@@ -27,84 +25,92 @@ REMEDIES = {
     Reason.FRAGMENTED: "pods must end so that enough is free in one place; smaller workers would fit sooner",
     Reason.BEHIND_STARVED_JOB: "the job that is owed the free nodes must start, or be paused",
     Reason.MAKING_ROOM: "nothing to do: the pods in its way are leaving",
-    Reason.STOPPING: "its old pods must go; unless the reason says when they will, check mpi-operator",
+    Reason.STOPPING: "its old pods must go; unless the reason says when they will, check {operator}",
     Reason.BACKOFF: "mend what stopped its last start; pausing and resuming it skips the wait",
     Reason.WAITING_FOR_KUEUE: "Kueue must admit its Workload; see `kubectl get workloads -n {namespace}`",
 }
 
 
-def sections(snapshot: Snapshot, gang: Gang) -> dict[str, list[str]]:
-    view, diagnoser = snapshot.view, Diagnoser(snapshot.view, snapshot.now)
+def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
+    view, explainer = snapshot.view, Explainer(snapshot.view, snapshot.now)
     whole = snapshot.sees_all(FOR_CAPACITY)
-    accounts = view.usages_for(gang) if whole and gang.job.queue in view.queues else []
-    pools = [account.pool for account in accounts]
+    pools = queries.pools_for(view, report.key) if whole and report.policy.name else []
+    fits = [queries.fit(view, report.key, pool) for pool in pools]
     # For a job that never fits, what matters is what rules a node out even when it is empty.
-    never = gang.status.reason is Reason.NEVER_FITS
-    scenario = Scenario.EMPTY if never else Scenario.NOW
-    free = [capacity.free(view, gang, pool) for pool in pools]
+    never = report.status.reason is Reason.NEVER_FITS
+    free = [capacity.free(snapshot, report, fit) for fit in fits]
     return {
-        "needs": list(capacity.needs(gang)),
-        "quota": list(capacity.quota(snapshot, gang)),
-        "free": free if whole else list(capacity.free_as_reported(snapshot, gang)),
-        "ruledOut": [line for pool in pools for line in capacity.ruled_out(diagnoser, gang, pool, scenario)],
-        "heldBy": [] if never else [line for pool in pools for line in capacity.holders(view, gang, pool)],
-        "ahead": _ahead(snapshot, gang),
-        "toStart": list(_to_start(diagnoser, gang, accounts)),
+        "needs": list(capacity.needs(report)),
+        "quota": list(capacity.quota(snapshot, report)),
+        "free": free if whole else list(capacity.free_as_reported(snapshot, report)),
+        "ruledOut": [line for pool in pools for line in capacity.ruled_out(explainer, report, pool, never)],
+        "heldBy": [] if never else [line for fit in fits for line in capacity.holders(view, report, fit)],
+        "ahead": _ahead(snapshot, report),
+        "toStart": list(_to_start(snapshot, explainer, report, fits)),
     }
 
 
-def _ahead(snapshot: Snapshot, gang: Gang) -> list[str]:
-    line = snapshot.lines.get(gang.job.queue, [])
-    if gang not in line or not snapshot.sees_all(FOR_ORDER):
+def _ahead(snapshot: Snapshot, report: JobReport) -> list[str]:
+    if (position := snapshot.positions.get(report.key)) is None:
         return []
     return capacity.at_most(
         [
-            f"{other.name}: {counted(other.demand.workers, 'worker')}, priority {other.priority}, "
+            f"{other.key}: {counted(other.resolved.demand.workers, 'worker')}, "
+            f"priority {other.resolved.priority}, "
             f"waiting for {format_duration(snapshot.now - other.status.queued_at)} ({other.status.reason})"
-            for other in line[: line.index(gang)]
+            for other in snapshot.lines[report.job.queue][: position - 1]
         ]
     ) or ["nobody in its queue"]
 
 
-def _to_start(diagnoser: Diagnoser, gang: Gang, accounts: list[QuotaUsage]) -> Iterator[str]:
-    job, reason, policy = gang.job, gang.status.reason, diagnoser.view.policy(gang)
+def _to_start(
+    snapshot: Snapshot, explainer: Explainer, report: JobReport, fits: list[PoolFit]
+) -> Iterator[str]:
+    job, reason, policy = report.job, report.status.reason, report.policy
     if reason in REMEDIES:
-        yield REMEDIES[reason].format(name=job.name, namespace=job.namespace, queue=job.queue)
+        yield REMEDIES[reason].format(
+            kind=job.key.kind.lower(),
+            name=job.name,
+            namespace=job.namespace,
+            queue=job.queue,
+            operator=job.operator,
+        )
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):
-        for account in accounts:
-            yield from _gap(diagnoser, gang, account)
-        for until, message in capacity.failing(diagnoser.view, [each.pool for each in accounts]):
-            yield f"{message}; it is avoided for another {format_duration(until - diagnoser.now)}"
+        for fit in fits:
+            yield from _gap(explainer, report, fit)
+        pools = {"", *(fit.pool for fit in fits)}
+        for node in [each for each in queries.failing_nodes(snapshot.view) if each.pool in pools][
+            : capacity.MOST
+        ]:
+            yield f"{node.message}; it is avoided for another {format_duration(node.until - snapshot.now)}"
         if job.elastic and job.min_workers > 1:
             yield f"a lower {keys.MIN_NP} would let it start on fewer workers"
     if reason in _SHORTAGES and policy.name and not policy.local_queue:
-        left = gang.status.queued_at + policy.reserve_after - diagnoser.now
+        left = report.status.queued_at + policy.reserve_after - snapshot.now
         when = f"in {format_duration(left)} it reaches" if left > 0 else "it has passed"
         yield f"{when} the queue's reserveAfter; from then on, later jobs in its queue do not overtake it"
 
 
-def _gap(diagnoser: Diagnoser, gang: Gang, account: QuotaUsage) -> Iterator[str]:
+def _gap(explainer: Explainer, report: JobReport, fit: PoolFit) -> Iterator[str]:
     """What is lacking in one pool at this moment. The job's own reason speaks only of the nearest pool."""
-    view, pool = diagnoser.view, account.pool
-    resource, place = view.pools.resource(pool), capacity.where(pool)
-    charge, diagnosis = gang.demand.charge(resource), diagnoser.in_pool(gang, account)
+    place, diagnosis = pool_or_cluster(fit.pool), explainer.in_pool(report.key, fit.pool)
     if diagnosis.reason is Reason.PENDING:
         yield f"{place}: it seems to fit now, unless the controller has promised the room to another job"
     elif diagnosis.reason is Reason.NEVER_FITS:
-        if diagnosis.message != gang.status.message:
+        if diagnosis.message != report.status.message:
             yield f"{place}: {diagnosis.message}"
     else:
         lacks = []
-        if (over := charge - account.available(Scenario.NOW)) > 0:
-            lacks.append(f"{amount_of(over, resource)} of quota")
-        if (missing := gang.demand.workers - capacity.room(view, gang, pool)) > 0:
+        if (over := fit.charge - fit.quota_left) > 0:
+            lacks.append(f"{amount_of(over, fit.resource)} of quota")
+        if (missing := report.resolved.demand.workers - fit.room) > 0:
             lacks.append(f"room for {counted(missing, 'worker')}")
         if lacks:
             yield f"{place}: it lacks {' and '.join(lacks)}"
-        if pool and not view.policy(gang).local_queue and over <= 0:
+        if fit.pool and not report.policy.local_queue and over <= 0:
             yield (
                 f"{place}: it is within the guarantee, so borrowers past their minRuntime give way if that "
                 "makes it fit"
-                if account.within_guarantee(charge)
+                if fit.within_guarantee
                 else f"{place}: it would borrow, so no other queue's job is evicted for it"
             )

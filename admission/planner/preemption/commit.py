@@ -1,0 +1,53 @@
+"""Turns the targets of a simulation into decisions."""
+
+from admission.model.reasons import Cause
+from admission.planner.cycle import Cycle
+from admission.planner.decisions import EventReason
+from admission.planner.preemption.candidates import Candidate
+from admission.planner.preemption.simulate import Preemption
+from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Assignment
+
+
+def has_write_in_flight(targets: list[Candidate]) -> bool:
+    return any(each.gang.write.in_flight for each in targets)
+
+
+def commit_preemption(cycle: Cycle, preemptor: Gang, preemption: Preemption) -> bool:
+    """Evicts or shrinks the targets, and adds the preemptor's assignments to the cache.
+
+    The caller gives those to the preemptor. False, with nothing done, if a target has a write in flight.
+    """
+    if has_write_in_flight(preemption.targets):
+        return False
+    for target in preemption.targets:
+        if target.evicts:
+            _evict(cycle, target.gang, preemptor)
+    shrink(cycle, preemption.targets, Cause.WAITING_GANG, f"to make room for {preemptor.key}", preemptor)
+    cycle.cache.add(preemption.assignments)
+    return True
+
+
+def _evict(cycle: Cycle, victim: Gang, preemptor: Gang) -> None:
+    if victim.job.queue == preemptor.job.queue:
+        cause, why = Cause.PREEMPTED, f"has priority {preemptor.priority} against {victim.priority}"
+    else:
+        cause, why = Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
+    preemptor.failures.note_eviction(cycle.now)
+    cycle.requeue(victim, cause, f"{preemptor.key} {why}", leaving_for=preemptor.key)
+    # It goes with the victim's write, so that it is not posted if that fails.
+    message = f"evicting {victim.key}, because this job {why}"
+    cycle.post(victim, EventReason.PREEMPTING, message, cause, about=preemptor.job)
+
+
+def shrink(
+    cycle: Cycle, targets: list[Candidate], cause: Cause, why: str, preemptor: Gang | None = None
+) -> None:
+    """Takes spare workers from their gangs, in one resize for each. Skips a gang that was just evicted."""
+    by_gang: dict[Gang, list[Assignment]] = {}
+    for target in targets:
+        if target.gang.admitted:
+            by_gang.setdefault(target.gang, []).extend(target.assignments)
+    for gang, assignments in by_gang.items():
+        cycle.unassign(gang, assignments)
+        cycle.resize(gang, cause, why, preemptor.key if preemptor else None)

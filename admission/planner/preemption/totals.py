@@ -1,0 +1,69 @@
+"""How much of one pool could be had by preemption at all."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from functools import cached_property
+from itertools import accumulate
+
+from admission.planner.cycle import Cycle
+from admission.planner.quota.usage import QuotaUsage, Victims
+from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Scenario
+
+
+class ReclaimableTotals:
+    """Sums over the pool's queues, shared by all preemptors until the next decision changes them."""
+
+    def __init__(self, cycle: Cycle, pool: str) -> None:
+        self.cycle, self.pool, self.as_of = cycle, pool, cycle.moves
+        pools, feasibility = cycle.cluster.pools, cycle.cluster.feasibility
+        self.free = feasibility.free(pools.resource(pool), pool, Scenario.SOON) if pool in pools else 0
+        self.usages = [usage for usage in cycle.cluster.quotas if usage.pool == pool]
+        # The queues that have spare workers, with their shares, the largest share first.
+        self.with_spare = [(usage, usage.share(Scenario.SOON)) for usage in self.usages if usage.spare]
+        self.with_spare.sort(key=lambda each: -each[1])
+        self._spare_of_first = [0, *accumulate(usage.spare for usage, _ in self.with_spare)]
+        self.spare = self._spare_of_first[-1]
+
+    def spare_above(self, share: float) -> int:
+        """The spare workers' charge in the queues whose share is larger than this."""
+        return self._spare_of_first[bisect_left(self.with_spare, -share, key=lambda each: -each[1])]
+
+    @cached_property
+    def borrowers(self) -> list[QuotaUsage]:
+        """The queues that are above their guarantee even without their spare workers."""
+        return [usage for usage in self.usages if usage.unused_guarantee < 0]
+
+    @cached_property
+    def reclaimable(self) -> int:
+        """The charge of the borrowers' gangs that may be evicted."""
+        return sum(sum(self.victims(usage).by_priority.values()) for usage in self.borrowers)
+
+    @cached_property
+    def used_guarantees(self) -> float:
+        """What no preemptor can have: all queues' use inside their guarantees."""
+        return sum(usage.used_guarantee for usage in self.usages)
+
+    def victims(self, usage: QuotaUsage) -> Victims:
+        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a deleted queue."""
+        victims = usage.victims
+        if victims and victims.valid_until <= self.cycle.now:
+            self.cycle.cluster.backoff.note_change()
+            victims = None
+        victims = victims or usage.cache_victims(self._find_victims(usage))
+        self.cycle.wake(victims.valid_until)
+        return victims
+
+    def _find_victims(self, usage: QuotaUsage) -> Victims:
+        cycle, policy = self.cycle, self.cycle.cluster.queues.get(usage.queue)
+        gangs, by_priority, valid_until = dict[Gang, int](), Counter[int](), math.inf
+        for gang in usage.gangs.values():
+            if policy and gang.admitted and gang.pool == self.pool and not gang.grant.from_kueue:
+                safe_until = max(gang.grant.admitted_at + policy.min_runtime, gang.write.retry_at)
+                if safe_until > cycle.now or gang.key in cycle.admitted:
+                    valid_until = min(valid_until, safe_until)
+                else:
+                    gangs[gang] = cycle.cluster.quotas.charges(gang.key)[usage.queue, self.pool].firm
+                    by_priority[gang.priority] += gangs[gang]
+        return Victims(gangs, by_priority, valid_until)

@@ -1,0 +1,232 @@
+"""Questions about a view, for reasons, gauges, commands and Kueue. Asking changes nothing.
+
+The answers are frozen, and are as of the last pass or `view.sync`.
+"""
+
+from collections.abc import Container, Mapping
+from types import MappingProxyType
+
+from admission.model.jobs import Job
+from admission.model.keys import JobKey, Key
+from admission.model.nodes import Node
+from admission.model.pods import Pod
+from admission.model.policies import QueuePolicy
+from admission.model.quantities import Amounts
+from admission.model.reasons import Reason, State
+from admission.model.reservations import QuotaReservation
+from admission.model.selectors import Labels
+from admission.planner.actions.share import SMALL_GROWTH_DELAYS, WORTHWHILE
+from admission.planner.diagnostics import cluster_reports
+from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
+from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
+from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
+from admission.planner.placement.prefilter import feasible_nodes
+from admission.planner.state.nodes import Scenario
+from admission.planner.state.resolve import Resolved
+from admission.planner.view import View
+
+__all__ = [
+    "SMALL_GROWTH_DELAYS",
+    "WORTHWHILE",
+    "Diagnosis",
+    "FailingNode",
+    "JobReport",
+    "PoolFit",
+    "PoolReport",
+    "QueueReport",
+    "Resolved",
+]
+
+# Objects as last seen.
+
+
+def job(view: View, key: JobKey) -> Job | None:
+    """One that has been deleted is remembered until its pods have gone."""
+    gang = view._cluster.gangs.get(key)
+    return gang.job if gang else None
+
+
+def member(view: View, key: Key) -> Pod | None:
+    """A pod, if it belongs to a managed job."""
+    gang = view._cluster.gangs.of_pod(key)
+    return gang.pods[key[1]] if gang else None
+
+
+def node(view: View, name: str) -> Node | None:
+    return view._cluster.cache.node_state(name).node
+
+
+def policies(view: View) -> Mapping[str, QueuePolicy]:
+    return MappingProxyType(view._cluster.queues)
+
+
+def namespaces(view: View) -> Mapping[str, Labels]:
+    return MappingProxyType(view._cluster.surroundings.namespaces)
+
+
+def default_requests(view: View, namespace: str) -> Amounts | None:
+    """Those of its LimitRanges; None if it has none."""
+    return view._cluster.surroundings.default_requests(namespace)
+
+
+# One job.
+
+
+def report(view: View, key: JobKey) -> JobReport | None:
+    gang = view._cluster.gangs.get(key)
+    return report_on(view._cluster, gang) if gang else None
+
+
+def settled_job(view: View, key: JobKey, now: float) -> Job | None:
+    """The job, if the planner has seen this version of it, and has nothing to write for it."""
+    cluster = view._cluster
+    gang = cluster.gangs.get(key)
+    if gang is None or gang.gone or gang.write.in_flight or gang.write.retry_at > now:
+        return None
+    return None if key in cluster.dirty.keys else gang.job
+
+
+def resolve(view: View, job: Job) -> Resolved:
+    """The job as it is stored, whatever has been decided about it since, and in no flavor of Kueue's."""
+    return view._cluster.surroundings.resolve(job, job.status, view._cluster.policy_of(job.queue))
+
+
+def starting_since(view: View, key: JobKey) -> float:
+    """When an admitted job's startTimeout began."""
+    return view._cluster.operators[key.kind].starting_since(view._cluster.gangs[key])
+
+
+def pools_for(view: View, key: JobKey) -> list[str]:
+    """Where it could be admitted, best first."""
+    return view._cluster.pools_for(view._cluster.gangs[key])
+
+
+def fit(view: View, key: JobKey, pool: str) -> PoolFit:
+    return fit_in(view._cluster, view._cluster.gangs[key], pool)
+
+
+class Explainer:
+    """Says why jobs wait. It remembers its sums, so make a new one when the view has moved on."""
+
+    def __init__(self, view: View, now: float) -> None:
+        self._cluster, self._diagnoser = view._cluster, Diagnoser(view._cluster, now)
+
+    def diagnose(self, key: JobKey) -> Diagnosis:
+        return self._diagnoser.diagnose(self._cluster.gangs[key])
+
+    def in_pool(self, key: JobKey, pool: str) -> Diagnosis:
+        return self._diagnoser.in_pool(self._cluster.gangs[key], pool)
+
+    def has_room(self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False) -> bool:
+        """For one pod of the set."""
+        shape = self._cluster.gangs[key].resolved.members[pod_set].shape
+        return feasible_nodes(self._cluster, shape, pool, _scenario(when_empty)).total > 0
+
+    def ruled_out(
+        self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False
+    ) -> list[tuple[str, int]]:
+        """Why nodes cannot take a pod of the set, with how many nodes, the commonest cause first."""
+        shape = self._cluster.gangs[key].resolved.members[pod_set].shape
+        return self._diagnoser.ruled_out(shape, pool, _scenario(when_empty)).most_common()
+
+
+def _scenario(when_empty: bool) -> Scenario:
+    return Scenario.EMPTY if when_empty else Scenario.NOW
+
+
+# All jobs. A report on each of thousands takes tens of milliseconds, so frequent sweeps ask for keys.
+
+
+def reports(view: View) -> list[JobReport]:
+    return [report_on(view._cluster, gang) for gang in view._cluster.gangs.values()]
+
+
+def all_keys(view: View) -> list[JobKey]:
+    return list(view._cluster.gangs)
+
+
+def dirty_keys(view: View) -> list[JobKey]:
+    """The jobs that the next pass will look at."""
+    return [key for key in view._cluster.dirty.keys if not is_set_aside(view, key)]
+
+
+def is_set_aside(view: View, key: JobKey) -> bool:
+    return key in view._cluster.set_aside
+
+
+def waiting(view: View) -> dict[JobKey, Reason]:
+    """The queued jobs, with the reasons in their status."""
+    return {
+        key: gang.status.reason for key, gang in view._cluster.gangs.items() if gang.state is State.QUEUED
+    }
+
+
+def unpreviewed(view: View) -> list[JobKey]:
+    """The jobs that wait for a dry run of their pods."""
+    return list(view._cluster.unpreviewed)
+
+
+def misfits(view: View) -> list[JobKey]:
+    """The jobs that seem never to fit, or whose dry run has failed."""
+    return [
+        key
+        for key, gang in view._cluster.gangs.items()
+        if gang.status.reason is Reason.NEVER_FITS or (gang.preview and gang.preview.error)
+    ]
+
+
+def any_elastic(view: View) -> bool:
+    """Whether an elastic job is admitted."""
+    return bool(view._cluster.elastic)
+
+
+def holders(view: View, pool: str) -> list[tuple[JobKey, str, int]]:
+    """The jobs that are charged in a pool, each with the queue that pays and the amount."""
+    quotas = view._cluster.quotas
+    charged = ((key, usage.queue) for usage in quotas if usage.pool == pool for key in usage.gangs)
+    return [
+        (key, queue, amount) for key, queue in charged if (amount := quotas.charges(key)[queue, pool].total)
+    ]
+
+
+# Queues and pools.
+
+
+def queues(view: View) -> dict[str, QueueReport]:
+    return cluster_reports.queue_reports(view._cluster)
+
+
+def pools(view: View) -> dict[str, PoolReport]:
+    return cluster_reports.pool_reports(view._cluster)
+
+
+def failing_nodes(view: View) -> list[FailingNode]:
+    """The nodes that all jobs avoid at present, by name."""
+    return cluster_reports.failing_nodes(view._cluster)
+
+
+def awaited_pools(view: View, reasons: Container[Reason]) -> set[str]:
+    """Those that are open to a job that waits for one of these reasons."""
+    return cluster_reports.awaited_pools(view._cluster, reasons)
+
+
+def nodes_lacking(view: View, reasons: Container[Reason]) -> dict[str, int]:
+    """How many more nodes each pool would need for all the jobs that wait for one of these reasons."""
+    return cluster_reports.nodes_lacking(view._cluster, reasons)
+
+
+# Kueue.
+
+
+def quota_reservation(view: View, key: JobKey) -> QuotaReservation | None:
+    return view._cluster.kueue.reservations.get(key)
+
+
+def involves_kueue(view: View, key: JobKey) -> bool:
+    """Whether the job's queue or grant is Kueue's, or the view still holds Kueue's answer about it."""
+    cluster = view._cluster
+    if key in cluster.kueue.reservations or key in cluster.kueue.messages:
+        return True
+    gang = cluster.gangs.get(key)
+    grant = gang.job.status.grant if gang else None
+    return bool(gang and (cluster.policy(gang).local_queue or (grant and grant.from_kueue)))

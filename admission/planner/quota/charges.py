@@ -1,0 +1,66 @@
+"""What one gang counts for in its queue's usage."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Preemptibility
+from admission.planner.state.pools import Pools
+
+
+@dataclass(slots=True)
+class Charge:
+    amounts: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))  # by preemptibility
+    nominated: int = 0  # the part of the firm amount that is held for a gang that still waits
+
+    @property
+    def firm(self) -> int:
+        return self.amounts[Preemptibility.FIRM]
+
+    @property
+    def total(self) -> int:
+        return sum(self.amounts)
+
+    def add(self, preemptibility: Preemptibility, amount: int) -> None:
+        self.amounts[preemptibility] += amount
+
+
+QuotaKey = tuple[str, str]  # queue and pool
+Charges = dict[QuotaKey, Charge]
+
+
+def charges_of(gang: Gang, pools: Pools) -> Charges:
+    """A gang is charged for its grant or for its pods, whichever is more."""
+    charges: Charges = defaultdict(Charge)
+    own, members = (gang.job.queue, gang.pool), gang.assignments.by_position
+    unassigned = 0  # the part of its grant that has no node at present
+    if gang.admitted or gang.nomination is not None:
+        resource, charge = pools.resource(gang.pool), charges[own]
+        for each in members.values():
+            charge.amounts[each.preemptibility] += each.member.shape.amount(resource)
+        if gang.admitted:
+            unassigned = max(0, gang.size - gang.assigned_workers) * gang.worker.shape.amount(resource)
+            unassigned += sum(
+                gang.member_at(at).shape.amount(resource) for at in gang.unassigned_auxiliaries()
+            )
+            charge.add(Preemptibility.FIRM, unassigned)
+
+    for each in gang.assignments.former:
+        if each.pod and (key := each.pod.account):
+            amount = each.member.shape.amount(pools.resource(key[1]))
+            if key == own and gang.admitted:
+                # Its successor cannot exist until it has gone, so one charge will do for both.
+                covered = amount if each.position in members else min(amount, unassigned)
+                unassigned -= 0 if each.position in members else covered
+                amount -= covered
+            charges[key].add(each.preemptibility, amount)
+
+    stored = gang.job.status.grant
+    if stored and stored is not gang.status.grant and not (gang.gone or gang.job.finished):
+        # The write that lowers or ends a grant may fail, so the old grant counts until it is answered.
+        charge = charges[gang.job.queue, stored.pool]
+        granted = gang.demand._replace(workers=stored.max_np // gang.job.procs_per_worker)
+        charge.add(Preemptibility.LEAVING, max(0, granted.charge(pools.resource(stored.pool)) - charge.total))
+    if gang.nomination is not None:
+        charges[own].nominated = charges[own].firm
+    return dict(charges)

@@ -1,0 +1,82 @@
+"""All gangs, and which of them the next pass must look at."""
+
+import math
+from collections.abc import Iterable
+
+from admission.model.jobs import Job, orphans_job
+from admission.model.keys import JobKey, Key
+from admission.model.pods import Pod
+from admission.planner.state.gang import Gang
+
+
+class DirtyGangs:
+    """A pass looks again only at the gangs that an event or a timer has marked."""
+
+    def __init__(self) -> None:
+        self.changed = True  # whether any event has come since the last pass
+        self.keys: dict[JobKey, None] = {}
+        self._timers: dict[JobKey, float] = {}
+
+    @property
+    def next_timer(self) -> float:
+        return min(self._timers.values(), default=math.inf)
+
+    def touch(self, keys: Iterable[JobKey] = ()) -> None:
+        """Marks these gangs, and asks for a pass."""
+        self.changed = True
+        self.keys.update(dict.fromkeys(keys))
+
+    def keep(self, key: JobKey) -> None:
+        """Marks a gang for the next pass, without asking for one."""
+        self.keys[key] = None
+
+    def set_timer(self, key: JobKey, moment: float) -> None:
+        self._timers[key] = min(moment, self._timers.get(key, math.inf))
+
+    def cancel_timer(self, key: JobKey) -> None:
+        self._timers.pop(key, None)
+
+    def take(self, now: float) -> Iterable[JobKey]:
+        for key in [key for key, moment in self._timers.items() if moment <= now]:
+            self.keys[key] = None
+            del self._timers[key]
+        keys, self.keys, self.changed = self.keys, {}, False
+        return keys
+
+
+class Gangs(dict[JobKey, Gang]):
+    """A gang is made for a job, or for a pod whose job has not been seen. It lasts until both have gone."""
+
+    def __init__(self, dirty: DirtyGangs) -> None:
+        self._dirty = dirty
+        self._by_pod: dict[Key, Gang] = {}
+
+    def of_pod(self, key: Key) -> Gang | None:
+        return self._by_pod.get(key)
+
+    def put_job(self, key: JobKey, job: Job | None) -> None:
+        gang, gone = self.get(key), job is None or job.deleted
+        if gang is None or gang.gone != gone or gang.job != job:
+            self._dirty.touch([key])
+        if gang:
+            gang.put_job(job)
+        elif job:
+            self[key] = Gang(key, job, gone)
+
+    def put_pod(self, key: Key, pod: Pod | None) -> None:
+        old = None
+        if gang := self._by_pod.pop(key, None):
+            old = gang.pop_pod(key[1])
+            if old != pod:
+                self._dirty.touch([gang.key])
+        if pod and pod.job:
+            if pod.job not in self:
+                self[pod.job] = Gang(pod.job, orphans_job(pod.job), gone=True)
+            gang = self._by_pod[key] = self[pod.job]
+            gang.put_pod(pod, old)
+            if old != pod:
+                self._dirty.touch([gang.key])
+
+    def remove_if_empty(self, gang: Gang) -> None:
+        if gang.gone and not gang.pods:
+            del self[gang.key]

@@ -1,0 +1,56 @@
+"""What has happened to a gang's pods. A pod can be gone before the next pass, so this is noted at once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from admission.model.elastic import Complaint
+from admission.model.jobs import Job
+from admission.model.pods import EVICTED, Pod
+
+
+@dataclass(slots=True)
+class PodEvents:
+    evicted: str | None = None  # the name of a pod whose eviction requeues the gang
+    ended_coordinator: Pod | None = None  # Its controller may delete the one that fails the job.
+    _failed: tuple[Pod, ...] = ()
+    _complaints: Mapping[str, Complaint] = field(default_factory=dict)  # by worker's UID
+    _reported_stuck: frozenset[str] = frozenset()  # UIDs
+
+    def observe(self, job: Job, old: Pod | None, pod: Pod) -> None:
+        ended = old and old.live and not pod.live
+        if ended and pod.disruption and _stops_job(job, pod):
+            self.evicted = pod.name
+        if ended and pod.phase == "Failed" and pod.deadline is None:
+            self._failed += (pod,)
+        shows_why = pod.disruption or (pod.deadline is None and (pod.exit or pod.kubelet_reason))
+        if pod.coordinator and shows_why and pod.created >= (self.ended_coordinator or pod).created:
+            self.ended_coordinator = pod
+
+    def add_complaints(self, complaints: Mapping[str, Complaint]) -> None:
+        self._complaints = {**self._complaints, **complaints}
+
+    def take_failures(self) -> tuple[tuple[Pod, ...], Mapping[str, Complaint]]:
+        """The pods that have failed, and the complaints about workers, since this was last called."""
+        taken = self._failed, self._complaints
+        self._failed, self._complaints = (), {}
+        return taken
+
+    def forget_losses(self) -> None:
+        self.evicted, self._failed = None, ()
+
+    def forget_ending(self) -> None:
+        self.ended_coordinator = None
+
+    def first_report_of(self, stuck: Pod, pods: Iterable[Pod]) -> bool:
+        """True once for each stuck pod. `pods` are all that the gang still has."""
+        if stuck.uid in self._reported_stuck:
+            return False
+        self._reported_stuck = self._reported_stuck & {pod.uid for pod in pods} | {stuck.uid}
+        return True
+
+
+def _stops_job(job: Job, disrupted: Pod) -> bool:
+    evicted = disrupted.disruption == EVICTED
+    if disrupted.coordinator:
+        return disrupted.phase != "Succeeded" or (evicted and not job.elastic)
+    return evicted and not job.replaces(disrupted.position)
