@@ -98,11 +98,11 @@ class Observer:
         self.view.put_job(job.key if job else key, job)
 
     def put_pod(self, key: Key, item: Json | None) -> None:
-        known = queries.member(self.view, key)
+        known = queries.managed_pod(self.view, key)
         if item and known and _is_older(item, known.uid, known.version):
             return
-        if item is None and known and known.deleted and known.bound and known.own_grace is not None:
-            metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted))
+        if item is None and known and known.deleted_at and known.bound and known.own_grace is not None:
+            metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted_at))
         self.view.put_pod(key, parse_pod(item, role_of(item)) if item else None)
 
     def recall_failing_nodes(self) -> None:

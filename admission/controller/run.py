@@ -15,8 +15,8 @@ from admission.cluster.api import Api
 from admission.cluster.lease import Lease
 from admission.cluster.watch import Watch
 from admission.controller.complaints import hear_complaints
+from admission.controller.dry_runs import DryRunner
 from admission.controller.observer import Feed, Observer, key_of
-from admission.controller.previews import Previewer
 from admission.controller.reporting import metrics
 from admission.controller.reporting.conditions import Conditions
 from admission.controller.reporting.events import Announcer
@@ -37,7 +37,7 @@ PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 class Controller:
     def __init__(self, api: Api, lease_seconds: int) -> None:
-        self.api, self.view = api, View(previews=True)
+        self.api, self.view = api, View(dry_runs=True)
         self.observer = Observer(self.view)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
@@ -136,8 +136,8 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             kueue = Bridge(self.api, self.view, tasks, self._due.set)
             await kueue.begin()
-            previewer = Previewer(self.api, self.view, writer, tasks, self._due.set)
-            for background in (self.announcer, reporter, conditions, previewer):
+            dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
+            for background in (self.announcer, reporter, conditions, dry_runner):
                 tasks.create_task(background.run())
             tasks.create_task(hear_complaints(self.api, self.view, self._due.set))
             while True:
@@ -151,7 +151,7 @@ class Controller:
                 metrics.PLANNER_SECONDS.observe(took)
                 for change in decided.changes:
                     tasks.create_task(writer.write(change))
-                previewer.after_pass()
+                dry_runner.after_pass()
                 reporter.due.set()
                 conditions.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.

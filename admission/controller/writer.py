@@ -52,7 +52,7 @@ class Writer:
         """Call `view.begin_write` first, unless the change comes from a plan."""
         job, failed_at = change.job, None
         try:
-            with self._announcer.behind():
+            with self._announcer.held_back():
                 await self._carry_out(change)
         except NotLeader:
             pass
@@ -142,7 +142,7 @@ class Writer:
             if error.status != 404 and not replaced:
                 raise
             item = {}
-        known = queries.member(self._view, pod.key)
+        known = queries.managed_pod(self._view, pod.key)
         if known and known.uid == pod.uid:  # Otherwise the watch is already past this answer.
             self._observer.put_pod(pod.key, item or None)
 

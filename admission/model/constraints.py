@@ -4,7 +4,7 @@ from admission.model import keys
 from admission.model.keys import Json
 from admission.model.needs import is_sidecar
 from admission.model.selectors import Labels, Requirement, from_labels, parse_node_term, parse_selector
-from admission.model.shapes import NOTHING, Member, Port, Repulsion, Shape, parse_tolerations
+from admission.model.shapes import NOTHING, PodInfo, Port, Repulsion, Shape, parse_tolerations
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -59,18 +59,18 @@ def _unjudged(spec: Json) -> tuple[str, ...]:
     return tuple(name for name, present in found.items() if present)
 
 
-def parse_member(spec: Json, namespace: str, labels: Labels, base: Shape = NOTHING) -> Member:
+def parse_pod_info(spec: Json, namespace: str, labels: Labels, base: Shape = NOTHING) -> PodInfo:
     """A pod that has no node yet. Its requests are those of `base`."""
     required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(REQUIRED)
     terms = map(parse_node_term, (required or {}).get("nodeSelectorTerms") or ())
     ports = parse_ports(spec)
-    member = Member(base, namespace, labels, parse_repulsions(spec, namespace, labels))
+    info = PodInfo(base, namespace, labels, parse_repulsions(spec, namespace, labels))
     shape = base.having(
         ports=ports,
         selector=from_labels(spec.get("nodeSelector")),
         terms=None if required is None else tuple(filter(None, terms)),  # An empty term matches no node.
         tolerations=parse_tolerations(spec.get("tolerations")),
-        alone=bool(ports) or member.repels(member),
+        alone=bool(ports) or info.repels(info),
         unjudged=_unjudged(spec),
     )
-    return member._replace(shape=shape)
+    return info._replace(shape=shape)

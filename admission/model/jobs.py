@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from admission.model import keys
-from admission.model.elastic import ElasticState, Membership
+from admission.model.elastic import Complaint, ElasticState, Membership
 from admission.model.keys import JobKey, Json
 from admission.model.needs import Needs
-from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position
+from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position, Role
 from admission.model.reasons import State
-from admission.model.shapes import NOBODY, Member
-from admission.model.status import Status
+from admission.model.shapes import NOBODY, PodInfo
+from admission.model.status import Grant, Status
 from admission.model.times import parse_duration
 
 DEFAULT_DRAIN_TIMEOUT = 300.0
@@ -19,7 +19,7 @@ MAX_WORKERS = 10_000
 
 
 class Template(NamedTuple):
-    member: Member  # without its requests, which depend on the namespace and the runtime
+    info: PodInfo  # without its requests, which depend on the namespace and the runtime
     needs: Needs
     runtime_class: str | None = None
     priority_class: str | None = None
@@ -48,6 +48,12 @@ class PodSet(NamedTuple):
 
 class ElasticRuntime(Protocol):
     """A framework that can resize a job while it trains. admission/runtimes has one package for each."""
+
+    def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
+        """Edits a new pod, so that it can join and leave without losing a step."""
+
+    def complaints(self, probe_output: str) -> dict[str, Complaint]:
+        """The workers, by UID, that a lead pod's failed readiness probe says it cannot use."""
 
     def observe(self, job: "Job", pods: Sequence[Pod]) -> ElasticState:
         """How the framework is doing, as the job's ungated pods show."""
@@ -111,6 +117,9 @@ class Job:
         """The pod whose log people want: the coordinator, or else the first worker."""
         return self.coordinator or FIRST_WORKER
 
+    def workers_in(self, grant: Grant) -> int:
+        return grant.max_np // self.procs_per_worker
+
     def pod_set_at(self, position: Position) -> PodSet:
         return self.pod_sets[position.pod_set]
 
@@ -125,7 +134,7 @@ class Job:
                 yield Position(number, ordinal)
 
 
-class Preview(NamedTuple):
+class DryRun(NamedTuple):
     """A dry run of a waiting job's pods. What it showed is in the job's status."""
 
     at: float

@@ -20,7 +20,7 @@ class JobUpdate(NamedTuple):
     state: State
     status: Status
     replicas: int
-    suspends: bool = True  # False leaves the operator unaware of a requeue until the next update
+    writes_suspend: bool = True  # False leaves that field alone, so the operator learns of a requeue later
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Ungate:
 
     pod: Pod
     node: str
-    account: tuple[str, str]
+    charged_to: tuple[str, str]
     fence: Selector | None = None
     tolerations: tuple[Toleration, ...] = ()
     membership: str | None = None
@@ -81,7 +81,7 @@ def ungate_patch(ungate: Ungate) -> Json:
     tolerations = placement.get("tolerations") or []
     if added := [each.to_json() for each in ungate.tolerations if each not in parse_tolerations(tolerations)]:
         spec["tolerations"] = tolerations + added
-    annotations = {keys.NODE: ungate.node, keys.ACCOUNT: "/".join(ungate.account)}
+    annotations = {keys.NODE: ungate.node, keys.ACCOUNT: "/".join(ungate.charged_to)}
     if ungate.membership is not None:
         annotations[keys.HOSTS] = ungate.membership
     return {"metadata": {"uid": ungate.pod.uid, "annotations": annotations}, "spec": spec}

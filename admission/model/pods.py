@@ -5,11 +5,11 @@ from sys import intern
 from typing import NamedTuple
 
 from admission.model import keys
-from admission.model.constraints import parse_member, parse_ports, parse_repulsions
+from admission.model.constraints import parse_pod_info, parse_ports, parse_repulsions
 from admission.model.keys import JobKey, Json, Key
 from admission.model.needs import effective_requests, is_sidecar, pod_needs
 from admission.model.nodes import shared_labels
-from admission.model.shapes import NOTHING, Member, parse_tolerations
+from admission.model.shapes import NOTHING, PodInfo, parse_tolerations
 from admission.model.times import parse_time
 
 WORKERS = 0  # the number of a job's first pod set
@@ -45,13 +45,13 @@ class Pod:
     namespace: str
     name: str
     uid: str
-    member: Member
+    info: PodInfo
     node: str | None = None  # where it is bound, or else pinned or nominated
     bound: bool = False
     phase: str = "Pending"
     priority: int = 0
     unschedulable_since: float | None = None
-    deleted: float | None = None
+    deleted_at: float | None = None
     deadline: float | None = None  # when the kubelet will have stopped it, once it is deleted
     version: int = field(default=0, compare=False)
 
@@ -60,9 +60,9 @@ class Pod:
     position: Position = FIRST_WORKER
     coordinator: bool = False
     owner: str = ""  # the job's UID, if the job owns the pod directly
-    account: tuple[str, str] | None = None  # the queue and pool that it was ungated in
+    charged_to: tuple[str, str] | None = None  # the queue and pool that it was ungated in
     gated: bool = False
-    loose: bool = False  # ungated with a preference for its node, not a pin
+    unpinned: bool = False  # ungated with a preference for its node, not a pin
     ready: bool = False
     since: float = 0.0  # when `ready` last changed
     created: float = 0.0
@@ -92,6 +92,10 @@ class Pod:
     def completed(self) -> bool:
         """Whether it ended of its own accord. sshd also exits with 0 when its node shuts down."""
         return self.phase == "Succeeded" and not (self.disruption or self.kubelet_reason)
+
+    @property
+    def terminating(self) -> bool:
+        return self.deadline is not None
 
     @property
     def live(self) -> bool:
@@ -137,7 +141,7 @@ def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
     return {
         **role._asdict(),
         "owner": next((each["uid"] for each in owners if each["kind"] == role.job.kind), ""),
-        "account": (queue, pool) if found else None,
+        "charged_to": (queue, pool) if found else None,
         "gated": gated,
         "ready": conditions.get("Ready", {}).get("status") == "True",
         "since": parse_time(readiness.get("lastTransitionTime") or metadata.get("creationTimestamp")) or 0.0,
@@ -166,13 +170,13 @@ def parse_pod(pod: Json, role: Role | None = None) -> Pod:
     if node:
         if extra:  # Its job's next pods will tolerate the same.
             shape = shape.having(tolerations=parse_tolerations(spec.get("tolerations")))
-        member = Member(shape, namespace, labels, parse_repulsions(spec, namespace, labels))
+        info = PodInfo(shape, namespace, labels, parse_repulsions(spec, namespace, labels))
     else:
-        member = parse_member(spec, namespace, labels, shape)
+        info = parse_pod_info(spec, namespace, labels, shape)
         node = status.get("nominatedNodeName")
         if extra and not extra["gated"]:
             node = (metadata.get("annotations") or {}).get(keys.NODE)
-            extra["loose"] = bool(member.shape.unjudged)
+            extra["unpinned"] = bool(info.shape.unjudged)
 
     scheduled = conditions.get("PodScheduled") or {}
     refused = scheduled.get("status") == "False" and scheduled.get("reason") == "Unschedulable"
@@ -181,14 +185,14 @@ def parse_pod(pod: Json, role: Role | None = None) -> Pod:
         namespace=namespace,
         name=metadata["name"],
         uid=metadata["uid"],
-        member=member,
+        info=info,
         node=intern(node) if node else None,
         bound=bool(spec.get("nodeName")),
         phase=intern(status.get("phase", "Pending")),
         priority=spec.get("priority") or 0,
         unschedulable_since=(parse_time(scheduled.get("lastTransitionTime")) or 0.0) if refused else None,
         deadline=deadline,
-        deleted=deleted,
+        deleted_at=deleted,
         version=int(metadata.get("resourceVersion") or 0),
         **extra,
     )

@@ -62,9 +62,9 @@ class Cause(_OpenEnum):
     RANGE_EDITED = "RangeEdited"
     NODE_CORDONED = "NodeCordoned"
     WORKER_LOST = "WorkerLost"
-    NEIGHBOUR = "Neighbour"
-    PREEMPTED = "Preempted"
-    RECLAIMED = "Reclaimed"
+    NEIGHBOUR = "Neighbour"  # for a pod that belongs to no managed job
+    PREEMPTED = "Preempted"  # by a higher priority in its own queue
+    RECLAIMED = "Reclaimed"  # by another queue, for its guarantee
     KUEUE = "Kueue"
     START_TIMEOUT = "StartTimeout"
     RECOVERY_TIMEOUT = "RecoveryTimeout"

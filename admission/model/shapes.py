@@ -92,19 +92,19 @@ class Repulsion(NamedTuple):
     namespaces: tuple[str, ...] | None  # None is every namespace
 
 
-class Member(NamedTuple):
-    """A shape, with what its neighbours on a node can see of it."""
+class PodInfo(NamedTuple):
+    """All that bears on placing a pod: its shape, and what other pods' affinity terms can see of it."""
 
     shape: Shape
     namespace: str
     labels: Labels
     repulsions: tuple[Repulsion, ...] = ()
 
-    def repels(self, other: "Member") -> bool:
+    def repels(self, other: "PodInfo") -> bool:
         return any(
             (namespaces is None or other.namespace in namespaces) and matches(selector, other.labels)
             for selector, namespaces in self.repulsions
         )
 
 
-NOBODY = Member(NOTHING, "", {})
+NOBODY = PodInfo(NOTHING, "", {})

@@ -30,6 +30,8 @@ _EVERY_PODS = [
 
 @dataclass(frozen=True, slots=True)
 class Grant:
+    """A job's admission: where it may run, and with how many processes."""
+
     pool: str  # empty for a job that asks for no pool's resource
     min_np: int
     max_np: int
@@ -90,7 +92,7 @@ class Status:
     failed_starts: int = 0  # in a row
     not_before: float | None = None
     last_requeue: Requeue | None = None
-    leaving_for: tuple[JobKey, ...] = ()  # the jobs for which its pods are leaving
+    preemptors: tuple[JobKey, ...] = ()  # the jobs for which its pods are leaving
     measured: Mapping[str, Measured] = field(default_factory=dict)  # by pod set's name
     ending: Ending | None = None
     unread: tuple[Unread, ...] = ()
@@ -145,7 +147,7 @@ def status_json(status: Status) -> Json:
         "failedStarts": status.failed_starts or None,
         "notBefore": _moment(status.not_before),
         "lastRequeue": status.last_requeue and status.last_requeue._asdict(),
-        "leavingFor": list(map(_reference, status.leaving_for)) or None,
+        "leavingFor": list(map(_reference, status.preemptors)) or None,
     }
     measured = {name: _measured_json(each) for name, each in sorted(status.measured.items())}
     document |= {stored: measured.pop(name, None) for name, stored in _OWN_FIELDS.items()}
@@ -217,7 +219,7 @@ def _status(document: Json) -> Status:
         failed_starts=int(document.get("failedStarts", 0)),
         not_before=parse_time(document.get("notBefore")),
         last_requeue=Requeue(Cause(requeue["cause"]), str(requeue["message"])) if requeue else None,
-        leaving_for=tuple(map(_referred_to, document.get("leavingFor", ()))),
+        preemptors=tuple(map(_referred_to, document.get("leavingFor", ()))),
         measured={name: _measured(each) for name, each in measured.items()},
         ending=_ending(document),
     )

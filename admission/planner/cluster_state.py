@@ -31,7 +31,7 @@ _NO_POLICY = QueuePolicy("")
 
 
 class ClusterState:
-    def __init__(self, previews: bool) -> None:
+    def __init__(self, dry_runs: bool) -> None:
         # What events have said.
         self.queues: dict[str, QueuePolicy] = {}
         self.pool_specs: dict[str, CapacityPool] = {}
@@ -46,8 +46,8 @@ class ClusterState:
         self.failing = FailingNodes()
         self.operators: dict[str, OperatorProgress] = defaultdict(OperatorProgress)  # by job kind
         self.set_aside: dict[Subject, float] = {}  # what has broken a pass, and until when it is left out
-        self.unpreviewed: dict[JobKey, Gang] = {}  # those that wait for a dry run of their pods
-        self._previews = previews
+        self.awaiting_dry_run: dict[JobKey, Gang] = {}  # those that wait for a dry run of their pods
+        self._dry_runs = dry_runs
         self._taint_keys: set[str] = set()  # all that have been seen in a pool
 
         self._derive([])
@@ -67,7 +67,7 @@ class ClusterState:
 
     # Questions.
 
-    def policy(self, gang: Gang) -> QueuePolicy:
+    def queue_policy(self, gang: Gang) -> QueuePolicy:
         return self.policy_of(gang.job.queue)
 
     def policy_of(self, queue: str) -> QueuePolicy:
@@ -88,7 +88,7 @@ class ClusterState:
             users = [shape for shape in gang.demand.shapes if any(map(shape.amount, devices))]
             binding = devices | {each for each in resources if all(shape.amount(each) for shape in users)}
             asked = {name for name in asked if self.pools.resource(name) in binding}
-        return [pool for pool in self.open_pools(self.policy(gang)) if pool in asked] if asked else [""]
+        return [pool for pool in self.open_pools(self.queue_policy(gang)) if pool in asked] if asked else [""]
 
     def usages_for(self, gang: Gang) -> list[QuotaUsage]:
         return [self.quotas.usage(gang.job.queue, pool) for pool in self.pools_for(gang)]
@@ -102,7 +102,7 @@ class ClusterState:
         node = self.cache.node_state(pod.node or "").node
         if node is None or node.unready_since is None:
             return None
-        timeout = self.policy_of(pod.account[0] if pod.account else gang.job.queue).lost_node_timeout
+        timeout = self.policy_of(pod.charged_to[0] if pod.charged_to else gang.job.queue).lost_node_timeout
         return node.unready_since + timeout if timeout < math.inf else None
 
     def may_start(self, gang: Gang, now: float) -> bool:
@@ -111,7 +111,7 @@ class ClusterState:
         return (
             gang.state is State.QUEUED
             and gang.job.state is not State.PAUSED
-            and gang.key not in self.unpreviewed
+            and gang.key not in self.awaiting_dry_run
             and policy is not None
             and not (gang.gone or gang.job.finished or policy.held or gang.resolved.missing_class)
             and gang.resolved.allowed
@@ -208,7 +208,7 @@ class ClusterState:
 
     def _sync_pods_only(self, gang: Gang, now: float) -> None:
         gang.read_job()
-        self.unpreviewed.pop(gang.key, None)
+        self.awaiting_dry_run.pop(gang.key, None)
         with gang.as_orphans():
             gang.read_pods(self.cache, now)
             self.account_for(gang, now)
@@ -217,20 +217,20 @@ class ClusterState:
         demand, reservation = gang.demand, self.kueue.reservations.get(gang.key)
         pods = [pod for pod in gang.pods.values() if pod.live] if gang.admitted else ()
         gang.put_resolved(
-            self.surroundings.resolve(gang.job, gang.status, self.policy(gang), pods, reservation)
+            self.surroundings.resolve(gang.job, gang.status, self.queue_policy(gang), pods, reservation)
         )
-        unsure = self._previews and gang.write.retry_at <= now and self._needs_preview(gang)
-        put(self.unpreviewed, gang.key, gang if unsure else None)
+        unsure = self._dry_runs and gang.write.retry_at <= now and self._needs_dry_run(gang)
+        put(self.awaiting_dry_run, gang.key, gang if unsure else None)
         if gang.nomination is not None and (gang.demand != demand or not self.may_start(gang, now)):
             gang.drop_plans(self.cache)
 
-    def _needs_preview(self, gang: Gang) -> bool:
+    def _needs_dry_run(self, gang: Gang) -> bool:
         """Whether a taint keeps a waiting gang off nodes, unless admission gives its pods a toleration."""
         job = gang.job
-        if job.state is not State.QUEUED or gang.gone or gang.preview:
+        if job.state is not State.QUEUED or gang.gone or gang.dry_run:
             return False
         number, pod_set = next((n, each) for n, each in enumerate(job.pod_sets) if each.has_template)
-        measured, shape = gang.status.measured.get(pod_set.name), gang.resolved.members[number].shape
+        measured, shape = gang.status.measured.get(pod_set.name), gang.resolved.pod_infos[number].shape
         return (measured is None or measured.tolerations is None) and any(
             not any(each.tolerates(taint) for each in shape.tolerations)
             for pool in self.pools.values()

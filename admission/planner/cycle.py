@@ -41,10 +41,14 @@ class Cycle:
             self.wake(moment)
         return moment <= self.now
 
-    def reached(self, gang: Gang, moment: float) -> bool:
-        """Whether a moment has come. If not, the gang becomes dirty when it does."""
+    def look_again(self, gang: Gang, moment: float) -> None:
+        """Makes the gang dirty at that moment, unless it has passed."""
         if moment > self.now:
             self.cluster.dirty.set_timer(gang.key, moment)
+
+    def reached(self, gang: Gang, moment: float) -> bool:
+        """Whether a moment has come. If not, the gang becomes dirty when it does."""
+        self.look_again(gang, moment)
         return moment <= self.now
 
     # Writes.
@@ -71,9 +75,9 @@ class Cycle:
         A pod that is already terminating is given the shorter period too, though no plan counts on that:
         only a kubelet that has not begun to stop it, or that restarts, takes any notice.
         """
-        longest = self.cluster.policy(gang).max_drain_timeout
+        longest = self.cluster.queue_policy(gang).max_drain_timeout
         grace = max(1, int(min(pod.grace if grace is None else grace, longest)))
-        if pod.deadline is None or grace < pod.grace:
+        if not pod.terminating or grace < pod.grace:
             self.change(gang).deletions.append(Deletion(pod, grace))
 
     def delete_by_force(self, gang: Gang, pod: Pod) -> None:
@@ -116,7 +120,7 @@ class Cycle:
         return (ordinal for ordinal in range(limit) if (WORKERS, ordinal) not in taken)
 
     def unassign(self, gang: Gang, assignments: Iterable[Assignment]) -> None:
-        """Their pods are deleted at the end of the pass, and hold their nodes until they have gone."""
+        """Their pods hold their nodes until they have gone. `cleanup.delete_pods` sees to that."""
         gang.assignments.remove(self.cache, assignments)
 
     def account_for(self, gang: Gang) -> None:
@@ -137,11 +141,11 @@ class Cycle:
 
     def admit(self, gang: Gang, pool: str, assignments: list[Assignment]) -> None:
         self.assign(gang, assignments)
-        processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.policy(gang)
+        processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.queue_policy(gang)
         max_drain, kueue = max(1, int(policy.max_drain_timeout)), policy.local_queue is not None
         grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue)
         gang.move_to(
-            State.ADMITTED, grant=grant, starts=gang.status.starts + 1, not_before=None, leaving_for=()
+            State.ADMITTED, grant=grant, starts=gang.status.starts + 1, not_before=None, preemptors=()
         )
         gang.pod_events.forget_ending()
         self.admitted.add(gang.key)
@@ -152,13 +156,13 @@ class Cycle:
         self.change(gang)
         gang.amend_status(grant=replace(gang.grant, **changes))
 
-    def resize(self, gang: Gang, cause: Cause, why: str, leaving_for: JobKey | None = None) -> None:
+    def resize(self, gang: Gang, cause: Cause, why: str, preemptors: JobKey | None = None) -> None:
         """Sets an elastic gang's grant to the workers that it has assigned."""
         before, after = gang.size, max(gang.minimum, gang.assigned_workers)
         if before != after:
             self.amend_grant(gang, max_np=after * gang.job.procs_per_worker, resized_at=self.now)
             if after < before:
-                gang.amend_status(leaving_for=self._preemptors(gang, leaving_for))
+                gang.amend_status(preemptors=self._preemptors(gang, preemptors))
             if gang.key not in self.admitted:
                 reason, verb = (
                     (EventReason.GROWN, "grew") if after > before else (EventReason.SHRUNK, "shrank")
@@ -175,9 +179,12 @@ class Cycle:
         why: str,
         *,
         backoff: float | None = None,
-        leaving_for: JobKey | None = None,
+        preemptors: JobKey | None = None,
     ) -> None:
-        """Stops a whole gang and returns it to its place in the queue. A backoff counts as a failed start."""
+        """Returns a gang to its place in the queue. The write suspends its job, which stops its pods.
+
+        A backoff counts as a failed start.
+        """
         self.unassign(gang, gang.assignments.members())
         gang.move_to(
             State.QUEUED,
@@ -189,7 +196,7 @@ class Cycle:
             failed_starts=gang.status.failed_starts + (backoff is not None),
             not_before=self.now + backoff if backoff else None,
             last_requeue=Requeue(cause, why),
-            leaving_for=self._preemptors(gang, leaving_for),
+            preemptors=self._preemptors(gang, preemptors),
         )
         # What this pass had decided about the gang is void. What it found out about nodes is not.
         of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]
@@ -202,6 +209,6 @@ class Cycle:
 
     def _preemptors(self, gang: Gang, latest: JobKey | None) -> tuple[JobKey, ...]:
         """Whom a gang's pods leave for. This is stored, so that a restart keeps the nodes for those jobs."""
-        served = set(gang.job.status.leaving_for) - self.cluster.nominated.keys()
-        waiting = [key for key in gang.status.leaving_for if key not in served and key != latest]
+        no_longer_nominated = set(gang.job.status.preemptors) - self.cluster.nominated.keys()
+        waiting = [key for key in gang.status.preemptors if key not in (*no_longer_nominated, latest)]
         return (*waiting, latest) if latest else tuple(waiting)

@@ -59,7 +59,7 @@ def _maintain(allocator: Allocator, gang: Gang) -> None:
             check_progress(cycle, gang)
     failures = gang.failures
     for backoff_ends in (gang.status.not_before or 0, failures.no_evictions_until, *failures.avoid.values()):
-        cycle.reached(gang, backoff_ends)
+        cycle.look_again(gang, backoff_ends)
 
 
 def _optional(cycle: Cycle, name: str, step: Callable[[Cycle], None]) -> None:
@@ -87,12 +87,12 @@ def _writes_for(cycle: Cycle, gang: Gang) -> Change:
     if gang.admitted:
         update_message(cycle, gang)
         ungate(cycle, gang)
-    deletions_first = delete_pods(cycle, gang)
+    operator_must_wait = delete_pods(cycle, gang)
     if gang.admitted and job.elastic:
         highest = max((each.position.ordinal for each in gang.assignments.workers()), default=-1)
-        gang.set_replicas(max(gang.minimum, highest + 1, gang.replicas if deletions_first else 0))
+        gang.set_replicas(max(gang.minimum, highest + 1, gang.replicas if operator_must_wait else 0))
     update = JobUpdate(gang.state, gang.status, gang.replicas)
     unsuspended = not job.suspended and gang.state in (State.QUEUED, State.PAUSED)
     if not gang.gone and (update != JobUpdate(job.state, job.status, job.replicas) or unsuspended):
-        return replace(cycle.change(gang), update=update._replace(suspends=not deletions_first))
+        return replace(cycle.change(gang), update=update._replace(writes_suspend=not operator_must_wait))
     return cycle.change(gang)

@@ -1,6 +1,6 @@
 """Questions about a view, for reasons, gauges, commands and Kueue. Asking changes nothing.
 
-The answers are frozen, and are as of the last pass or `view.sync`.
+Reports are frozen, and are as of the last pass or `view.sync`. `policies` and `namespaces` are read-only.
 """
 
 from collections.abc import Container, Mapping
@@ -46,7 +46,7 @@ def job(view: View, key: JobKey) -> Job | None:
     return gang.job if gang else None
 
 
-def member(view: View, key: Key) -> Pod | None:
+def managed_pod(view: View, key: Key) -> Pod | None:
     """A pod, if it belongs to a managed job."""
     gang = view._cluster.gangs.of_pod(key)
     return gang.pods[key[1]] if gang else None
@@ -119,19 +119,19 @@ class Explainer:
 
     def has_room(self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False) -> bool:
         """For one pod of the set."""
-        shape = self._cluster.gangs[key].resolved.members[pod_set].shape
+        shape = self._cluster.gangs[key].resolved.pod_infos[pod_set].shape
         return feasible_nodes(self._cluster, shape, pool, _scenario(when_empty)).total > 0
 
     def ruled_out(
         self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False
     ) -> list[tuple[str, int]]:
         """Why nodes cannot take a pod of the set, with how many nodes, the commonest cause first."""
-        shape = self._cluster.gangs[key].resolved.members[pod_set].shape
+        shape = self._cluster.gangs[key].resolved.pod_infos[pod_set].shape
         return self._diagnoser.ruled_out(shape, pool, _scenario(when_empty)).most_common()
 
 
 def _scenario(when_empty: bool) -> Scenario:
-    return Scenario.EMPTY if when_empty else Scenario.NOW
+    return Scenario.NO_PODS if when_empty else Scenario.NOW
 
 
 # All jobs. A report on each of thousands takes tens of milliseconds, so frequent sweeps ask for keys.
@@ -161,9 +161,9 @@ def waiting(view: View) -> dict[JobKey, Reason]:
     }
 
 
-def unpreviewed(view: View) -> list[JobKey]:
+def awaiting_dry_run(view: View) -> list[JobKey]:
     """The jobs that wait for a dry run of their pods."""
-    return list(view._cluster.unpreviewed)
+    return list(view._cluster.awaiting_dry_run)
 
 
 def misfits(view: View) -> list[JobKey]:
@@ -171,7 +171,7 @@ def misfits(view: View) -> list[JobKey]:
     return [
         key
         for key, gang in view._cluster.gangs.items()
-        if gang.status.reason is Reason.NEVER_FITS or (gang.preview and gang.preview.error)
+        if gang.status.reason is Reason.NEVER_FITS or (gang.dry_run and gang.dry_run.error)
     ]
 
 
@@ -229,4 +229,4 @@ def involves_kueue(view: View, key: JobKey) -> bool:
         return True
     gang = cluster.gangs.get(key)
     grant = gang.job.status.grant if gang else None
-    return bool(gang and (cluster.policy(gang).local_queue or (grant and grant.from_kueue)))
+    return bool(gang and (cluster.queue_policy(gang).local_queue or (grant and grant.from_kueue)))

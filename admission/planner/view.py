@@ -7,7 +7,7 @@ on as dirty, and the next pass does the rest.
 from collections.abc import Iterable, Mapping, Sequence
 
 from admission.model.elastic import Complaint
-from admission.model.jobs import Job, Preview
+from admission.model.jobs import DryRun, Job
 from admission.model.keys import JobKey, Key
 from admission.model.nodes import Node, Verdict
 from admission.model.pods import Pod
@@ -21,9 +21,9 @@ from admission.planner.faults import Subject
 
 
 class View:
-    def __init__(self, *, previews: bool = False) -> None:
-        """`previews` promises a `put_preview` for each job that `queries.unpreviewed` names."""
-        self._cluster = ClusterState(previews)  # plan.py and queries.py read it too.
+    def __init__(self, *, dry_runs: bool = False) -> None:
+        """`dry_runs` promises a `put_dry_run` for each job that `queries.awaiting_dry_run` names."""
+        self._cluster = ClusterState(dry_runs)  # plan.py and queries.py read it too.
 
     @property
     def changed(self) -> bool:
@@ -83,7 +83,7 @@ class View:
 
     def _put_foreign_pod(self, key: Key, pod: Pod | None) -> None:
         cluster = self._cluster
-        if cluster.foreign.put_neighbour(key, pod):
+        if cluster.foreign.put_unschedulable(key, pod):
             self.touch()
         if cluster.foreign.put_assignment(cluster.cache, key, pod):
             # It may have taken the place of a gang's pod that is not bound yet.
@@ -100,9 +100,9 @@ class View:
             gang.pod_events.add_complaints(complaints)
             self.touch([gang.key])
 
-    def put_preview(self, key: JobKey, preview: Preview) -> None:
+    def put_dry_run(self, key: JobKey, dry_run: DryRun) -> None:
         if gang := self._cluster.gangs.get(key):
-            gang.put_preview(preview)
+            gang.put_dry_run(dry_run)
             self.touch([key])
 
     # Kueue.

@@ -129,15 +129,15 @@ class InMemoryCluster:
                     self.terminate(current, grace)
             for each in change.ungates:
                 if current := self._current(each.pod):
-                    where: dict[str, Any] = {"node": each.node, "loose": each.fence is not None}
+                    where: dict[str, Any] = {"node": each.node, "unpinned": each.fence is not None}
                     self.put_pod(
-                        current, gated=False, account=each.account, membership=each.membership, **where
+                        current, gated=False, charged_to=each.charged_to, membership=each.membership, **where
                     )
         self.view.end_write(change.job.key)
         return not conflict
 
     def _update(self, job: Job, update: JobUpdate) -> None:
-        told = update.suspends and update.state is not State.FINISHED
+        told = update.writes_suspend and update.state is not State.FINISHED
         suspended = update.state is not State.ADMITTED if told else job.suspended
         self.put_job(
             job, state=update.state, status=update.status, replicas=update.replicas, suspended=suspended
@@ -186,12 +186,12 @@ class InMemoryCluster:
     def new_pod(self, job: Job, position: Position) -> Pod:
         """A coordinator has a controller of its own between it and the job, which replaces it if it fails."""
         pod_set, coordinator = job.pod_set_at(position), position == job.coordinator
-        member = pod_set.template.member
+        info = pod_set.template.info
         return Pod(
             job.namespace,
             f"{job.name}-{pod_set.name}" + ("" if coordinator else f"-{position.ordinal}"),
             f"uid-{next(self._serial)}",
-            member._replace(shape=member.shape.having(requests=effective_requests(pod_set.template.needs))),
+            info._replace(shape=info.shape.having(requests=effective_requests(pod_set.template.needs))),
             job=job.key,
             position=position,
             coordinator=coordinator,

@@ -16,7 +16,7 @@ from admission.model.nodes import Node
 from admission.model.pods import Pod
 from admission.model.policies import NODES, Allotment, QueuePolicy, Quota
 from admission.model.quantities import ONE
-from admission.model.shapes import NOTHING, Member
+from admission.model.shapes import NOTHING, PodInfo
 from admission.planner.plan import plan
 from benchmarks.instruments import Figures
 from tidegate.simulator.cluster import NAMESPACE, TraceCluster
@@ -49,7 +49,7 @@ class _Busy(TraceCluster):
 
     def template(self, gpus: int) -> Template:
         needs = Needs((((keys.GPU, gpus * ONE), ("cpu", gpus * 8 * ONE + self.cpu if gpus else 500)),), ())
-        return Template(Member(NOTHING, NAMESPACE, {}), needs)
+        return Template(PodInfo(NOTHING, NAMESPACE, {}), needs)
 
     def add_job(self) -> None:
         self.cpu = self.random.randrange(SHAPES)
@@ -78,7 +78,7 @@ class _Busy(TraceCluster):
             for _ in range(JOBS_PER_NODE * nodes - waiting):
                 self.add_job()
             self.settle()
-        daemon = Member(NOTHING.having(requests=(("cpu", 100), ("pods", ONE))), "system", {})
+        daemon = PodInfo(NOTHING.having(requests=(("cpu", 100), ("pods", ONE))), "system", {})
         for index in range(PODS_PER_NODE * nodes - len(self.pods)):
             pod = Pod("system", f"d{index}", str(index), daemon, node=f"n{index % nodes}", bound=True)
             self.view.put_pod(pod.key, pod)

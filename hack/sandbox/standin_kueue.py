@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from admission.model import keys
-from admission.model.constraints import parse_member
+from admission.model.constraints import parse_pod_info
 from admission.model.needs import effective_requests, parse_needs
 from admission.model.quantities import parse_amounts, parse_quantity
 from admission.model.selectors import Selector, matches
@@ -167,7 +167,7 @@ class StandInKueue(Reconciler):
         """Only the requirements about labels that the flavor has are looked at."""
         flavor = self.cache["resourceflavors"].get(("", name))
         labels = flavor["spec"].get("nodeLabels", {}) if flavor else {}
-        shape = parse_member(pod_set["template"]["spec"], "", {}).shape
+        shape = parse_pod_info(pod_set["template"]["spec"], "", {}).shape
 
         def holds(selector: Selector) -> bool:
             return matches(tuple(each for each in selector if each.key in labels), labels)

@@ -23,12 +23,12 @@ def check_change(world, change):
     if change.ungates:
         _check_ungating(world, change, grant)
     if any(event.cause in (Cause.PREEMPTED, Cause.RECLAIMED, Cause.WAITING_GANG) for event in change.events):
-        preemptor = cluster.gangs[gang.status.leaving_for[-1]]
+        preemptor = cluster.gangs[gang.status.preemptors[-1]]
         assert _is_whole(preemptor), "room made for a gang that has none"
         for each in preemptor.assignments.planned():
-            assert cluster.cache.nodes[each.node].has_room_for(each, Scenario.SOON)
+            assert cluster.cache.nodes[each.node].has_room_for(each, Scenario.VACATED)
     if EventReason.PREEMPTED in happened:
-        assert world.now >= job.status.grant.admitted_at + cluster.policy(gang).min_runtime - 1e-3
+        assert world.now >= job.status.grant.admitted_at + cluster.queue_policy(gang).min_runtime - 1e-3
 
 
 def _is_whole(gang):
@@ -45,12 +45,12 @@ def _check_ungating(world, change, grant):
         assert sum(pod.ready for pod in placed) >= job.min_workers, "a launcher before its workers"
     for node in {each.node for each in change.ungates}:
         pods = [each.pod for each in change.ungates if each.node == node]
-        need = sum(pod.member.shape.amount(keys.GPU) for pod in pods)
+        need = sum(pod.info.shape.amount(keys.GPU) for pod in pods)
         assert not need or world.free(node)[keys.GPU] >= need, "a node is promised more than it has"
         assert not need or nodes[node].pool == grant.pool, "a pod is sent out of its pool"
         others = [pod for pod in world.pods.values() if pod.node == node and not pod.finished]
         for pod, other in product(pods, others + pods):
-            clash = pod.member.repels(other.member) or other.member.repels(pod.member)
+            clash = pod.info.repels(other.info) or other.info.repels(pod.info)
             assert pod is other or not clash, "a pod is sent to a node that its anti-affinity rules out"
     if label := workers and job.required_topology:
         used = (world.nodes.get(each.node) for each in (*workers, *placed))
@@ -66,7 +66,7 @@ def check_cache(world):
     foreign = [pod for pod in world.pods.values() if pod.job is None and pod.node and not pod.finished]
     assert len(foreign) == sum(not each.gang for each in cached)
     for state in cluster.cache.nodes.values():
-        used = sum(each.member.shape.amount(keys.GPU) for each in state.assignments)
+        used = sum(each.info.shape.amount(keys.GPU) for each in state.assignments)
         assert state.free[Scenario.NOW].get(keys.GPU, 0) == (8 * ONE if state.node else 0) - used
 
 

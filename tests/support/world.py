@@ -39,7 +39,7 @@ class World(InMemoryCluster):
         self.operator_pace = 0  # the seconds that the operator takes to make one pod
         self._operator_free_at = 0
         self.podless = set()  # jobs whose pods the API server refuses
-        self.inject = lambda member: member  # another webhook
+        self.inject = lambda info: info  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
         self.events, self.ungates = [], []
         for index in range(nodes):
@@ -140,7 +140,7 @@ class World(InMemoryCluster):
         free = Counter(self.nodes[node].allocatable)
         for pod in self.pods.values():
             if pod.node == node and pod.bound and not pod.finished:
-                free.subtract(dict(pod.member.shape.requests))
+                free.subtract(dict(pod.info.shape.requests))
         return free
 
     def usage(self):
@@ -181,7 +181,7 @@ class World(InMemoryCluster):
         for job in list(self.jobs.values()):
             self.operate(job)
         for pod in list(self.pods.values()):
-            if pod.deadline is not None:
+            if pod.terminating:
                 node = self.nodes.get(pod.node)
                 if not (pod.job and pod.job.name in self.lingering) and (node is None or node.ready):
                     self.remove(pod.name)
@@ -193,10 +193,10 @@ class World(InMemoryCluster):
             self._operator_free_at = self.now + self.operator_pace
             pod = self.new_pod(job, position)
             draining = {"grace": 330, "own_grace": 30} if job.elastic and pod.worker else {}
-            self.put_pod(pod, member=self.inject(pod.member), **draining)
+            self.put_pod(pod, info=self.inject(pod.info), **draining)
 
     def schedule(self, pod):
-        shape = pod.member.shape
+        shape = pod.info.shape
         for name in [pod.node] if pod.node else self.nodes:
             suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
             suits = suits and not self._repelled(pod, name)
@@ -216,12 +216,12 @@ class World(InMemoryCluster):
         others = (
             each for each in self.pods.values() if each.node == node and each.bound and not each.finished
         )
-        return any(pod.member.repels(each.member) or each.member.repels(pod.member) for each in others)
+        return any(pod.info.repels(each.info) or each.info.repels(pod.info) for each in others)
 
     def terminate(self, pod, grace=30, **changes):
         if not pod.bound or pod.finished or not grace:
             self.remove(pod.name)
-        elif pod.deadline is None:
+        elif not pod.terminating:
             self.first_grace[pod.name] = grace
             self.put_pod(pod, deadline=self.now + max(grace, pod.grace), grace=grace, **changes)
         elif grace < pod.grace:

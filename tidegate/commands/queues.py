@@ -39,12 +39,15 @@ async def _load(api: Api) -> tuple[list[Json], list[Json], list[Json]]:
 def _rows(queue: Json) -> Iterator[list[object]]:
     """One for each pool. What is about the whole queue stands on the first."""
     name, rest = queue["name"], [queue["admitted"], queue["waiting"], queue["status"]]
-    for account in queue["pools"] or [{}]:
+    for charged_to in queue["pools"] or [{}]:
         if local_queue := queue["kueueLocalQueue"]:
-            use = [f"Kueue: {local_queue}", account.get("used"), None, None]
+            use = [f"Kueue: {local_queue}", charged_to.get("used"), None, None]
         else:
-            use = [bar(account) if account else None, *map(account.get, ("used", "guaranteed", "limit"))]
-        yield [name, account.get("pool"), *use, account.get("resource"), *rest]
+            use = [
+                bar(charged_to) if charged_to else None,
+                *map(charged_to.get, ("used", "guaranteed", "limit")),
+            ]
+        yield [name, charged_to.get("pool"), *use, charged_to.get("resource"), *rest]
         name, rest = "", [""] * len(rest)
 
 

@@ -11,6 +11,7 @@ from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import BATCH_JOBS, MPIJOBS, PODS, WORKLOADS, Resource
 from admission.controller.observer import key_of
 from admission.kinds.mpijob.handback import Handback, Step, is_owned_by
+from admission.kinds.mpijob.operator import launcher_job_name
 from admission.model import keys
 from admission.model.keys import Json, Key
 from admission.model.metadata import annotations_of, labels_of
@@ -128,7 +129,7 @@ class Release:
         namespace, name = key = key_of(job)
         async with self._slots:
             try:
-                launcher = await find(self._api, BATCH_JOBS, f"{name}-launcher", namespace)
+                launcher = await find(self._api, BATCH_JOBS, launcher_job_name(name), namespace)
                 own = launcher if launcher and is_owned_by(launcher, _uid(job)) else None
                 pods = await self._api.list(PODS, namespace, f"{keys.JOB_NAME}={name}")
                 handback = Handback(job, own, pods, workloads)

@@ -54,9 +54,9 @@ def pool_usage(pool: Json) -> Json:
     }
 
 
-def bar(account: Json) -> str:
+def bar(charged_to: Json) -> str:
     """One queue's use of one pool. The whole bar is its limit, and any use at all shows."""
-    used, guaranteed, limit = (clamped(account[name]) for name in ("used", "guaranteed", "limit"))
+    used, guaranteed, limit = (clamped(charged_to[name]) for name in ("used", "guaranteed", "limit"))
     whole = max(used, guaranteed, limit, 1)
     filled, owed = (-(-amount * BAR // whole) for amount in (used, guaranteed))
     within = min(filled, owed, filled - (used > guaranteed))

@@ -9,7 +9,7 @@ from admission.model.keys import JobKey
 from admission.model.needs import Needs
 from admission.model.quantities import ONE
 from admission.model.reasons import State
-from admission.model.shapes import NOTHING, Member
+from admission.model.shapes import NOTHING, PodInfo
 from admission.model.status import Status
 from admission.planner.decisions import Change
 from admission.runtimes.horovod.runtime import HOROVOD
@@ -51,7 +51,7 @@ class TraceCluster(InMemoryCluster):
         self.put_job(job)
 
     def template(self, gpus: int) -> Template:
-        return Template(Member(NOTHING, NAMESPACE, {}), Needs((((self._resource, gpus * ONE),),), ()))
+        return Template(PodInfo(NOTHING, NAMESPACE, {}), Needs((((self._resource, gpus * ONE),),), ()))
 
     def gpus(self, name: str) -> int:
         """What a job trains on: its workers' GPUs, once its launcher runs."""

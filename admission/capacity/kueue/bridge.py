@@ -250,7 +250,7 @@ def _as_it_stands(job: Job, last: QuotaReservation | None) -> QuotaReservation |
     grant = job.status.grant
     if not (grant and grant.from_kueue):
         return None
-    size = grant.max_np // job.procs_per_worker
+    size = job.workers_in(grant)
     if last is None:
         return QuotaReservation(size, (NO_NODE,) * len(job.pod_sets))
     return last._replace(workers=min(size, last.workers))

@@ -33,7 +33,7 @@ class Holding:
         self.wake_at = math.inf
         grant = self.job.status.grant
         self.grant = grant if grant and grant.from_kueue and not self.job.finished else None
-        self.size = self.grant.max_np // self.job.procs_per_worker if self.grant else 0
+        self.size = self.job.workers_in(self.grant) if self.grant else 0
         self.ask = base_for(view, self.job, self.policy)
 
         own = [each for each in workloads if each.job_uid == self.job.uid]

@@ -41,8 +41,8 @@ def base_for(view: View, job: Job, policy: QueuePolicy) -> Json | None:
         return None
     # Workers come last. In another order the digest would differ, and a waiting job would lose its place.
     pod_sets = [
-        _pod_set(each.name, each.min, _pod_of(member.shape, each.template, defaults))
-        for each, member in reversed(list(zip(job.pod_sets, resolved.members, strict=True)))
+        _pod_set(each.name, each.min, _pod_of(info.shape, each.template, defaults))
+        for each, info in reversed(list(zip(job.pod_sets, resolved.pod_infos, strict=True)))
         if each.has_template and each.min
     ]
     spec = {"queueName": policy.local_queue, "priority": resolved.priority, "podSets": pod_sets}

@@ -46,7 +46,7 @@ class Announcer:
         self._quiet.set()
 
     @contextmanager
-    def behind(self) -> Iterator[None]:
+    def held_back(self) -> Iterator[None]:
         """While this is held, Events and reports hold back. The API server's time goes to decisions first."""
         self._writes += 1
         self._quiet.clear()

@@ -82,7 +82,7 @@ class Handback:
             (self.job.get("status") or {}).get("completionTime")
             or self.job["metadata"].get("deletionTimestamp")
             or any(each["type"] in _OVER and each["status"] == "True" for each in conditions)
-            or any(pod.phase == "Succeeded" and pod.deadline is None for pod in self._launchers)
+            or any(pod.phase == "Succeeded" and not pod.terminating for pod in self._launchers)
         )
 
     @property
@@ -188,7 +188,7 @@ class Handback:
         return _step(words, MPIJOBS, self.job, patch)
 
     def _free(self, pod: Pod) -> Step:
-        if pod.deadline is None and not self._keeps(pod):
+        if not pod.terminating and not self._keeps(pod):
             return Step(f"delete pod {pod.name}", PODS, pod.name, pod.uid)
         annotations: Json = {keys.NODE: None, keys.ACCOUNT: None}
         patch: Json = {"metadata": {"labels": {keys.MANAGED: None}, "annotations": annotations}}

@@ -17,17 +17,21 @@ ECHOES = ("MPIJobCreated", "MPIJobSuspended", "MPIJobResumed")
 
 def job_patch(job: Job, update: JobUpdate) -> Json:
     spec: Json = {}
-    if update.state is not State.FINISHED and update.suspends:
+    if update.state is not State.FINISHED and update.writes_suspend:
         spec["runPolicy"] = {"suspend": update.state is not State.ADMITTED}
     if update.replicas != job.replicas:
         spec["mpiReplicaSpecs"] = {"Worker": {"replicas": update.replicas}}
     return {"metadata": marks_patch(job, update), "spec": spec}
 
 
+def launcher_job_name(name: str) -> str:
+    return f"{name}-launcher"
+
+
 async def why_not_resume(job: Job, get: Callable[[Resource, str], Awaitable[Json]]) -> str | None:
     """A launcher can end while its job is being stopped. Resumed then, the job would never finish."""
     with suppress(ApiError):
-        if has_ended(await get(BATCH_JOBS, f"{job.name}-launcher")):
+        if has_ended(await get(BATCH_JOBS, launcher_job_name(job.name))):
             return "its launcher has ended, and mpi-operator has yet to finish the job"
     return None
 
@@ -42,7 +46,7 @@ def has_ended(launcher_job: Json) -> bool:
 
 def creation_failures(job: Job) -> dict[int, str]:
     """The Job controller creates the launcher, and mpi-operator the workers."""
-    launcher_job = f"involvedObject.kind=Job,involvedObject.name={job.name}-launcher"
+    launcher_job = f"involvedObject.kind=Job,involvedObject.name={launcher_job_name(job.name)}"
     return {
         LAUNCHER.pod_set: f"{launcher_job},reason=FailedCreate",
         WORKERS: f"involvedObject.uid={job.uid},type=Warning,reason=MPIJobFailed",

@@ -6,7 +6,7 @@ from sys import intern
 import orjson
 
 from admission.model import keys
-from admission.model.constraints import parse_member
+from admission.model.constraints import parse_pod_info
 from admission.model.errors import InvalidField, quoted
 from admission.model.jobs import NO_TEMPLATE, Job, PodSet, Template, drain_timeout_of
 from admission.model.keys import JobKey, Json
@@ -84,13 +84,13 @@ def _template(job: Json, role: str) -> Template | None:
     spec = template.get("spec") or {}
     namespace = intern(job["metadata"]["namespace"])
     try:
-        member = parse_member(spec, namespace, pod_labels(job, role, template.get("metadata") or {}))
+        info = parse_pod_info(spec, namespace, pod_labels(job, role, template.get("metadata") or {}))
     except KeyError as error:
         raise InvalidField(
             f"{pod_spec_field(role)}.affinity", f"a requirement lacks {error}; add it"
         ) from error
     return Template(
-        member,
+        info,
         parse_needs(spec, pod_spec_field(role)),
         spec.get("runtimeClassName") or None,
         spec.get("priorityClassName") or None,

@@ -8,7 +8,7 @@ from admission.planner.faults import working_on
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Scenario
 
-# Admissions, evictions and shrinks. Their writes are on the way while the next pass plans the rest.
+# Admissions, nominations, evictions and shrinks. They are being written while the next pass plans the rest.
 MOVES_PER_PASS = 128
 
 
@@ -20,7 +20,7 @@ def admit_nominated(allocator: Allocator, dirty: list[Gang]) -> None:
             _admit_nominated(allocator, gang)
 
     # A restart loses the nominations, but the preempted jobs name their preemptors. Those go first again.
-    preemptors = {key for gang in dirty if gang.assignments.former for key in gang.status.leaving_for}
+    preemptors = {key for gang in dirty if gang.assignments.former for key in gang.status.preemptors}
     for gang in sorted(
         (cluster.gangs[key] for key in preemptors & cluster.gangs.keys()), key=lambda g: g.rank
     ):
@@ -34,8 +34,8 @@ def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
     cycle, cluster = allocator.cycle, allocator.cluster
     usage, assignments = cluster.quotas.usage(gang.job.queue, gang.pool), list(gang.assignments.members())
     still_valid = (
-        all(cycle.cache.nodes[each.node].accepts(each, Scenario.SOON) for each in assignments)
-        and usage.available(Scenario.SOON) >= 0
+        all(cycle.cache.nodes[each.node].accepts(each, Scenario.VACATED) for each in assignments)
+        and usage.available(Scenario.VACATED) >= 0
         and usage in cluster.usages_for(gang)
     )
     cycle.nominate(gang, None, [])
@@ -55,7 +55,7 @@ def admit_waiting(allocator: Allocator) -> bool:
     cluster.pending.clear_blockers()
     enough = cycle.moves + MOVES_PER_PASS
     stops: dict[str, Rank] = {}  # A gang is not overtaken in the moment that its dry run takes.
-    for gang in cluster.unpreviewed.values():
+    for gang in cluster.awaiting_dry_run.values():
         stops[gang.job.queue] = min(gang.rank, stops.get(gang.job.queue, gang.rank))
     heap = []
     for queue in cluster.pending.queues:

@@ -26,9 +26,10 @@ class Allocator:
         self._might_fit: dict[tuple[Demand, str], bool] = {}
 
     def allocate(self, gang: Gang, usages: list[QuotaUsage]) -> bool:
-        """Admits the gang, or nominates it for nodes that others must leave first. False if neither works.
+        """Admits the gang, or nominates it for nodes that others must leave first. False if there is no room.
 
-        Each means is tried in all of the queue's pools before the next.
+        Each means is tried in all of the queue's pools before the next. While a job that must give way has a
+        write in flight, the nodes are only reserved, and the next pass preempts.
         """
         means: tuple[Callable[[Gang, QuotaUsage], bool], ...] = (
             self._on_trusted_nodes,
@@ -55,8 +56,8 @@ class Allocator:
         )
         if assignments is None:
             return False
-        if gang.write.in_flight or gang.stopping or gang.key in cycle.changes:
-            cycle.nominate(gang, usage.pool, assignments)  # It cannot be admitted just yet.
+        if gang.write.in_flight or gang.previous_run_remains or gang.key in cycle.changes:
+            cycle.nominate(gang, usage.pool, assignments)  # until its last write or run is over
         else:
             cycle.admit(gang, usage.pool, assignments)
         return True
@@ -68,12 +69,14 @@ class Allocator:
         """A gang that suits only some nodes may need those on which an elastic job has its minimum."""
         cluster, demand, pool = self.cluster, gang.demand, usage.pool
         if not (
-            self.totals(pool).spare and self._suits_only_some(demand, pool) and self.might_fit(demand, pool)
+            self.totals(pool).spare
+            and self._suits_only_some(demand, pool)
+            and self.might_fit_without_evicting(demand, pool)
         ):
             return False
         search = (usage.queue, pool, demand, gang.priority, self.starved(gang), "elsewhere")
         charge = cluster.charge(gang, pool)
-        if charge > self.policy(gang, usage, charge).max_charge().by_shrinking:
+        if charge > self.preemption_policy(gang, usage, charge).max_charge().by_shrinking:
             return False
         if not self.cycle.is_due(cluster.backoff.retry_at(search)):
             return False
@@ -93,11 +96,13 @@ class Allocator:
 
     def _preempt(self, gang: Gang, usage: QuotaUsage, *, evicting: bool, variant: str = "") -> bool:
         cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
-        policy = self.policy(gang, usage, charge)
+        policy = self.preemption_policy(gang, usage, charge)
         most = policy.max_charge()
         if charge > (most.by_evicting if evicting else most.by_shrinking):
             return False
-        if not might_fit(cluster, gang.demand, usage.pool, Scenario.IDLE if evicting else Scenario.SHRUNK):
+        if not might_fit(
+            cluster, gang.demand, usage.pool, Scenario.NO_GANGS if evicting else Scenario.AT_MINIMUM
+        ):
             return False
         search = (usage.queue, usage.pool, gang.demand, gang.priority, policy.starved, evicting, variant)
         if not cycle.is_due(cluster.backoff.retry_at(search)):
@@ -123,7 +128,7 @@ class Allocator:
 
     def starved(self, gang: Gang) -> bool:
         """Whether it has waited for its queue's reserveAfter."""
-        patience = self.cluster.policy(gang).reserve_after
+        patience = self.cluster.queue_policy(gang).reserve_after
         return not patience or self.cycle.now >= gang.status.queued_at + patience
 
     def totals(self, pool: str) -> ReclaimableTotals:
@@ -132,7 +137,7 @@ class Allocator:
             totals = self._totals[pool] = ReclaimableTotals(self.cycle, pool)
         return totals
 
-    def policy(self, gang: Gang, usage: QuotaUsage, charge: int) -> PreemptionPolicy:
+    def preemption_policy(self, gang: Gang, usage: QuotaUsage, charge: int) -> PreemptionPolicy:
         return self.policy_in(usage, gang.priority, charge, self.starved(gang))
 
     def policy_in(
@@ -144,10 +149,10 @@ class Allocator:
             totals, usage, charge, priority, starved, queue.preempts, not queue.local_queue
         )
 
-    def might_fit(self, demand: Demand, pool: str) -> bool:
-        """Whether, when first asked in this pass, it might have fitted with no gang evicted."""
+    def might_fit_without_evicting(self, demand: Demand, pool: str) -> bool:
+        """A prefilter. The first answer in a pass stands for the rest of it."""
         if (demand, pool) not in self._might_fit:
-            scenario = Scenario.IDLE if self._suits_only_some(demand, pool) else Scenario.SHRUNK
+            scenario = Scenario.NO_GANGS if self._suits_only_some(demand, pool) else Scenario.AT_MINIMUM
             self._might_fit[demand, pool] = might_fit(self.cluster, demand, pool, scenario)
         return self._might_fit[demand, pool]
 
@@ -156,4 +161,6 @@ class Allocator:
         pools = self.cluster.pools
         if not (pool and demand.workers and pools[pool].may_suit_in_part(demand.worker)):
             return False
-        return len(feasible_nodes(self.cluster, demand.worker, pool, Scenario.EMPTY)) < len(pools[pool].nodes)
+        return len(feasible_nodes(self.cluster, demand.worker, pool, Scenario.NO_PODS)) < len(
+            pools[pool].nodes
+        )

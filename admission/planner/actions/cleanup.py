@@ -19,7 +19,7 @@ def finish(cycle: Cycle, gang: Gang) -> None:
     job = gang.job
     if gang.state is not State.FINISHED:
         cycle.unassign(gang, gang.assignments.members())
-        gang.move_to(State.FINISHED, grant=None, leaving_for=())
+        gang.move_to(State.FINISHED, grant=None, preemptors=())
     kept = [each for each in gang.assignments.former if each.pod and gang.keeps_running(each.pod)]
     for assignment in kept:
         cycle.cache.set_preemptibility(assignment, Preemptibility.FIXED)
@@ -44,7 +44,7 @@ def finish(cycle: Cycle, gang: Gang) -> None:
 
 def _where_its_log_is(gang: Gang) -> str:
     job = gang.job
-    leads = (pod for pod in gang.pods.values() if pod.position == job.lead and pod.deadline is None)
+    leads = (pod for pod in gang.pods.values() if pod.position == job.lead and not pod.terminating)
     if last := max(leads, key=lambda pod: (pod.created, pod.name), default=None):
         return f"for its log, run `kubectl logs -n {last.namespace} {last.name}`"
     name = job.pod_set_at(job.lead).name
@@ -52,10 +52,13 @@ def _where_its_log_is(gang: Gang) -> str:
 
 
 def delete_pods(cycle: Cycle, gang: Gang) -> bool:
-    """Deletes the pods that the gang no longer needs. Returns whether that must precede the operator's own.
+    """Deletes the pods that the gang no longer needs, as far as its operator does not.
 
-    A kubelet keeps to the first grace period that it is given. The operator would give an elastic worker its
-    whole drain timeout, so one that must go sooner has to be deleted before the operator hears of the change.
+    A requeued rigid job's pods are left to the operator, which deletes them when the job is suspended.
+
+    Returns whether the operator must not hear of the change yet. It would give an elastic worker its whole
+    drain timeout, and a kubelet keeps to the first grace period that it is given. So a worker that must go
+    sooner is deleted here first, and the job is suspended, or its replicas lowered, in the next pass.
     """
     job, stored = gang.job, gang.job.status.grant
     # A worker that went before its coordinator would fail it, and count against the job's backoffLimit.
@@ -63,16 +66,16 @@ def delete_pods(cycle: Cycle, gang: Gang) -> bool:
     # without them. A coordinator on a dead node notices nothing.
     coordinators = [pod for pod in gang.pods.values() if pod.coordinator and pod.node and pod.live]
     stopped = gang.state is State.FINISHED or not (gang.admitted or coordinators)
-    stopping = bool(stored and gang.state is State.QUEUED and job.elastic) and all(
+    workers_go_first = bool(stored and gang.state is State.QUEUED and job.elastic) and all(
         pod.ready or not cycle.cache.node_state(pod.node or "").alive for pod in coordinators
     )
     leaving = (each.pod for each in gang.assignments.former if each.preemptibility is Preemptibility.LEAVING)
     unassigned, completed = {pod.uid for pod in leaving if pod}, gang.completed()
     for pod in gang.pods.values():
-        grace = pod.own_grace if (stopped or stopping) and pod.own_grace is not None else pod.grace
+        grace = pod.own_grace if (stopped or workers_go_first) and pod.own_grace is not None else pod.grace
         if is_lost(cycle, gang, pod):
             _delete_by_force(cycle, gang, pod)
-        elif pod.deadline is not None:
+        elif pod.terminating:
             _watch_terminating(cycle, gang, pod)
             if not pod.finished:
                 cycle.delete(gang, pod, grace)
@@ -86,23 +89,23 @@ def delete_pods(cycle: Cycle, gang: Gang) -> bool:
                 message = f"removing {what}, which has ended on node {pod.node} ({what_ended(pod)})"
                 cycle.post(gang, EventReason.WORKER_REPLACED, message)
                 cycle.delete(gang, pod)
-        elif (stopping and pod.bound) or (stopped and _is_left_behind(gang, pod)):
+        elif (workers_go_first and pod.bound) or (stopped and _is_left_behind(gang, pod)):
             cycle.delete(gang, pod, grace)
     shrinking = bool(stored and gang.admitted and gang.grant.max_np < stored.max_np)
     sooner = (pod.live and pod.bound and 0 < grace < pod.grace for pod, grace in cycle.change(gang).deletions)
-    return (stopping or shrinking) and any(sooner)
+    return (workers_go_first or shrinking) and any(sooner)
 
 
 def is_lost(cycle: Cycle, gang: Gang, pod: Pod) -> bool:
     """Whether a pod's node has been away for `lostNodeTimeout`. One that had ended stays, as a record."""
-    if not pod.bound or (pod.finished and pod.deadline is None):
+    if not pod.bound or (pod.finished and not pod.terminating):
         return False
     moment = cycle.cluster.lost_at(gang, pod)
     return moment is not None and cycle.reached(gang, moment)
 
 
 def _delete_by_force(cycle: Cycle, gang: Gang, pod: Pod) -> None:
-    if pod.deadline is not None and not pod.grace and not pod.tracked:
+    if pod.terminating and not pod.grace and not pod.tracked:
         _watch_terminating(cycle, gang, pod)  # Somebody's finalizer keeps it.
         return
     message = (
@@ -125,7 +128,7 @@ def _is_left_behind(gang: Gang, pod: Pod) -> bool:
 
 def _watch_terminating(cycle: Cycle, gang: Gang, pod: Pod) -> None:
     if pod.finished:  # It has no assignment, so a change of its node does not make its gang dirty.
-        cycle.reached(gang, cycle.now + LOOK_AGAIN_AFTER)
+        cycle.look_again(gang, cycle.now + LOOK_AGAIN_AFTER)
     stuck = pod.deadline and cycle.reached(gang, pod.deadline + STUCK_AFTER)
     if stuck and gang.pod_events.first_report_of(pod, gang.pods.values()):
         message = (

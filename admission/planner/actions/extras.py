@@ -60,4 +60,4 @@ def _is_useless(cycle: Cycle, gang: Gang, assignment: Assignment) -> bool:
         since = max(grant.resized_at, cycle.cluster.operators[gang.key.kind].last_served(grant.resized_at))
     else:
         since = max(pod.since if pod.bound else assignment.since, grant.admitted_at)
-    return cycle.reached(gang, since + cycle.cluster.policy(gang).start_timeout)
+    return cycle.reached(gang, since + cycle.cluster.queue_policy(gang).start_timeout)

@@ -13,7 +13,7 @@ def obey_limits(cycle: Cycle) -> None:
         return node is not None and node.cordoned
 
     for usage in list(cycle.cluster.quotas):
-        excess = -usage.available(Scenario.SOON)
+        excess = -usage.available(Scenario.VACATED)
         # While a pool shows no nodes, as when device plugins restart, a limit in nodes has no known worth.
         if excess > 0 and usage.spare and cycle.cluster.pools[usage.pool].nodes:
             targets = []

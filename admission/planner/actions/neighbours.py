@@ -11,7 +11,7 @@ from admission.planner.preemption.candidates import spare_workers
 from admission.planner.preemption.commit import has_write_in_flight, shrink
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.state.feasibility import ANYWHERE
-from admission.planner.state.foreign_pods import Neighbour
+from admission.planner.state.foreign_pods import UnschedulablePod
 from admission.planner.state.nodes import Assignment, Scenario
 
 # A pod that has had room for this long and is still not bound is kept off by something that we cannot see.
@@ -21,9 +21,9 @@ PATIENCE = 60.0
 def make_way(cycle: Cycle, kept: Transaction) -> None:
     """Adds the pods' places to `kept`, so that no later step of the pass takes them back."""
     hopeless: set[Shape] = set()
-    waiting = cycle.cluster.foreign.neighbours.values() if cycle.cluster.elastic else ()
+    waiting = cycle.cluster.foreign.unschedulable.values() if cycle.cluster.elastic else ()
     for neighbour in sorted(waiting, key=lambda each: (-each.pod.priority, each.pod.key)):
-        shape, since = neighbour.pod.member.shape, neighbour.fits_since
+        shape, since = neighbour.pod.info.shape, neighbour.fits_since
         if shape.unjudged or shape in hopeless or (since is not None and cycle.now >= since + PATIENCE):
             continue
         if place := _find_place(cycle, neighbour):
@@ -33,10 +33,10 @@ def make_way(cycle: Cycle, kept: Transaction) -> None:
             hopeless.add(shape)
 
 
-def _find_place(cycle: Cycle, neighbour: Neighbour) -> list[Assignment] | None:
+def _find_place(cycle: Cycle, neighbour: UnschedulablePod) -> list[Assignment] | None:
     cluster, pod = cycle.cluster, neighbour.pod
-    request = Request(ANYWHERE, pod.member, 1)
-    if not might_fit(cluster, request.demand, ANYWHERE, Scenario.SHRUNK):
+    request = Request(ANYWHERE, pod.info, 1)
+    if not might_fit(cluster, request.demand, ANYWHERE, Scenario.AT_MINIMUM):
         return None
     if assignments := would_place(cluster, request, Scenario.NOW):
         cycle.wake(neighbour.note_room(cycle.now) + PATIENCE)

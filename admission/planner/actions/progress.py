@@ -63,7 +63,7 @@ def _is_whole(cycle: Cycle, gang: Gang, completed: set[Position]) -> bool:
 
 
 def _enforce_start_timeout(cycle: Cycle, gang: Gang) -> None:
-    timeout, operator = cycle.cluster.policy(gang).start_timeout, cycle.cluster.operators[gang.key.kind]
+    timeout, operator = cycle.cluster.queue_policy(gang).start_timeout, cycle.cluster.operators[gang.key.kind]
     began = max(operator.starting_since(gang), _served_at(cycle, gang, gang.grant.admitted_at))
     if cycle.reached(gang, began + timeout):
         why = f"it was not running within {format_duration(timeout)}: {_what_is_lacking(cycle, gang)}"
@@ -73,7 +73,7 @@ def _enforce_start_timeout(cycle: Cycle, gang: Gang) -> None:
 
 
 def _enforce_recovery_timeout(cycle: Cycle, gang: Gang) -> None:
-    timeout, since = cycle.cluster.policy(gang).recovery_timeout, gang.grant.degraded_at
+    timeout, since = cycle.cluster.queue_policy(gang).recovery_timeout, gang.grant.degraded_at
     if since is None:
         cycle.amend_grant(gang, degraded_at=(since := cycle.now))
     if cycle.reached(gang, _served_at(cycle, gang, since) + timeout):
@@ -122,7 +122,7 @@ def update_message(cycle: Cycle, gang: Gang) -> None:
     if grant.running_at is None:
         reason, message = Reason.STARTING, f"admitted with {size}"
     elif grant.degraded_at is not None:
-        limit = format_duration(cycle.cluster.policy(gang).recovery_timeout)
+        limit = format_duration(cycle.cluster.queue_policy(gang).recovery_timeout)
         reason = Reason.RECOVERING
         message = f"lost part of its minimum gang; requeued unless whole within {limit}"
     elif runtime.obstacle and cycle.reached(

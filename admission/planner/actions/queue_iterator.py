@@ -39,11 +39,11 @@ class Order(NamedTuple):
 def _standing_and_share(charges: list[tuple[QuotaUsage, int]]) -> tuple[int, float]:
     if any(usage.within_guarantee(charge) for usage, charge in charges):
         standing = WITHIN_GUARANTEE
-    elif any(usage.unused_guarantee > 0 for usage, _ in charges):
+    elif any(usage.below_guarantee for usage, _ in charges):
         standing = QUEUE_BELOW_GUARANTEE  # A gang further back may be within it.
     else:
         standing = BORROWING
-    return standing, min((usage.share(Scenario.SHRUNK) for usage, _ in charges), default=0)
+    return standing, min((usage.share(Scenario.AT_MINIMUM) for usage, _ in charges), default=0)
 
 
 class QueueIterator:
@@ -117,7 +117,9 @@ class QueueIterator:
         if gang.failures.avoid or gang.failures.no_evictions_until > self._cycle.now:
             return True
         anti_affinity = gang.has_anti_affinity or self._cluster.cache.repelling > 0
-        return anti_affinity and any(self._allocator.might_fit(gang.demand, u.pool) for u in self._usages)
+        return anti_affinity and any(
+            self._allocator.might_fit_without_evicting(gang.demand, u.pool) for u in self._usages
+        )
 
     # Choosing the next gang.
 
@@ -129,7 +131,7 @@ class QueueIterator:
         for rank, demand, pool, needs_room in sorted(heads, key=itemgetter(0)):
             if starved and starved < rank:
                 break
-            if not needs_room or self._allocator.might_fit(demand, pool):
+            if not needs_room or self._allocator.might_fit_without_evicting(demand, pool):
                 return rank
         return starved
 
@@ -173,7 +175,7 @@ class QueueIterator:
             self._closed.add(usage.pool)
             cluster.pending.note_blocker(gang.key, usage.pool, self.queue)
         for usage in worth_waiting:
-            if cluster.charge(gang, usage.pool) <= usage.available(Scenario.SHRUNK):
+            if cluster.charge(gang, usage.pool) <= usage.available(Scenario.AT_MINIMUM):
                 self._allocator.reservations.add(gang, usage, against_all=starved)
                 self._has_reserved = True
                 return
@@ -184,8 +186,8 @@ class QueueIterator:
     def _waiting_helps(self, gang: Gang, usage: QuotaUsage) -> bool:
         """Whether it fits once today's gangs have ended, beside what other queues use of their guarantees."""
         cluster, pool, charge = self._cluster, usage.pool, self._cluster.charge(gang, usage.pool)
-        if charge > usage.available(Scenario.IDLE) or not might_fit(
-            cluster, gang.demand, pool, Scenario.IDLE
+        if charge > usage.available(Scenario.NO_GANGS) or not might_fit(
+            cluster, gang.demand, pool, Scenario.NO_GANGS
         ):
             return False
         if usage.always_borrows(charge):

@@ -52,13 +52,13 @@ def repair(allocator: Allocator, gang: Gang) -> None:
 
 def _reason_to_stop(cycle: Cycle, gang: Gang) -> tuple[Cause, str] | None:
     kueue = cycle.cluster.kueue
-    if cycle.cluster.policy(gang).stop_policy == "HoldAndDrain":
+    if cycle.cluster.queue_policy(gang).stop_policy == "HoldAndDrain":
         return Cause.QUEUE_DRAINED, f"queue {gang.job.queue} has stopPolicy HoldAndDrain"
     if gang.grant.from_kueue and gang.key not in kueue.reservations:
         said = kueue.messages.get(gang.key)
         return Cause.KUEUE, "Kueue took back its quota" + (f" ({said})" if said else "")
-    if gang.pod_events.evicted:
-        return Cause.POD_EVICTED, f"pod {gang.pod_events.evicted} was evicted"
+    if gang.pod_events.disrupted:
+        return Cause.POD_EVICTED, f"pod {gang.pod_events.disrupted} was evicted"
     for pod in gang.pods.values():
         if not gang.job.replaces(pod.position) and not pod.finished and is_lost(cycle, gang, pod):
             return Cause.WORKER_LOST, f"pod {pod.name} was lost with node {pod.node}"
@@ -70,7 +70,7 @@ def _follow_pool(cycle: Cycle, gang: Gang) -> None:
     if not gang.pool:
         return
     placed = ((cycle.cache.node_state(each.node), each) for each in gang.assignments.members() if each.pod)
-    pools = {state.pool for state, each in placed if each.member.shape.amount(state.resource)}
+    pools = {state.pool for state, each in placed if each.info.shape.amount(state.resource)}
     if pools and gang.pool not in pools:
         open_to_it = [usage.pool for usage in cycle.cluster.usages_for(gang) if usage.pool in pools]
         if len(open_to_it) == 1:
@@ -102,9 +102,9 @@ def _unassign_refused(cycle: Cycle, gang: Gang) -> None:
 def _is_refused(cycle: Cycle, gang: Gang, assignment: Assignment) -> bool:
     """Whether an ungated pod can no longer get the node that it is pinned to."""
     pod = assignment.pod
-    if pod is None or pod.bound or pod.loose or pod.unschedulable_since is None:
+    if pod is None or pod.bound or pod.unpinned or pod.unschedulable_since is None:
         return False
-    if not cycle.cache.nodes[assignment.node].accepts(assignment, Scenario.SOON):
+    if not cycle.cache.nodes[assignment.node].accepts(assignment, Scenario.VACATED):
         return True
     # The pod's own condition dates from its creation, since it was not scheduled while gated either.
     if cycle.reached(gang, max(assignment.since, pod.unschedulable_since) + UNSCHEDULABLE_PATIENCE):
@@ -117,16 +117,16 @@ def _check_plans(cycle: Cycle, gang: Gang) -> None:
     """Resizes each planned assignment to the pod as it really is, and drops those that then do not fit."""
     cache, gated, planned = cycle.cache, gang.gated_pods(), gang.assignments.planned()
     for assignment in planned:
-        member, pod = gang.member_at(assignment.position), gated.get(assignment.position)
-        if pod and pod.member.shape.requests != member.shape.requests:
-            member = member._replace(shape=member.shape.having(requests=pod.member.shape.requests))
-        if assignment.member.shape is not member.shape:
-            cache.set_member(assignment, member)
+        info, pod = gang.info_at(assignment.position), gated.get(assignment.position)
+        if pod and pod.info.shape.requests != info.shape.requests:
+            info = info._replace(shape=info.shape.having(requests=pod.info.shape.requests))
+        if assignment.info.shape is not info.shape:
+            cache.set_info(assignment, info)
     resource = cycle.cluster.pools.resource(gang.pool)
     for assignment in reversed(planned):
         state = cache.nodes[assignment.node]
-        left_the_pool = state.pool != gang.pool and assignment.member.shape.amount(resource)
-        if left_the_pool or not state.accepts(assignment, Scenario.SOON):
+        left_the_pool = state.pool != gang.pool and assignment.info.shape.amount(resource)
+        if left_the_pool or not state.accepts(assignment, Scenario.VACATED):
             cycle.unassign(gang, [assignment])
 
 
@@ -152,7 +152,7 @@ def _restore_minimum(allocator: Allocator, gang: Gang) -> bool:
     )
     assignments = assume(cluster, request, Scenario.NOW)
     if assignments is None:
-        policy = replace(allocator.policy(gang, usage, 0), starved=True, may_evict=False)
+        policy = replace(allocator.preemption_policy(gang, usage, 0), starved=True, may_evict=False)
         preemption = find_preemption(Simulation(cluster, request), policy, evicting=False)
         if preemption is None:
             return False
@@ -188,13 +188,13 @@ def _outgrew_quota(cycle: Cycle, gang: Gang) -> bool:
     resource = cycle.cluster.pools.resource(gang.pool)
     if gang.demand.charge(resource) <= gang.resolved.predicted.charge(resource) or gang.assignments.pods():
         return False
-    return cycle.cluster.quotas.usage(gang.job.queue, gang.pool).available(Scenario.SHRUNK) < 0
+    return cycle.cluster.quotas.usage(gang.job.queue, gang.pool).available(Scenario.AT_MINIMUM) < 0
 
 
 def _start_over(cycle: Cycle, gang: Gang) -> None:
     """Requeues a gang that lost its nodes before it ran, and stores how large its pods really are."""
     gated, failures = sorted(gang.gated_pods().items()), gang.failures
-    measured = {gang.job.pod_set_at(position).name: Measured.of(pod.member.shape) for position, pod in gated}
+    measured = {gang.job.pod_set_at(position).name: Measured.of(pod.info.shape) for position, pod in gated}
     gang.amend_status(measured={**gang.status.measured, **measured})
     why = "its pods, as they really are, no longer fit where they were planned"
     if avoided := failures.avoid.keys() | (failures.by_node.keys() & cycle.cluster.failing.verdicts.keys()):

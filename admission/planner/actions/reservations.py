@@ -25,11 +25,11 @@ class Reservations:
         key = (gang.demand, pool)
         if key not in self._would_fit or gang.failures.avoid or gang.has_anti_affinity:
             request = whole_gang(self._cluster, gang, pool)
-            self._would_fit[key] = would_place(self._cluster, request, Scenario.IDLE) is not None
+            self._would_fit[key] = would_place(self._cluster, request, Scenario.NO_GANGS) is not None
         return self._would_fit[key]
 
     def add(self, gang: Gang, usage: QuotaUsage, *, against_all: bool) -> None:
-        """Otherwise the nodes are kept only from borrowers."""
+        """Reserves nodes against borrowers, or with `against_all` against every gang."""
         self._unchosen.append((gang, usage, against_all))
         self._cluster.pending.note_blocker(gang.key, usage.pool)
 
@@ -45,11 +45,11 @@ class Reservations:
 
     def _choose(self, gang: Gang, pool: str) -> set[str]:
         request = whole_gang(self._cluster, gang, pool, self._against_borrowers)
-        assignments = would_place(self._cluster, request, Scenario.IDLE) or ()
+        assignments = would_place(self._cluster, request, Scenario.NO_GANGS) or ()
         return {each.node for each in assignments if each.worker or not self._is_easy_to_place(each, pool)}
 
     def _is_easy_to_place(self, auxiliary: Assignment, pool: str) -> bool:
         """Such a pod must not keep every other gang's off a node."""
-        cluster, shape = self._cluster, auxiliary.member.shape
+        cluster, shape = self._cluster, auxiliary.info.shape
         charged = shape.amount(cluster.pools.resource(pool))
-        return not charged and feasible_nodes(cluster, shape, pool, Scenario.SHRUNK).total > 0
+        return not charged and feasible_nodes(cluster, shape, pool, Scenario.AT_MINIMUM).total > 0

@@ -55,7 +55,9 @@ class _Sharing:
     def __init__(self, cycle: Cycle, earmarks: Transaction, pool: str, gangs: list[Gang]) -> None:
         self.cycle, self.cluster, self.earmarks, self.pool = cycle, cycle.cluster, earmarks, pool
         self.resource = self.cluster.pools.resource(pool)
-        self.free = self.cluster.feasibility.free(self.resource, pool, Scenario.SOON) if self.resource else 0
+        self.free = (
+            self.cluster.feasibility.free(self.resource, pool, Scenario.VACATED) if self.resource else 0
+        )
         self._open = {queue: self._may_grow_in(queue) for queue in {gang.job.queue for gang in gangs}}
         self.sharers = {gang: self._sharer(gang) for gang in gangs}
         self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
@@ -97,7 +99,7 @@ class _Sharing:
             extras = sharer.ceiling - minimum
             if sharer.ceiling > sharer.size:
                 if (shape := gang.worker.shape) not in room:
-                    room[shape] = feasible_nodes(self.cluster, shape, self.pool, Scenario.SHRUNK).total
+                    room[shape] = feasible_nodes(self.cluster, shape, self.pool, Scenario.AT_MINIMUM).total
                 extras = min(extras, room[shape])
             requests.setdefault(sharer.usage, {})[gang] = extras * sharer.unit
             budget += (sharer.size - minimum) * sharer.unit
@@ -116,8 +118,8 @@ class _Sharing:
         """Vacant nodes first, then those that pods are still leaving."""
         if sharer.size >= size or sharer.unit > self.free:
             return
-        for scenario in (Scenario.NOW, Scenario.SOON):
-            quota = sharer.usage.available(Scenario.SOON) - self.earmarked_charge[sharer.usage]
+        for scenario in (Scenario.NOW, Scenario.VACATED):
+            quota = sharer.usage.available(Scenario.VACATED) - self.earmarked_charge[sharer.usage]
             affordable = quota / sharer.unit if sharer.unit else math.inf
             count = int(min(min(size, sharer.ceiling) - sharer.size, affordable))
             if (
@@ -200,13 +202,13 @@ class _Sharing:
             return False  # Most of its earmarks are still being vacated, and one pause will do for all.
         if growth >= WORTHWHILE * workers or workers + growth >= sharer.ceiling:
             return True
-        patience = (SMALL_GROWTH_DELAYS - 1) * self.cluster.policy(sharer.gang).grow_delay
+        patience = (SMALL_GROWTH_DELAYS - 1) * self.cluster.queue_policy(sharer.gang).grow_delay
         return self.cycle.is_due(sharer.due_at + patience)
 
     def _ask_kueue(self) -> None:
         """Says how many workers each of Kueue's jobs has nodes for, if it were given the quota."""
         for gang, sharer in self.sharers.items():
-            if gang.grant.from_kueue and not self.cluster.policy(gang).held:
+            if gang.grant.from_kueue and not self.cluster.queue_policy(gang).held:
                 count = gang.job.max_workers - sharer.size if self.cycle.is_due(sharer.due_at) else 0
                 more = place_some(self.earmarks, more_members(self.cluster, gang, count), Scenario.NOW)
                 self.cycle.ask_kueue(gang, sharer.size + len(more))

@@ -56,10 +56,10 @@ def _is_vacant(state: NodeState, assignment: Assignment) -> bool:
     free = Counter(state.node.allocatable if state.node else {})
     for other in state.assignments:
         if other.pod or other.gang in (None, assignment.gang):
-            free.subtract(dict(other.member.shape.requests))
-    member, now = assignment.member, Scenario.NOW
-    clash = state.ports_taken(member.shape, now, assignment) or state.repels(member, now, assignment)
-    return not clash and all(free[resource] >= 0 for resource, _ in member.shape.requests)
+            free.subtract(dict(other.info.shape.requests))
+    info, now = assignment.info, Scenario.NOW
+    clash = state.ports_taken(info.shape, now, assignment) or state.repels(info, now, assignment)
+    return not clash and all(free[resource] >= 0 for resource, _ in info.shape.requests)
 
 
 def _can_start(gang: Gang, vacant: list[Assignment]) -> bool:
@@ -88,7 +88,7 @@ def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, membersh
     reservation = cycle.cluster.kueue.reservations.get(gang.key)
     flavor = reservation.flavor(assignment.position.pod_set) if reservation else FlavorConstraints()
     fence = None
-    if pod.member.shape.unjudged:
+    if pod.info.shape.unjudged:
         fence = _fence(cycle, gang, assignment) + _not_on_avoided_nodes(cycle, gang) + flavor.selector
     return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, flavor.tolerations, membership)
 
@@ -97,7 +97,7 @@ def _fence(cycle: Cycle, gang: Gang, assignment: Assignment) -> Selector:
     """A pod whose constraints the planner cannot judge is not pinned, only kept in its pool and domain."""
     pools, label = cycle.cluster.pools, gang.job.required_topology
     node = cycle.cache.nodes[assignment.node].node
-    if not assignment.member.shape.amount(pools.resource(gang.pool)):
+    if not assignment.info.shape.amount(pools.resource(gang.pool)):
         return ()
     fence = pools[gang.pool].fence(cycle.cache)
     if node and label and label in node.labels:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from admission.model.elastic import ElasticState
-from admission.model.jobs import Job, Preview
+from admission.model.jobs import DryRun, Job
 from admission.model.keys import JobKey
 from admission.model.pods import Pod
 from admission.model.policies import QueuePolicy
@@ -32,7 +32,7 @@ class JobReport(NamedTuple):
 
     resizable: bool
     elastic_state: ElasticState
-    preview: Preview | None
+    dry_run: DryRun | None
     ended_coordinator: Pod | None
 
     @property
@@ -47,7 +47,7 @@ class JobReport(NamedTuple):
     @property
     def size(self) -> int:
         """The workers that it is granted."""
-        return self.grant.max_np // self.job.procs_per_worker
+        return self.job.workers_in(self.grant)
 
     @property
     def waiting(self) -> bool:
@@ -62,7 +62,7 @@ def report_on(cluster: ClusterState, gang: Gang) -> JobReport:
         gang.job,
         gang.gone,
         tuple(gang.pods.values()),
-        cluster.policy(gang),
+        cluster.queue_policy(gang),
         gang.resolved,
         gang.rank,
         gang.state,
@@ -71,7 +71,7 @@ def report_on(cluster: ClusterState, gang: Gang) -> JobReport:
         gang.write.retry_at,
         gang.resizable,
         gang.elastic_state,
-        gang.preview,
+        gang.dry_run,
         gang.pod_events.ended_coordinator,
     )
 
@@ -97,5 +97,5 @@ def fit_in(cluster: ClusterState, gang: Gang, pool: str) -> PoolFit:
         usage.available(Scenario.NOW),
         usage.within_guarantee(charge),
         feasible_nodes(cluster, gang.worker.shape, pool, Scenario.NOW).total,
-        feasible_nodes(cluster, gang.worker.shape, pool, Scenario.SHRUNK).total,
+        feasible_nodes(cluster, gang.worker.shape, pool, Scenario.AT_MINIMUM).total,
     )

@@ -23,9 +23,9 @@ def obstacle_for(cluster: ClusterState, gang: Gang, now: float) -> tuple[Reason,
         return Reason.QUEUE_HELD, f"queue {queue} admits nothing while its stopPolicy is {policy.stop_policy}"
     if status.not_before and status.not_before > now:
         return Reason.BACKOFF, f"{requeued}it is tried again at {format_time(status.not_before)}"
-    if gang.stopping:
+    if gang.previous_run_remains:
         return Reason.STOPPING, f"{requeued}waiting for {_old_pods(cluster, gang, now)}"
-    if gang.key in cluster.unpreviewed:
+    if gang.key in cluster.awaiting_dry_run:
         return Reason.PENDING, "waiting for a dry run of its pods"
     if policy.local_queue and gang.key not in cluster.kueue.reservations:
         said = cluster.kueue.messages.get(gang.key)

@@ -70,14 +70,14 @@ class Diagnoser:
         if label and (not pool or label not in self._cluster.pools[pool].spec.topology):
             problem = f"{label} is not a topology label of {pool_or_cluster(pool)}"
             return Diagnosis(Reason.NEVER_FITS, f"{problem}; change the job's required-topology")
-        if self._fit(gang, pool, Scenario.EMPTY):
+        if self._fit(gang, pool, Scenario.NO_PODS):
             return None
-        shortage = f"{self._shortage(gang, pool, Scenario.EMPTY)}, even when empty"
+        shortage = f"{self._shortage(gang, pool, Scenario.NO_PODS)}, even when empty"
         if not self._only_taints_bar(gang.demand, pool):
             return Diagnosis(Reason.NEVER_FITS, f"{shortage}; ask for less, or add nodes")
-        if gang.preview and gang.preview.error:
+        if gang.dry_run and gang.dry_run.error:
             tried = "its pods were refused in a dry run, which is repeated until it shows their tolerations"
-            return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.preview.error}")
+            return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.dry_run.error}")
         return Diagnosis(Reason.NEVER_FITS, f"{shortage}; add a toleration for the taint to the pod template")
 
     def _lacks_quota(self, gang: Gang, pool: str) -> Diagnosis | None:
@@ -86,7 +86,7 @@ class Diagnoser:
             return None
         resource = self._cluster.pools.resource(pool)
         needs = f"needs {amount_of(charge, resource)}; queue {usage.queue}"
-        if charge > usage.available(Scenario.EMPTY):
+        if charge > usage.available(Scenario.NO_PODS):
             limit = f"{amount_of(usage.limit, resource)} in pool {pool}"
             return Diagnosis(Reason.NEVER_FITS, f"{needs} may never use more than {limit}; ask for less")
         use = f"{format_amount(usage.used(Scenario.NOW))} of its limit of {format_amount(int(usage.limit))}"
@@ -113,14 +113,14 @@ class Diagnoser:
     def _only_taints_bar(self, demand: Demand, pool: str) -> bool:
         worker, *others = (shape.having(tolerations=(TOLERATE_ALL,)) for shape in demand.shapes)
         demands = (demand, Demand(worker, demand.workers, tuple(others)))
-        as_it_is, tolerant = (might_fit(self._cluster, each, pool, Scenario.EMPTY) for each in demands)
+        as_it_is, tolerant = (might_fit(self._cluster, each, pool, Scenario.NO_PODS) for each in demands)
         return tolerant and not as_it_is
 
     def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:
         key = (gang.demand, pool, scenario)
         if key not in self._fits or gang.failures.avoid or gang.worker.repulsions:
             request = whole_gang(self._cluster, gang, pool)
-            request = replace(request, avoid=()) if scenario is Scenario.EMPTY else request
+            request = replace(request, avoid=()) if scenario is Scenario.NO_PODS else request
             self._fits[key] = would_place(self._cluster, request, scenario) is not None
         return self._fits[key]
 
@@ -141,7 +141,7 @@ class Diagnoser:
         needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
         if room < demand.workers:
             return f"{needs}; {where} has room for {room}{self._why_not(demand.worker, pool, scenario)}"
-        others = list(zip(gang.job.pod_sets, gang.resolved.members, strict=True))[WORKERS + 1 :]
+        others = list(zip(gang.job.pod_sets, gang.resolved.pod_infos, strict=True))[WORKERS + 1 :]
         for pod_set, (shape, *_) in others:
             if not feasible_nodes(cluster, shape, pool, scenario).total:
                 needs = f"needs a node for its {pod_set.name}, with {describe_shape(shape)}"
@@ -174,11 +174,11 @@ class Diagnoser:
 def _objection(state: NodeState, shape: Shape, scenario: Scenario) -> str | None:
     if state.node is None:
         return None
-    if objection := state.node.objection(shape, ever=scenario is Scenario.EMPTY):
+    if objection := state.node.objection(shape, ever=scenario is Scenario.NO_PODS):
         return objection
     for at, words in (
-        (Scenario.EMPTY, "with too little {}"),
-        (min(scenario, Scenario.IDLE), "with {} taken by other pods"),
+        (Scenario.NO_PODS, "with too little {}"),
+        (min(scenario, Scenario.NO_GANGS), "with {} taken by other pods"),
         (scenario, "with {} in use"),
     ):
         for resource, amount in shape.requests:

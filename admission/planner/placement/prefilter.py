@@ -27,7 +27,7 @@ def might_fit(cluster: ClusterState, demand: Demand, pool: str, scenario: Scenar
 
 def _has_room(cluster: ClusterState, count: int, shape: Shape, pool: str, scenario: Scenario) -> bool:
     scope, nodes, found = scope_of(cluster, shape, pool), cluster.cache.nodes, 0
-    if scenario <= Scenario.IDLE or scope == ANYWHERE:  # Most nodes will do, so a few can save an index.
+    if scenario <= Scenario.NO_GANGS or scope == ANYWHERE:  # Most nodes will do, so a few can save an index.
         for name in islice(cluster.pools[scope].nodes if scope else nodes, 2 * count + 8):
             found += nodes[name].capacity_for(shape, scenario)
             if found >= count:

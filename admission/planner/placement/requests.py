@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, replace
 
 from admission.model.pods import Position
-from admission.model.shapes import Member
+from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
@@ -16,9 +16,9 @@ class Request:
     """A whole gang, or more members for one that already has some."""
 
     pool: str
-    worker: Member
+    worker: PodInfo
     workers: int
-    auxiliaries: tuple[tuple[Position, Member], ...] = ()
+    auxiliaries: tuple[tuple[Position, PodInfo], ...] = ()
     topology: str | None = None  # a label on whose value all workers must agree
     max_workers: int = 0  # how far it may grow later
     near: tuple[Domain, ...] = ()  # where its present workers are
@@ -29,7 +29,7 @@ class Request:
 
     @property
     def demand(self) -> Demand:
-        shapes = tuple(member.shape for _, member in self.auxiliaries)
+        shapes = tuple(info.shape for _, info in self.auxiliaries)
         return Demand(self.worker.shape, self.workers, shapes, self.topology)
 
     def bars(self, node: str) -> bool:
@@ -53,7 +53,7 @@ def more_members(
     reserved: Container[str] = (),
 ) -> Request:
     """By default, in the pool in which the gang is admitted."""
-    others = tuple((position, gang.member_at(position)) for position in auxiliaries)
+    others = tuple((position, gang.info_at(position)) for position in auxiliaries)
     present = list(gang.assignments.workers()) if gang.admitted else []
     domains = dict.fromkeys(cluster.cache.node_state(each.node).domain for each in present)
     firm = (each.node for each in present if each.preemptibility is Preemptibility.FIRM)

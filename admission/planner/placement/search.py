@@ -6,15 +6,15 @@ feasible nodes first (best fit), which keeps whole nodes free for large pods. Ea
 beside one of the workers. If the workers have left no place for one, the order is turned round: auxiliary
 pods go first, where they displace the fewest workers. If that fails too, the next domain is tried.
 
-In the EMPTY and IDLE scenarios the question is which nodes to wait for, so those that are nearest to being
-free come first instead.
+In the NO_PODS and NO_GANGS scenarios the question is which nodes to wait for, so those that are nearest to
+being free come first instead.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from admission.model.pods import FIRST_WORKER, Position
-from admission.model.shapes import Member
+from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.placement.prefilter import feasible_nodes, might_fit, scope_of
 from admission.planner.placement.requests import Request
@@ -79,8 +79,8 @@ class _Search:
         # How many labels of a domain the workers must share. No domain is deep enough for an unknown label.
         self.required = 0 if not request.topology else (*levels, request.topology).index(request.topology) + 1
 
-    def index(self, member: Member) -> FeasibilityIndex:
-        return feasible_nodes(self.cluster, member.shape, self.request.pool, self.scenario)
+    def index(self, info: PodInfo) -> FeasibilityIndex:
+        return feasible_nodes(self.cluster, info.shape, self.request.pool, self.scenario)
 
     # Which domains to try.
 
@@ -121,9 +121,9 @@ class _Search:
 
     def place_workers(self, area: Area) -> list[Assignment]:
         """As many of them as fit."""
-        member, count, assignments = self.request.worker, self.request.workers, list[Assignment]()
-        for node, fit in self._candidates(member, area) if count else ():
-            assignments += [self._assignment(node, member) for _ in range(min(fit, count - len(assignments)))]
+        info, count, assignments = self.request.worker, self.request.workers, list[Assignment]()
+        for node, fit in self._candidates(info, area) if count else ():
+            assignments += [self._assignment(node, info) for _ in range(min(fit, count - len(assignments)))]
             if len(assignments) == count:
                 break
         self.transaction.add(assignments)
@@ -132,32 +132,30 @@ class _Search:
     def _place_auxiliaries(self, area: Area, workers: list[Assignment] | None) -> list[Assignment] | None:
         """After these workers, or with None ahead of them."""
         assignments = []
-        for position, member in self.request.auxiliaries:
-            node = (
-                self._least_costly(member, area) if workers is None else self._beside(member, workers, area)
-            )
+        for position, info in self.request.auxiliaries:
+            node = self._least_costly(info, area) if workers is None else self._beside(info, workers, area)
             if node is None:
                 return None
-            assignments.append(self._assignment(node, member, position))
+            assignments.append(self._assignment(node, info, position))
             self.transaction.add(assignments[-1:])
         return assignments
 
-    def _beside(self, member: Member, workers: list[Assignment], area: Area) -> str | None:
+    def _beside(self, info: PodInfo, workers: list[Assignment], area: Area) -> str | None:
         """One of its own workers' nodes, so that losing a node stops no job that has no worker there.
 
         Failing that, auxiliary pods are spread. A search that looks ahead only needs to know that there is a
         place, and must evict nobody for a better one: the gang is placed again when it starts.
         """
         request, nodes, for_real = self.request, self.nodes, self.scenario is Scenario.NOW
-        scope = scope_of(self.cluster, member.shape, request.pool)
+        scope = scope_of(self.cluster, info.shape, request.pool)
         own_nodes = chain(request.beside, (each.node for each in workers))
         for node in dict.fromkeys(own_nodes) if for_real else ():
             fits = scope in (ANYWHERE, nodes[node].pool) and nodes[node].capacity_for(
-                member.shape, self.scenario
+                info.shape, self.scenario
             )
-            if fits and node not in request.suspect and self._is_open(node, member):
+            if fits and node not in request.suspect and self._is_open(node, info):
                 return node
-        names = self._candidates_for_auxiliary(member, area)
+        names = self._candidates_for_auxiliary(info, area)
         best = next(names, None)
         if best is None or not for_real or scope != ANYWHERE:
             return best
@@ -168,41 +166,41 @@ class _Search:
                 best = node
         return best
 
-    def _least_costly(self, member: Member, area: Area) -> str | None:
+    def _least_costly(self, info: PodInfo, area: Area) -> str | None:
         """The node on which this pod takes the place of the fewest workers."""
         worker, scenario, transaction = self.request.worker, self.scenario, self.transaction
 
         def cost(node: str) -> int:
             state, checkpoint = self.nodes[node], transaction.checkpoint()
             before = state.capacity_for(worker.shape, scenario)
-            transaction.add([self._assignment(node, member)])
+            transaction.add([self._assignment(node, info)])
             after = 0 if state.repels(worker, scenario) else state.capacity_for(worker.shape, scenario)
             transaction.rollback(checkpoint)
             return before - after
 
-        return min(list(self._candidates_for_auxiliary(member, area)), key=cost, default=None)
+        return min(list(self._candidates_for_auxiliary(info, area)), key=cost, default=None)
 
-    def _assignment(self, node: str, member: Member, position: Position = FIRST_WORKER) -> Assignment:
+    def _assignment(self, node: str, info: PodInfo, position: Position = FIRST_WORKER) -> Assignment:
         # It must count in the scenario in which it was found, or the search would use its node twice.
         preemptibility = Preemptibility(min(self.scenario, Preemptibility.FIRM))
-        return Assignment(node, member, preemptibility, position=position)
+        return Assignment(node, info, preemptibility, position=position)
 
     # Nodes, best first.
 
-    def _candidates_for_auxiliary(self, member: Member, area: Area) -> Iterator[str]:
+    def _candidates_for_auxiliary(self, info: PodInfo, area: Area) -> Iterator[str]:
         """One that uses the pool's resource trains too, so it belongs in the workers' domain."""
-        if self.index(member).pool == ANYWHERE:
+        if self.index(info).pool == ANYWHERE:
             area = [()]
         elif not self.required:
             area = [*area, ()]
-        return (node for node, _ in self._candidates(member, area))
+        return (node for node, _ in self._candidates(info, area))
 
-    def _candidates(self, member: Member, area: Area) -> Iterator[tuple[str, int]]:
+    def _candidates(self, info: PodInfo, area: Area) -> Iterator[tuple[str, int]]:
         """Each node, with how many such pods fit on it."""
-        index, seen, last_resorts = self.index(member), set[str](), []
+        index, seen, last_resorts = self.index(info), set[str](), []
         for domain in area:
             for node, fit in self._in_order(index, domain):
-                if node not in seen and self._is_open(node, member):
+                if node not in seen and self._is_open(node, info):
                     seen.add(node)
                     if node in self.request.suspect:
                         last_resorts.append((node, fit))
@@ -210,8 +208,8 @@ class _Search:
                         yield node, fit
         yield from last_resorts
 
-    def _is_open(self, node: str, member: Member) -> bool:
-        return not self.request.bars(node) and not self.nodes[node].repels(member, self.scenario)
+    def _is_open(self, node: str, info: PodInfo) -> bool:
+        return not self.request.bars(node) and not self.nodes[node].repels(info, self.scenario)
 
     def _in_order(self, index: FeasibilityIndex, domain: Domain) -> Iterable[tuple[str, int]]:
         entries: Iterator[Entry]
@@ -220,7 +218,7 @@ class _Search:
             entries = filter(None, map(index.entry, names))
         else:
             domain, entries = (), index.fullest_first()
-        if self.scenario <= Scenario.IDLE:
+        if self.scenario <= Scenario.NO_GANGS:
             entries = self._nearest_to_free(index, entries, few=bool(domain))
         elif index.pool != ANYWHERE and self.depth:
             entries = iter(sorted(entries, key=lambda entry: self._fewest_racks(index, len(domain), entry)))

@@ -31,12 +31,12 @@ def spare_workers(
     """
 
     def from_queue(usage: QuotaUsage) -> Iterator[tuple[float, Candidate]]:
-        resource, borrowed = cycle.cluster.pools.resource(usage.pool), usage.borrowed(Scenario.SOON)
+        resource, borrowed = cycle.cluster.pools.resource(usage.pool), usage.borrowed(Scenario.VACATED)
         gangs = (
             gang for gang in usage.gangs.values() if gang.admitted and gang.job.elastic and may_shrink(gang)
         )
         for _, gang, assignment in heapq.merge(*map(from_gang, gangs), key=itemgetter(0)):
-            charge = assignment.member.shape.amount(resource)
+            charge = assignment.info.shape.amount(resource)
             yield -usage.weighted(borrowed), Candidate(gang, usage, [assignment], charge)
             borrowed -= charge
 

@@ -34,7 +34,7 @@ def _evict(cycle: Cycle, victim: Gang, preemptor: Gang) -> None:
     else:
         cause, why = Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
     preemptor.failures.note_eviction(cycle.now)
-    cycle.requeue(victim, cause, f"{preemptor.key} {why}", leaving_for=preemptor.key)
+    cycle.requeue(victim, cause, f"{preemptor.key} {why}", preemptors=preemptor.key)
     # It goes with the victim's write, so that it is not posted if that fails.
     message = f"evicting {victim.key}, because this job {why}"
     cycle.post(victim, EventReason.PREEMPTING, message, cause, about=preemptor.job)

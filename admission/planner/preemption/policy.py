@@ -38,16 +38,15 @@ class PreemptionPolicy:
     may_evict: bool = True  # False leaves only spare workers
 
     def __post_init__(self) -> None:
-        own = self.totals.victims(self.usage).by_priority if self.within_queue and self.may_evict else {}
+        own = self.totals.evictable(self.usage).by_priority if self.within_queue and self.may_evict else {}
         lower = [charge for priority, charge in own.items() if priority < self.priority]
         self._outranks_some, self._outranked_charge = bool(lower), sum(lower)
-        self._own_share = self.usage.share(Scenario.SOON)
+        self._own_share = self.usage.share(Scenario.VACATED)
         self._share_to_beat = 0 if self.starved else self._own_share
 
-    @property
-    def _may_reclaim(self) -> bool:
+    def _may_reclaim(self, charge: int) -> bool:
         """Whether it would be inside the guarantee once all its queue's lower priorities were evicted."""
-        return self.may_evict and self.usage.within_guarantee(self.charge - self._outranked_charge)
+        return self.may_evict and self.usage.within_guarantee(charge - self._outranked_charge)
 
     def _shrinkable_queues(self, within_guarantee: bool) -> list[QuotaUsage]:
         return [
@@ -57,12 +56,18 @@ class PreemptionPolicy:
         ]
 
     def max_charge(self) -> MaxCharge:
+        """Adds up what it could have in each role, and takes the best, up to its queue's limit.
+
+        As a borrower: what is free, and the spare workers of its own queue and of those with larger shares.
+        Up to its unused guarantee: what is free, all spare workers, and by evicting, the borrowers' gangs.
+        On top of either: its own queue's gangs of a lower priority, whose quota it takes over.
+        """
         totals, usage = self.totals, self.usage
-        unused, available = usage.unused_guarantee, usage.available(Scenario.SHRUNK)
+        unused, available = usage.unused_guarantee, usage.available(Scenario.AT_MINIMUM)
         own_spare = usage.spare if self._own_share <= self._share_to_beat else 0  # or else in spare_above
         as_borrower = totals.free + totals.spare_above(self._share_to_beat) + own_spare
         by_shrinking = min(available, max(as_borrower, min(unused, totals.free + totals.spare)))
-        reclaimable = totals.reclaimable if self.may_evict and unused + self._outranked_charge >= 0 else 0
+        reclaimable = totals.reclaimable if self._may_reclaim(0) else 0
         if not (self._outranks_some or reclaimable):
             return MaxCharge(by_shrinking, -1)
         as_reclaimer = min(unused, totals.free + totals.spare + reclaimable)
@@ -74,20 +79,26 @@ class PreemptionPolicy:
         if not self.usage.pool:
             yield from spare_workers(cycle, [self.usage])
             return
-        within_guarantee = self._may_reclaim if evicting else self.usage.within_guarantee(self.charge)
+        within_guarantee = (
+            self._may_reclaim(self.charge) if evicting else self.usage.within_guarantee(self.charge)
+        )
         yield from spare_workers(cycle, (usage for usage in cycle.cluster.quotas if not usage.pool))
         yield from spare_workers(cycle, self._shrinkable_queues(within_guarantee))
 
     def eviction_candidates(self) -> Iterator[Candidate]:
         """Borrowers' gangs before its own queue's; each queue's lowest priority; then the least work lost."""
         totals, ranked = self.totals, []
-        borrowers = [each for each in totals.borrowers if each is not self.usage] if self._may_reclaim else []
+        borrowers = (
+            [each for each in totals.borrowers if each is not self.usage]
+            if self._may_reclaim(self.charge)
+            else []
+        )
         for usage in (*borrowers, *([self.usage] if self._outranks_some else ())):
-            victims, own = totals.victims(usage), usage is self.usage
-            levels, borrowed = sorted(victims.by_priority), usage.borrowed(Scenario.SHRUNK)
+            evictable, own = totals.evictable(usage), usage is self.usage
+            levels, borrowed = sorted(evictable.by_priority), usage.borrowed(Scenario.AT_MINIMUM)
             in_order = sorted(
                 (levels.index(gang.priority), lost_work(totals.cycle, gang, charge), gang.key, gang, charge)
-                for gang, charge in victims.gangs.items()
+                for gang, charge in evictable.gangs.items()
                 if not own or gang.priority < self.priority
             )
             for *order, gang, charge in in_order:
@@ -111,9 +122,9 @@ class PreemptionPolicy:
             if usage is self.usage or not usage.pool:
                 continue
             if target.evicts:
-                allowed = within_guarantee and usage.borrowed(Scenario.SHRUNK) > evicted[usage]
+                allowed = within_guarantee and usage.borrowed(Scenario.AT_MINIMUM) > evicted[usage]
             else:
-                borrows = usage.borrowed(Scenario.SOON) > shrunk[usage]
+                borrows = usage.borrowed(Scenario.VACATED) > shrunk[usage]
                 allowed = within_guarantee or (borrows and usage in self._shrinkable_queues(False))
             if not allowed:
                 return target

@@ -39,7 +39,7 @@ class Simulation:
     ) -> None:
         """With a `usage`, the preemptor's `charge` must also fit below that queue's limit."""
         self._cluster, self._request, self._usage = cluster, request, usage
-        self._over_limit = charge - usage.available(Scenario.SOON) if usage else 0
+        self._over_limit = charge - usage.available(Scenario.VACATED) if usage else 0
         self.effort = 0  # assignments considered, over all runs
 
     def run(self, candidates: Iterable[Candidate]) -> Preemption | None:
@@ -55,7 +55,7 @@ class Simulation:
         request, removed, over_limit, next_try = self._request, list[Candidate](), self._over_limit, 0
 
         def try_to_place() -> list[Assignment] | None:
-            return place(transaction, request, Scenario.SOON) if over_limit <= 0 else None
+            return place(transaction, request, Scenario.VACATED) if over_limit <= 0 else None
 
         if (assignments := try_to_place()) is not None:
             return removed, assignments
@@ -69,7 +69,7 @@ class Simulation:
             removed.append(candidate)
             over_limit -= self._quota_freed(candidate)
             due = len(removed) >= next_try and over_limit <= 0
-            if due and might_fit(self._cluster, demand, request.pool, Scenario.SOON):
+            if due and might_fit(self._cluster, demand, request.pool, Scenario.VACATED):
                 if (assignments := try_to_place()) is not None:
                     return removed, assignments
                 next_try = len(removed) * 5 // 4 + 1
@@ -88,7 +88,7 @@ class Simulation:
             quota = self._quota_freed(candidate)
             rivals = (ours for theirs in candidate.assignments for ours in ours_on.get(theirs.node, ()))
             fits = over_limit + quota <= 0 and all(
-                nodes[a.node].has_room_for(a, Scenario.SOON) for a in rivals
+                nodes[a.node].has_room_for(a, Scenario.VACATED) for a in rivals
             )
             if fits and candidate.gang not in evicted:  # An evicted gang's spare workers go with it.
                 over_limit += quota
@@ -104,9 +104,9 @@ class Simulation:
 
     def _is_on_a_useful_node(self, assignment: Assignment) -> bool:
         request, state = self._request, self._cluster.cache.node_state(assignment.node)
-        members = (request.worker, *(member for _, member in request.auxiliaries))
+        members = (request.worker, *(info for _, info in request.auxiliaries))
         return not request.bars(assignment.node) and any(
-            state.capacity_for(member.shape, Scenario.IDLE) for member in members
+            state.capacity_for(info.shape, Scenario.NO_GANGS) for info in members
         )
 
 

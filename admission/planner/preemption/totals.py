@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from admission.planner.cycle import Cycle
-from admission.planner.quota.usage import QuotaUsage, Victims
+from admission.planner.quota.usage import EvictableGangs, QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 
@@ -18,10 +18,10 @@ class ReclaimableTotals:
     def __init__(self, cycle: Cycle, pool: str) -> None:
         self.cycle, self.pool, self.as_of = cycle, pool, cycle.moves
         pools, feasibility = cycle.cluster.pools, cycle.cluster.feasibility
-        self.free = feasibility.free(pools.resource(pool), pool, Scenario.SOON) if pool in pools else 0
+        self.free = feasibility.free(pools.resource(pool), pool, Scenario.VACATED) if pool in pools else 0
         self.usages = [usage for usage in cycle.cluster.quotas if usage.pool == pool]
         # The queues that have spare workers, with their shares, the largest share first.
-        self.with_spare = [(usage, usage.share(Scenario.SOON)) for usage in self.usages if usage.spare]
+        self.with_spare = [(usage, usage.share(Scenario.VACATED)) for usage in self.usages if usage.spare]
         self.with_spare.sort(key=lambda each: -each[1])
         self._spare_of_first = [0, *accumulate(usage.spare for usage, _ in self.with_spare)]
         self.spare = self._spare_of_first[-1]
@@ -33,29 +33,32 @@ class ReclaimableTotals:
     @cached_property
     def borrowers(self) -> list[QuotaUsage]:
         """The queues that are above their guarantee even without their spare workers."""
-        return [usage for usage in self.usages if usage.unused_guarantee < 0]
+        return [usage for usage in self.usages if usage.above_guarantee]
 
     @cached_property
     def reclaimable(self) -> int:
         """The charge of the borrowers' gangs that may be evicted."""
-        return sum(sum(self.victims(usage).by_priority.values()) for usage in self.borrowers)
+        return sum(sum(self.evictable(usage).by_priority.values()) for usage in self.borrowers)
 
     @cached_property
     def used_guarantees(self) -> float:
         """What no preemptor can have: all queues' use inside their guarantees."""
         return sum(usage.used_guarantee for usage in self.usages)
 
-    def victims(self, usage: QuotaUsage) -> Victims:
-        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a deleted queue."""
-        victims = usage.victims
-        if victims and victims.valid_until <= self.cycle.now:
-            self.cycle.cluster.backoff.note_change()
-            victims = None
-        victims = victims or usage.cache_victims(self._find_victims(usage))
-        self.cycle.wake(victims.valid_until)
-        return victims
+    def evictable(self, usage: QuotaUsage) -> EvictableGangs:
+        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a deleted queue.
 
-    def _find_victims(self, usage: QuotaUsage) -> Victims:
+        Also asks for a pass when one more becomes evictable. Failed searches are then worth repeating.
+        """
+        evictable = usage.evictable
+        if evictable and evictable.valid_until <= self.cycle.now:
+            self.cycle.cluster.backoff.note_change()
+            evictable = None
+        evictable = evictable or usage.cache_evictable(self._find_evictable(usage))
+        self.cycle.wake(evictable.valid_until)
+        return evictable
+
+    def _find_evictable(self, usage: QuotaUsage) -> EvictableGangs:
         cycle, policy = self.cycle, self.cycle.cluster.queues.get(usage.queue)
         gangs, by_priority, valid_until = dict[Gang, int](), Counter[int](), math.inf
         for gang in usage.gangs.values():
@@ -66,4 +69,4 @@ class ReclaimableTotals:
                 else:
                     gangs[gang] = cycle.cluster.quotas.charges(gang.key)[usage.queue, self.pool].firm
                     by_priority[gang.priority] += gangs[gang]
-        return Victims(gangs, by_priority, valid_until)
+        return EvictableGangs(gangs, by_priority, valid_until)

@@ -1,1 +1,1 @@
-"""Guarantees, limits and borrowing. No other code does arithmetic on them."""
+"""Guarantees, limits and borrowing. Other code asks a QuotaUsage what is left, unused or borrowed."""

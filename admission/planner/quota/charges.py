@@ -37,17 +37,15 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
     if gang.admitted or gang.nomination is not None:
         resource, charge = pools.resource(gang.pool), charges[own]
         for each in members.values():
-            charge.amounts[each.preemptibility] += each.member.shape.amount(resource)
+            charge.amounts[each.preemptibility] += each.info.shape.amount(resource)
         if gang.admitted:
             unassigned = max(0, gang.size - gang.assigned_workers) * gang.worker.shape.amount(resource)
-            unassigned += sum(
-                gang.member_at(at).shape.amount(resource) for at in gang.unassigned_auxiliaries()
-            )
+            unassigned += sum(gang.info_at(at).shape.amount(resource) for at in gang.unassigned_auxiliaries())
             charge.add(Preemptibility.FIRM, unassigned)
 
     for each in gang.assignments.former:
-        if each.pod and (key := each.pod.account):
-            amount = each.member.shape.amount(pools.resource(key[1]))
+        if each.pod and (key := each.pod.charged_to):
+            amount = each.info.shape.amount(pools.resource(key[1]))
             if key == own and gang.admitted:
                 # Its successor cannot exist until it has gone, so one charge will do for both.
                 covered = amount if each.position in members else min(amount, unassigned)
@@ -59,7 +57,7 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
     if stored and stored is not gang.status.grant and not (gang.gone or gang.job.finished):
         # The write that lowers or ends a grant may fail, so the old grant counts until it is answered.
         charge = charges[gang.job.queue, stored.pool]
-        granted = gang.demand._replace(workers=stored.max_np // gang.job.procs_per_worker)
+        granted = gang.demand._replace(workers=gang.job.workers_in(stored))
         charge.add(Preemptibility.LEAVING, max(0, granted.charge(pools.resource(stored.pool)) - charge.total))
     if gang.nomination is not None:
         charges[own].nominated = charges[own].firm

@@ -33,12 +33,12 @@ def fair_extras(budget: float, requests: dict[QuotaUsage, dict[Gang, int]]) -> d
     equal ones evenly.
     """
     most = {
-        q: max(0, min(sum(gangs.values()), q.available(Scenario.SHRUNK))) for q, gangs in requests.items()
+        q: max(0, min(sum(gangs.values()), q.available(Scenario.AT_MINIMUM))) for q, gangs in requests.items()
     }
     owed = water_fill(budget, {q: (min(most[q], max(0, q.unused_guarantee)), q.weight) for q in most})
     budget -= sum(owed.values())
 
-    borrowed = {q: max(0, q.borrowed(Scenario.SHRUNK)) for q in most}
+    borrowed = {q: max(0, q.borrowed(Scenario.AT_MINIMUM)) for q in most}
     while True:
         levelled = water_fill(
             budget + sum(borrowed.values()),

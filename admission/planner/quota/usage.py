@@ -14,7 +14,7 @@ from admission.planner.state.nodes import Preemptibility, Scenario
 from admission.planner.state.pools import Pools
 
 
-class Victims(NamedTuple):
+class EvictableGangs(NamedTuple):
     """The gangs of one queue and pool that may be evicted, with their firm charges."""
 
     gangs: dict[Gang, int]
@@ -42,7 +42,7 @@ class QuotaUsage:
     weight: float = 1
     gangs: dict[JobKey, Gang] = field(default_factory=dict)  # those that are charged here
     nominated: int = 0  # quota held for gangs that await preemption; it is part of `firm`
-    victims: Victims | None = None  # a cache, dropped whenever a charge changes
+    evictable: EvictableGangs | None = None  # a cache, dropped whenever a charge changes
     _charged: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))
 
     # Sums of the charges, kept ready because every pass reads them for every queue.
@@ -66,6 +66,14 @@ class QuotaUsage:
     def unused_guarantee(self) -> float:
         """Negative for a queue that borrows. Spare workers do not count: they give way to its own gangs."""
         return self.guaranteed - self.firm
+
+    @property
+    def below_guarantee(self) -> bool:
+        return self.firm < self.guaranteed
+
+    @property
+    def above_guarantee(self) -> bool:
+        return self.firm > self.guaranteed
 
     @property
     def used_guarantee(self) -> float:
@@ -95,16 +103,16 @@ class QuotaUsage:
         guaranteed = int(self.guaranteed)
         return QuotaFigures(guaranteed, limit, self.in_use, max(0, self.in_use - guaranteed))
 
-    def cache_victims(self, victims: Victims) -> Victims:
-        self.victims = victims
-        return victims
+    def cache_evictable(self, evictable: EvictableGangs) -> EvictableGangs:
+        self.evictable = evictable
+        return evictable
 
     def _add(self, charge: Charge, sign: int) -> None:
         self._charged = [was + sign * each for was, each in zip(self._charged, charge.amounts, strict=True)]
         self._used = list(accumulate(self._charged))
-        self.firm, self.spare = self._used[Scenario.SHRUNK], self._charged[Preemptibility.SPARE]
+        self.firm, self.spare = self._used[Scenario.AT_MINIMUM], self._charged[Preemptibility.SPARE]
         self.nominated += sign * charge.nominated
-        self.victims = None
+        self.evictable = None
 
 
 class Quotas:
@@ -152,7 +160,7 @@ class Quotas:
             return
         self._usages = {key: usage for key, usage in self._usages.items() if usage.gangs}
         for usage in self:
-            usage.guaranteed, usage.limit, usage.victims = 0, math.inf, None
+            usage.guaranteed, usage.limit, usage.evictable = 0, math.inf, None
         for policy in policies:
             for quota in policy.quotas:
                 if pool := pools.get(quota.pool):

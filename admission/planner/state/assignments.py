@@ -78,13 +78,11 @@ class GangAssignments:
             if pod.node is None or pod.finished:
                 continue
             assignment = known.get(pod.uid)
-            if assignment and assignment.node == pod.node and assignment.member == pod.member:
+            if assignment and assignment.node == pod.node and assignment.info == pod.info:
                 del known[pod.uid]
                 assignment.update_pod(pod)
             else:
-                assignment = Assignment(
-                    pod.node, pod.member, Preemptibility.FIRM, gang, pod.position, pod, now
-                )
+                assignment = Assignment(pod.node, pod.info, Preemptibility.FIRM, gang, pod.position, pod, now)
                 cache.add([assignment])
             if is_member(pod) and pod.position not in self.by_position:
                 self.add(assignment)

@@ -101,7 +101,7 @@ class FeasibilityIndexes:
 
     def ranking(self, pool: str) -> FeasibilityIndex:
         """A pool's nodes by how much of each is free once spare workers have left."""
-        return self._current(_ANY_POD, pool, Scenario.EMPTY, Scenario.SHRUNK)
+        return self._current(_ANY_POD, pool, Scenario.NO_PODS, Scenario.AT_MINIMUM)
 
     def free(self, resource: str, pool: str, scenario: Scenario) -> int:
         """How much of a resource is free on the pool's ready, uncordoned nodes."""
@@ -116,14 +116,14 @@ class FeasibilityIndexes:
         cache, key = self._cache, (shape, pool, scenario, slack_at)
         index = self._indexes.get(key)
         if index is None:
-            journal = cache.idle_journal if slack_at <= Scenario.IDLE else cache.journal
+            journal = cache.idle_journal if slack_at <= Scenario.NO_GANGS else cache.journal
             index = self._indexes[key] = FeasibilityIndex(shape, pool, scenario, journal, slack_at)
             index.unread.update(cache.nodes)
             self._recently_read.append(index)
         elif index.read_to < len(index.journal):
             index.unread.update(index.journal[index.read_to :])
             index.read_to = len(index.journal)
-        if len(index.unread) > 4 and scenario > Scenario.IDLE and pool != ANYWHERE:
+        if len(index.unread) > 4 and scenario > Scenario.NO_GANGS and pool != ANYWHERE:
             self._pass_over_full_nodes(index)
         if index.unread:
             self._recently_read.append(index)

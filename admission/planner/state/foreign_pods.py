@@ -10,7 +10,7 @@ from admission.planner.state.tables import put
 
 
 @dataclass
-class Neighbour:
+class UnschedulablePod:
     """Somebody else's pod that the scheduler cannot place."""
 
     pod: Pod
@@ -27,25 +27,25 @@ class Neighbour:
 
 class ForeignPods:
     def __init__(self) -> None:
-        self.neighbours: dict[Key, Neighbour] = {}
+        self.unschedulable: dict[Key, UnschedulablePod] = {}
         self._assignments: dict[Key, Assignment] = {}
 
     def assignments(self) -> Iterable[Assignment]:
         return self._assignments.values()
 
-    def put_neighbour(self, key: Key, pod: Pod | None) -> bool:
+    def put_unschedulable(self, key: Key, pod: Pod | None) -> bool:
         """Returns whether anything changed."""
         waiting = pod if pod and not pod.node and pod.live and pod.unschedulable_since is not None else None
-        known = self.neighbours.get(key)
+        known = self.unschedulable.get(key)
         if (known.pod if known else None) == waiting:
             return False
-        return put(self.neighbours, key, Neighbour(waiting) if waiting else None)
+        return put(self.unschedulable, key, UnschedulablePod(waiting) if waiting else None)
 
     def put_assignment(self, cache: NodeCache, key: Key, pod: Pod | None) -> bool:
         """Returns whether anything changed."""
         old = self._assignments.get(key)
-        new = Assignment(pod.node, pod.member, Preemptibility.FIXED) if pod and pod.node else None
-        if (old and (old.node, old.member)) == (new and (new.node, new.member)):
+        new = Assignment(pod.node, pod.info, Preemptibility.FIXED) if pod and pod.node else None
+        if (old and (old.node, old.info)) == (new and (new.node, new.info)):
             return False
         cache.remove([old] if old else ())
         cache.add([new] if new else ())

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from admission.model.elastic import NOT_STARTED, ElasticState
-from admission.model.jobs import Job, Preview, orphans_job
+from admission.model.jobs import DryRun, Job, orphans_job
 from admission.model.keys import JobKey
 from admission.model.pods import WORKERS, Pod, Position
 from admission.model.reasons import State
-from admission.model.shapes import NOBODY, Member
+from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Grant, Status
 from admission.planner.state.assignments import GangAssignments
 from admission.planner.state.demand import NO_DEMAND, Demand
@@ -73,7 +73,7 @@ class Gang:
 
     # Worked out from the job and its surroundings. The last three repeat what every pass reads.
     resolved: Resolved = field(default_factory=Resolved)
-    worker: Member = NOBODY
+    worker: PodInfo = NOBODY
     demand: Demand = NO_DEMAND
     priority: int = 0
 
@@ -81,7 +81,7 @@ class Gang:
     write: WriteState = field(default_factory=WriteState)
     failures: FailureHistory = field(default_factory=FailureHistory)
     pod_events: PodEvents = field(default_factory=PodEvents)
-    preview: Preview | None = None
+    dry_run: DryRun | None = None
     _elastic_state: ElasticState = NOT_STARTED
     _observed_version: int | None = None  # of the assignments, when that was read
 
@@ -107,7 +107,7 @@ class Gang:
     @property
     def size(self) -> int:
         """The workers that it is granted."""
-        return self.grant.max_np // self.job.procs_per_worker
+        return self.job.workers_in(self.grant)
 
     @property
     def minimum(self) -> int:
@@ -120,7 +120,7 @@ class Gang:
 
     @property
     def has_anti_affinity(self) -> bool:
-        return any(member.repulsions for member in self.resolved.members)
+        return any(info.repulsions for info in self.resolved.pod_infos)
 
     @property
     def elastic_state(self) -> ElasticState:
@@ -137,13 +137,13 @@ class Gang:
         return self.job.elastic and self.elastic_state.obstacle is None
 
     @property
-    def stopping(self) -> bool:
-        """Whether its previous run is not over yet, so that new pods could be confused with the old."""
+    def previous_run_remains(self) -> bool:
+        """It cannot be admitted while this holds, or new pods could be confused with the old."""
         unseen = self.status.starts > 0 and not self.job.shown_suspended
         return unseen or any(pod.phase != "Failed" or not pod.coordinator for pod in self.pods.values())
 
-    def member_at(self, position: Position) -> Member:
-        return self.resolved.members[position.pod_set]
+    def info_at(self, position: Position) -> PodInfo:
+        return self.resolved.pod_infos[position.pod_set]
 
     def gated_pods(self) -> dict[Position, Pod]:
         return {pod.position: pod for pod in self.pods.values() if pod.gated and pod.live}
@@ -153,7 +153,7 @@ class Gang:
         if not self.status.grant:
             return set()
         all_may_end = not self.job.elastic and self.status.grant.running_at is not None
-        done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and pod.deadline is None)
+        done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and not pod.terminating)
         return {pod.position for pod in done if pod.coordinator or (all_may_end and pod.completed)}
 
     @staticmethod
@@ -172,7 +172,7 @@ class Gang:
     def put_job(self, job: Job | None) -> None:
         if job and (job.workers.template != self.job.workers.template or job.state is State.PAUSED):
             self.failures.clear()
-            self.preview = None
+            self.dry_run = None
         self.job, self.gone, self._observed_version = job or self.job, job is None or job.deleted, None
 
     def put_pod(self, pod: Pod, old: Pod | None) -> None:
@@ -183,8 +183,8 @@ class Gang:
     def pop_pod(self, name: str) -> Pod:
         return self.pods.pop(name)
 
-    def put_preview(self, preview: Preview) -> None:
-        self.preview = preview
+    def put_dry_run(self, dry_run: DryRun) -> None:
+        self.dry_run = dry_run
 
     # Going back to what is observed.
 
@@ -192,7 +192,7 @@ class Gang:
         self.state, self.status, self.replicas = self.job.state, self.job.status, self.job.replicas
 
     def put_resolved(self, resolved: Resolved) -> None:
-        self.resolved, self.worker = resolved, resolved.members[WORKERS]
+        self.resolved, self.worker = resolved, resolved.pod_infos[WORKERS]
         self.demand, self.priority = resolved.demand, resolved.priority
 
     def read_pods(self, cache: NodeCache, now: float) -> None:
@@ -202,7 +202,7 @@ class Gang:
             return admitted and (position.pod_set != WORKERS or position.ordinal < self.replicas)
 
         def preemptibility_of_former(pod: Pod) -> Preemptibility:
-            if pod.deadline is not None:
+            if pod.terminating:
                 stays = is_stuck(pod, now)
             else:
                 stays = self.gone or pod.owner not in owners or self.keeps_running(pod)
@@ -240,7 +240,7 @@ class Gang:
         finally:
             self.job, self.gone, self._observed_version = job, gone, None
 
-    # Decisions. The steps of a pass make them through a Cycle.
+    # Decisions. They are written at the end of the pass, if the gang is dirty or the Cycle has noted it.
 
     def move_to(self, state: State, **status: Any) -> None:
         self.state, self.nomination = state, None

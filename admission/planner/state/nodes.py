@@ -7,7 +7,7 @@ from enum import IntEnum
 from admission.model.keys import JobKey
 from admission.model.nodes import Node
 from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position
-from admission.model.shapes import Member, Shape
+from admission.model.shapes import PodInfo, Shape
 
 
 class Preemptibility(IntEnum):
@@ -23,10 +23,10 @@ class Preemptibility(IntEnum):
 class Scenario(IntEnum):
     """A capacity scenario. Each counts the assignments whose preemptibility is at most its own number."""
 
-    EMPTY = 0  # no pod at all, and every node healthy
-    IDLE = 1  # once every gang has ended
-    SHRUNK = 2  # with every elastic job at its minimum
-    SOON = 3  # once the pods that are leaving have gone
+    NO_PODS = 0  # and every node healthy
+    NO_GANGS = 1  # once every gang has ended
+    AT_MINIMUM = 2  # as VACATED, and with every elastic job at its minimum
+    VACATED = 3  # once the pods that are leaving have gone
     NOW = 4
 
 
@@ -35,7 +35,7 @@ class Assignment:
     """One pod's share of a node. It is planned until the pod has been ungated."""
 
     node: str
-    member: Member
+    info: PodInfo
     preemptibility: Preemptibility
     gang: JobKey | None = None
     position: Position = FIRST_WORKER
@@ -83,7 +83,7 @@ class NodeState:
                 return 0
             if count is None or fits < count:
                 count = fits
-        if self.node is None or self.node.objection(shape, ever=scenario is Scenario.EMPTY):
+        if self.node is None or self.node.objection(shape, ever=scenario is Scenario.NO_PODS):
             return 0
         return 0 if shape.ports and self.ports_taken(shape, scenario) else count or 0
 
@@ -92,32 +92,32 @@ class NodeState:
             port.clashes(taken)
             for other in self.assignments
             if other.preemptibility <= scenario and other is not besides
-            for taken in other.member.shape.ports
+            for taken in other.info.shape.ports
             for port in shape.ports
         )
 
-    def repels(self, member: Member, scenario: Scenario, besides: Assignment | None = None) -> bool:
+    def repels(self, info: PodInfo, scenario: Scenario, besides: Assignment | None = None) -> bool:
         """Whether anti-affinity, in either direction, keeps such a pod off this node."""
-        return bool(member.repulsions or self.repelling) and any(
-            member.repels(other.member) or other.member.repels(member)
+        return bool(info.repulsions or self.repelling) and any(
+            info.repels(other.info) or other.info.repels(info)
             for other in self.assignments
             if other.preemptibility <= scenario and other is not besides
         )
 
     def has_room_for(self, assignment: Assignment, scenario: Scenario) -> bool:
         """Whether an assignment that is already counted here fits beside the others."""
-        shape, free = assignment.member.shape, self.free[scenario]
+        shape, free = assignment.info.shape, self.free[scenario]
         return (
             all(free.get(resource, 0) >= 0 for resource, _ in shape.requests)
             and not (shape.ports and self.ports_taken(shape, scenario, assignment))
-            and not self.repels(assignment.member, scenario, assignment)
+            and not self.repels(assignment.info, scenario, assignment)
         )
 
     def accepts(self, assignment: Assignment, scenario: Scenario) -> bool:
         """As `has_room_for`, and the node's labels, taints and health still let the pod on."""
         return (
             self.node is not None
-            and not self.node.objection(assignment.member.shape)
+            and not self.node.objection(assignment.info.shape)
             and self.has_room_for(assignment, scenario)
         )
 
@@ -126,7 +126,7 @@ class NodeState:
 
 
 def _charge(scenarios: list[dict[str, int]], assignment: Assignment, sign: int) -> None:
-    requests = assignment.member.shape.requests
+    requests = assignment.info.shape.requests
     for free in scenarios:
         for resource, amount in requests:
             free[resource] = free.get(resource, 0) - sign * amount
@@ -138,7 +138,7 @@ class NodeCache:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeState] = {}
         self.journal: list[str] = []  # the names of the nodes that changed
-        self.idle_journal: list[str] = []  # those that changed even in the EMPTY or IDLE scenario
+        self.idle_journal: list[str] = []  # those that changed even in the NO_PODS or NO_GANGS scenario
         self.repelling = 0  # assignments with anti-affinity
 
     def node_state(self, name: str) -> NodeState:
@@ -175,20 +175,20 @@ class NodeCache:
             assignment.preemptibility = preemptibility
             self.note_change(assignment.node, low)
 
-    def set_member(self, assignment: Assignment, member: Member) -> None:
+    def set_info(self, assignment: Assignment, info: PodInfo) -> None:
         self.remove([assignment])
-        assignment.member = member
+        assignment.info = info
         self.add([assignment])
 
     def note_change(self, name: str, preemptibility: Preemptibility = Preemptibility.FIXED) -> None:
         self.journal.append(name)
-        if preemptibility <= Scenario.IDLE:
+        if preemptibility <= Scenario.NO_GANGS:
             self.idle_journal.append(name)
 
     def _count(self, state: NodeState, assignment: Assignment, sign: int) -> None:
         if assignment.position.pod_set != WORKERS:
             state.auxiliaries += sign
-        if assignment.member.repulsions:
+        if assignment.info.repulsions:
             state.repelling += sign
             self.repelling += sign
         _charge(state.free[assignment.preemptibility :], assignment, sign)

@@ -10,7 +10,7 @@ from admission.model.pods import EVICTED, Pod
 
 @dataclass(slots=True)
 class PodEvents:
-    evicted: str | None = None  # the name of a pod whose eviction requeues the gang
+    disrupted: str | None = None  # a pod that somebody else has evicted, which requeues the gang
     ended_coordinator: Pod | None = None  # Its controller may delete the one that fails the job.
     _failed: tuple[Pod, ...] = ()
     _complaints: Mapping[str, Complaint] = field(default_factory=dict)  # by worker's UID
@@ -19,10 +19,10 @@ class PodEvents:
     def observe(self, job: Job, old: Pod | None, pod: Pod) -> None:
         ended = old and old.live and not pod.live
         if ended and pod.disruption and _stops_job(job, pod):
-            self.evicted = pod.name
-        if ended and pod.phase == "Failed" and pod.deadline is None:
+            self.disrupted = pod.name
+        if ended and pod.phase == "Failed" and not pod.terminating:
             self._failed += (pod,)
-        shows_why = pod.disruption or (pod.deadline is None and (pod.exit or pod.kubelet_reason))
+        shows_why = pod.disruption or (not pod.terminating and (pod.exit or pod.kubelet_reason))
         if pod.coordinator and shows_why and pod.created >= (self.ended_coordinator or pod).created:
             self.ended_coordinator = pod
 
@@ -36,7 +36,7 @@ class PodEvents:
         return taken
 
     def forget_losses(self) -> None:
-        self.evicted, self._failed = None, ()
+        self.disrupted, self._failed = None, ()
 
     def forget_ending(self) -> None:
         self.ended_coordinator = None

@@ -12,7 +12,7 @@ from admission.model.policies import QueuePolicy
 from admission.model.quantities import Amounts
 from admission.model.reservations import FlavorConstraints, QuotaReservation
 from admission.model.selectors import Labels, matches
-from admission.model.shapes import NOBODY, Member, in_checking_order
+from admission.model.shapes import NOBODY, PodInfo, in_checking_order
 from admission.model.status import Measured, Status
 from admission.model.surroundings import PriorityClass, RuntimeClass
 from admission.planner.state.demand import NO_DEMAND, Demand
@@ -22,7 +22,7 @@ from admission.planner.state.tables import put
 class Resolved(NamedTuple):
     """A job, completed from its namespace, its queue and the classes that it names."""
 
-    members: tuple[Member, ...] = (NOBODY,)  # by pod set
+    pod_infos: tuple[PodInfo, ...] = (NOBODY,)  # by pod set
     demand: Demand = NO_DEMAND
     predicted: Demand = NO_DEMAND  # the demand before any of its pods had been seen
     priority: int = 0
@@ -69,24 +69,26 @@ class Surroundings:
         reservation: QuotaReservation | None = None,
     ) -> Resolved:
         """Starts from the templates. The job's live `pods` correct that, and Kueue's flavors narrow it."""
-        members = tuple(
+        pod_infos = tuple(
             self._complete(job, each.template, status.measured.get(each.name))
             if each.has_template
             else NOBODY
             for each in job.pod_sets
         )
-        demand = predicted = _demand(job, members)
+        demand = predicted = _demand(job, pod_infos)
         if pods:
-            members = tuple(
-                _as_seen(member, [pod for pod in pods if pod.position.pod_set == number])
-                for number, member in enumerate(members)
+            pod_infos = tuple(
+                _as_seen(info, [pod for pod in pods if pod.position.pod_set == number])
+                for number, info in enumerate(pod_infos)
             )
         if reservation:
-            members = tuple(_within(each, reservation.flavor(number)) for number, each in enumerate(members))
+            pod_infos = tuple(
+                _within(each, reservation.flavor(number)) for number, each in enumerate(pod_infos)
+            )
         if pods or reservation:
-            demand = _demand(job, members)
+            demand = _demand(job, pod_infos)
         return Resolved(
-            members,
+            pod_infos,
             demand,
             predicted,
             min(self._priority(job), policy.max_priority),
@@ -109,43 +111,43 @@ class Surroundings:
                 return f"PriorityClass {name}"
         return None
 
-    def _complete(self, job: Job, template: Template, measured: Measured | None) -> Member:
+    def _complete(self, job: Job, template: Template, measured: Measured | None) -> PodInfo:
         """Fills in a template as the API server will."""
         runtime = self.runtime_classes.get(template.runtime_class or "", RuntimeClass())
         defaults = self.default_requests(job.namespace) or ()
         requests = effective_requests(template.needs, defaults, runtime.overhead)
         if measured:
             requests = measured.requests if measured.dry_run else _at_least(requests, measured.requests)
-        shape, tolerations = template.member.shape, measured.tolerations if measured else None
+        shape, tolerations = template.info.shape, measured.tolerations if measured else None
         shape = shape.having(
             requests=requests,
             selector=measured.selector if measured else shape.selector + runtime.selector,
             terms=measured.terms if measured else shape.terms,
             tolerations=shape.tolerations + runtime.tolerations if tolerations is None else tolerations,
         )
-        return template.member._replace(shape=shape)
+        return template.info._replace(shape=shape)
 
 
-def _demand(job: Job, members: tuple[Member, ...]) -> Demand:
-    auxiliaries = tuple(members[position.pod_set].shape for position in job.auxiliaries())
-    return Demand(members[WORKERS].shape, job.min_workers, auxiliaries, job.required_topology)
+def _demand(job: Job, pod_infos: tuple[PodInfo, ...]) -> Demand:
+    auxiliaries = tuple(pod_infos[position.pod_set].shape for position in job.auxiliaries())
+    return Demand(pod_infos[WORKERS].shape, job.min_workers, auxiliaries, job.required_topology)
 
 
 def _at_least(requests: Amounts, floor: Amounts) -> Amounts:
     return in_checking_order(dict(sorted((*requests, *floor))))
 
 
-def _as_seen(member: Member, pods: list[Pod]) -> Member:
+def _as_seen(info: PodInfo, pods: list[Pod]) -> PodInfo:
     """A gated pod shows all of its constraints. An ungated one is pinned, which hides its node affinity."""
     if gated := next((pod for pod in pods if pod.gated), None):
-        return gated.member
+        return gated.info
     if not pods:
-        return member
-    seen = pods[0].member.shape
-    return member._replace(shape=member.shape.having(requests=seen.requests, tolerations=seen.tolerations))
+        return info
+    seen = pods[0].info.shape
+    return info._replace(shape=info.shape.having(requests=seen.requests, tolerations=seen.tolerations))
 
 
-def _within(member: Member, flavor: FlavorConstraints) -> Member:
-    shape = member.shape
+def _within(info: PodInfo, flavor: FlavorConstraints) -> PodInfo:
+    shape = info.shape
     selector, tolerations = shape.selector + flavor.selector, shape.tolerations + flavor.tolerations
-    return member._replace(shape=shape.having(selector=selector, tolerations=tolerations))
+    return info._replace(shape=shape.having(selector=selector, tolerations=tolerations))

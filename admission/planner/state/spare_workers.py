@@ -42,7 +42,7 @@ def make_spare_for(shape: Shape, gang: Gang, cache: NodeCache) -> bool:
     wanted, substitutes = [], []
     for assignment in most_needed_first(gang, cache):
         state, pod = cache.node_state(assignment.node), assignment.pod
-        if state.capacity_for(shape, Scenario.IDLE):
+        if state.capacity_for(shape, Scenario.NO_GANGS):
             if assignment.preemptibility is Preemptibility.FIRM:
                 wanted.append(assignment)
         elif (

@@ -141,9 +141,9 @@ def add_foreign_pod(cluster, rng, name, node_names):
     cluster.show("pods", api.get("pods", name, namespace))
 
 
-def kind_of_refusal(node_state, member):
+def kind_of_refusal(node_state, info):
     """Only for spreading the sample. None for a refusal that the planner makes on purpose, and alone."""
-    shape, free = member.shape, node_state.free[Scenario.NOW]
+    shape, free = info.shape, node_state.free[Scenario.NOW]
     if (node_state.node.cordoned or not node_state.node.ready) and any(
         not each.key for each in shape.tolerations
     ):
@@ -151,9 +151,9 @@ def kind_of_refusal(node_state, member):
     causes = [name for name, amount in shape.requests if free.get(name, 0) < amount]
     causes += filter(None, [node_state.node.objection(shape)])
     causes += ["ports"] if node_state.ports_taken(shape, Scenario.NOW) else []
-    others = [each.member for each in node_state.assignments]
-    causes += ["repels"] if any(map(member.repels, others)) else []
-    causes += ["is repelled"] if any(other.repels(member) for other in others) else []
+    others = [each.info for each in node_state.assignments]
+    causes += ["repels"] if any(map(info.repels, others)) else []
+    causes += ["is repelled"] if any(other.repels(info) for other in others) else []
     return causes[0] if len(causes) == 1 else "several"
 
 

@@ -32,7 +32,7 @@ def test_a_quantity_beyond_64_bits_hides_no_object(huge):
         {"overhead": {"memory": huge}},
         {"resources": {"limits": {"memory": huge}}},
     ):
-        assert pod(**spec).member.shape.amount(keys.GPU) == 8 * ONE
+        assert pod(**spec).info.shape.amount(keys.GPU) == 8 * ONE
     node = parse_node(nodes.node("n", resources={"ephemeral-storage": huge}))
     assert (node.allocatable["ephemeral-storage"], node.allocatable[keys.GPU]) == (LARGEST, 8 * ONE)
     limits = [{"type": "Container", "defaultRequest": {"cpu": huge}}]
@@ -42,7 +42,7 @@ def test_a_quantity_beyond_64_bits_hides_no_object(huge):
 
 def test_a_measured_sum_beyond_64_bits_is_stored_as_a_quantity():
     halves = [container(name=name, resources={"requests": {"memory": "7Ei"}}) for name in "ab"]
-    status = Status(measured={"worker": Measured.of(pod(containers=halves).member.shape)})
+    status = Status(measured={"worker": Measured.of(pod(containers=halves).info.shape)})
     assert parse_status(render_status(status)) == status
     assert dict(status.measured["worker"].requests)["memory"] == LARGEST
 
@@ -52,7 +52,7 @@ def test_odd_annotations_and_times_hide_no_pod():
     status = {
         "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "0000-06-01T00:00:00Z"}]
     }
-    assert pod(MEMBER | {"annotations": annotations}, status).member.shape.amount(keys.GPU) == 8 * ONE
+    assert pod(MEMBER | {"annotations": annotations}, status).info.shape.amount(keys.GPU) == 8 * ONE
 
 
 @pytest.mark.parametrize(
@@ -68,15 +68,15 @@ def test_a_resize_counts_at_its_new_size_unless_it_is_infeasible(pending, counte
     running = {"name": "main", "allocatedResources": {"cpu": "2"}, "resources": {"requests": {"cpu": "1"}}}
     wants = [container(resources={"requests": {"cpu": "500"}})]
     resized = pod(status={"containerStatuses": [running]} | pending, containers=wants)
-    assert resized.member.shape.amount("cpu") == counted * ONE
+    assert resized.info.shape.amount("cpu") == counted * ONE
 
 
 @pytest.mark.parametrize(("asked", "kept"), [(30, 330), (330, 330), (600, 600)])
 def test_a_shorter_grace_period_does_not_bring_the_deadline_forward(asked, kept):
     deletion = {"deletionTimestamp": "2026-01-01T01:00:00Z", "deletionGracePeriodSeconds": asked}
     leaving = pod(MEMBER | deletion, terminationGracePeriodSeconds=330)
-    assert leaving.deleted == parse_time("2026-01-01T01:00:00Z") - asked
-    assert leaving.deadline == leaving.deleted + kept
+    assert leaving.deleted_at == parse_time("2026-01-01T01:00:00Z") - asked
+    assert leaving.deadline == leaving.deleted_at + kept
 
 
 def test_the_exit_is_the_first_containers_even_after_a_restart_or_else_a_failed_init_containers():

@@ -179,8 +179,8 @@ def test_a_pod_with_a_constraint_that_cannot_be_judged_is_not_pinned():
     world.submit(
         "train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
     )
-    assert world.settle().pods["train-worker-0"].loose
-    assert not world.pods["train-launcher"].loose
+    assert world.settle().pods["train-worker-0"].unpinned
+    assert not world.pods["train-launcher"].unpinned
 
 
 def test_in_a_kueue_queue_only_the_source_of_quota_differs():

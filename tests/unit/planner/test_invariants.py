@@ -26,7 +26,7 @@ def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed):
     by_pods = Counter()
     for pod in world.pods.values():
         if pod.job and pod.bound and not pod.finished:
-            by_pods[pod.account] += pod.member.shape.amount(keys.GPU)
+            by_pods[pod.charged_to] += pod.info.shape.amount(keys.GPU)
     assert before == +by_pods
 
     world.view.touch(queries.all_keys(world.view))

@@ -127,7 +127,7 @@ def test_a_launcher_without_the_hook_is_stopped_before_its_workers():
     world.submit("low", 2, up_to=3)
     world.settle().submit("high", 2, priority=5)
     [change] = plan(world.view, world.now).changes
-    assert change.update.suspends and not change.deletions
+    assert change.update.writes_suspend and not change.deletions
 
 
 @pytest.mark.parametrize("timeout", ["lostNodeTimeout", "recoveryTimeout"])

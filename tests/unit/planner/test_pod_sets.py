@@ -9,7 +9,7 @@ from admission.model.needs import Needs
 from admission.model.pods import EVICTED
 from admission.model.quantities import ONE
 from admission.model.reasons import State
-from admission.model.shapes import NOTHING, Member
+from admission.model.shapes import NOTHING, PodInfo
 from admission.model.status import Status, parse_status, render_status
 from admission.planner import queries
 from admission.planner.plan import plan
@@ -18,7 +18,7 @@ from tests.support.world import NS, World, job_key
 
 def pod_set(name, count, gpus=0, cpus=1, **fields):
     needs = Needs((((keys.GPU, gpus * ONE), ("cpu", cpus * ONE)),), ())
-    return PodSet(name, Template(Member(NOTHING, NS, {}), needs), count, count, **fields)
+    return PodSet(name, Template(PodInfo(NOTHING, NS, {}), needs), count, count, **fields)
 
 
 def made_up(name, *pod_sets, **fields):
@@ -89,7 +89,7 @@ def test_kinds_preempt_each_other_and_the_stored_preemptor_keeps_its_kind():
     world.settle().enqueue(replace(three_sets(), priority_class=world.priority_class(5)))
     assert (world.settle().sizes(), world.told("Preempted")) == ({"rl": 2}, ["low"])
     stored = render_status(world.jobs["low"].status)
-    assert parse_status(stored).leaving_for == (JobKey(NS, "rl", "MadeUp"),)
+    assert parse_status(stored).preemptors == (JobKey(NS, "rl", "MadeUp"),)
 
 
 def test_jobs_of_two_kinds_may_have_one_name():

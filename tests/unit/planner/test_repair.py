@@ -7,11 +7,11 @@ from tests.support.world import World
 
 
 def with_sidecar(resource, amount):
-    def inject(member):
-        requests = dict(member.shape.requests)
+    def inject(info):
+        requests = dict(info.shape.requests)
         if keys.GPU in requests:
             requests[resource] = requests.get(resource, 0) + amount * ONE
-        return member._replace(shape=member.shape.having(requests=tuple(requests.items())))
+        return info._replace(shape=info.shape.having(requests=tuple(requests.items())))
 
     return inject
 

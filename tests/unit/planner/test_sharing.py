@@ -114,7 +114,7 @@ def test_nothing_of_one_pools_placement_survives_into_another():
     world.queue("research", quotas=[{"pool": "fast"}, {"pool": "default"}], minRuntime="0s")
     world.submit("train")
     world.settle().submit("claim", queue="owner")
-    assert (world.settle().workers("train"), world.pods["train-worker-0"].account) == (
+    assert (world.settle().workers("train"), world.pods["train-worker-0"].charged_to) == (
         ["slow"],
         ("research", "default"),
     )

@@ -52,7 +52,7 @@ def test_a_field_is_set_only_by_the_module_that_declares_it():
     assert written and [where(path, node) for path, node in written if path not in owners[node.attr]] == []
 
 
-def test_only_the_quota_package_does_arithmetic_on_guarantees_limits_and_weights():
+def test_only_the_quota_package_computes_with_guarantees_limits_and_weights():
     found = {
         where(path, node)
         for path, tree in INSIDE.items()

@@ -53,7 +53,7 @@ def _where(view: View, pod: Pod) -> str:
 
 
 def _doing(report: JobReport, pod: Pod) -> str:
-    if pod.deadline is not None:
+    if pod.terminating:
         return "leaving"
     if pod.finished:
         return pod.phase.lower()

@@ -25,9 +25,9 @@ def needs(report: JobReport) -> Iterator[str]:
     if demand.workers:
         each = "each " if demand.workers > 1 else ""
         yield f"{counted(demand.workers, 'worker')}, {each}with {_wants(demand.worker)}"
-    for pod_set, member in list(zip(job.pod_sets, report.resolved.members, strict=True))[WORKERS + 1 :]:
+    for pod_set, info in list(zip(job.pod_sets, report.resolved.pod_infos, strict=True))[WORKERS + 1 :]:
         pods = f"a {pod_set.name}" if pod_set.min == 1 else f"{counted(pod_set.min, pod_set.name)}, each"
-        yield f"{pods} with {_wants(member.shape)}"
+        yield f"{pods} with {_wants(info.shape)}"
     if job.status.declared:
         low, high = job.status.declared
         yield f"it is elastic: {low} to {high} processes, on {job.min_workers} to {job.max_workers} workers"

@@ -17,8 +17,8 @@ from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import PODS
 from admission.controller.writer import Writer
 from admission.kinds.registry import KINDS
-from admission.model.constraints import parse_member
-from admission.model.jobs import Job, Preview
+from admission.model.constraints import parse_pod_info
+from admission.model.jobs import DryRun, Job
 from admission.model.keys import JobKey
 from admission.model.needs import effective_requests, pod_needs
 from admission.model.patches import JobUpdate
@@ -41,7 +41,7 @@ SWEEP_EVERY = 2.0
 _RANDOM_NAME = re.compile(r'^pods "[^"]*" is forbidden: ')  # It would make each refusal a new message.
 
 
-class Previewer:
+class DryRunner:
     def __init__(
         self, api: Api, view: View, writer: Writer, tasks: asyncio.TaskGroup, wake: Callable[[], None]
     ) -> None:
@@ -51,14 +51,14 @@ class Previewer:
         self._under_way: set[JobKey] = set()
 
     def after_pass(self) -> None:
-        self._begin(self._free(queries.unpreviewed(self._view)))
+        self._begin(self._free(queries.awaiting_dry_run(self._view)))
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_EVERY)
             now, room = time.time(), CONCURRENT_RUNS - len(self._under_way)
             due = [each for each in self._free(queries.misfits(self._view)) if _is_due(each, now)]
-            self._begin(sorted(due, key=lambda each: each.preview.at if each.preview else 0)[: max(0, room)])
+            self._begin(sorted(due, key=lambda each: each.dry_run.at if each.dry_run else 0)[: max(0, room)])
 
     def _free(self, keys: Iterable[JobKey]) -> list[JobReport]:
         reports = (queries.report(self._view, key) for key in keys if key not in self._under_way)
@@ -67,9 +67,9 @@ class Previewer:
     def _begin(self, reports: list[JobReport]) -> None:
         for report in sorted(reports, key=lambda each: each.rank):
             self._under_way.add(report.key)
-            self._tasks.create_task(self._preview(report.job))
+            self._tasks.create_task(self._run_for(report.job))
 
-    async def _preview(self, asked: Job) -> None:
+    async def _run_for(self, asked: Job) -> None:
         names = {number: each.name for number, each in enumerate(asked.pod_sets) if each.has_template}
         results = await asyncio.gather(*(self._measure(asked, number) for number in names))
         self._under_way.remove(asked.key)
@@ -90,7 +90,7 @@ class Previewer:
         stored = queries.job(self._view, job.key)
         if stored and stored.status == status:  # Otherwise the write met a conflict, and it is tried again.
             error = next((each for each in results if isinstance(each, str)), None)
-            self._view.put_preview(job.key, Preview(time.time(), error))
+            self._view.put_dry_run(job.key, DryRun(time.time(), error))
 
     async def _measure(self, job: Job, pod_set: int) -> Measured | str:
         digest = job.pod_sets[pod_set].template.digest
@@ -113,13 +113,13 @@ class Previewer:
             log.warning("dry run failed", extra={"fields": {"job": str(job.key), "error": problem}})
             return problem
         size = NOTHING.having(requests=effective_requests(pod_needs(pod)))
-        return Measured.of(parse_member(pod["spec"], job.namespace, {}, size).shape, dry_run=True)
+        return Measured.of(parse_pod_info(pod["spec"], job.namespace, {}, size).shape, dry_run=True)
 
 
 def _is_due(misfit: JobReport, now: float) -> bool:
     if not misfit.waiting or misfit.retry_at > now:
         return False
-    last = misfit.preview
+    last = misfit.dry_run
     return last is None or now >= last.at + (RETRY_AFTER if last.error else REPEAT_AFTER)
 
 
