@@ -81,7 +81,8 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
         faults = Faults(box, controllers, workload, random.Random(f"faults {SEED}"))
         lanes = [faults.in_turn(kind, ROUNDS, JOBS) for kind in (faults.of_control(), faults.of_nodes())]
         drive(workload, lanes, controllers)
-        wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker"))
+        holding = "status.phase!=Failed,status.phase!=Succeeded"  # One that ended with its job is kept.
+        wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker", fields=holding))
     assert not observer.violations
 
     jobs = box.api.list("mpijobs")
