@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.horovod.image import HOME, UID, Image
+from sandbox.waiting import wait_for
 
 NAMESPACES = ("--user", "--mount", "--pid", "--net", "--uts", "--ipc", "--root", "--wd")
 
@@ -66,6 +67,7 @@ class Container:
         self.log = log
 
     def start(self, argv: Sequence[str], hostname: str, address: str, mounts: Mapping[str, Path]) -> None:
+        """Returns once the command runs. Until then the mounts are unfinished, and `exec` would fail."""
         info, info_end = os.pipe()
         gate_end, gate = os.pipe()
         words = [str(self._image.prefix / "bin/bwrap"), "--unshare-all", "--as-pid-1", "--die-with-parent"]
@@ -81,6 +83,13 @@ class Container:
             self.pid: int = json.load(description)["child-pid"]
             self._handle = os.pidfd_open(self.pid)
             self._network.plug(self.pid, address)
+        wait_for(self._is_set_up, f"the container {hostname} to start")
+
+    def _is_set_up(self) -> bool:
+        try:
+            return Path(f"/proc/{self.pid}/comm").read_text() != "bwrap\n"
+        except (FileNotFoundError, ProcessLookupError):  # It has ended already.
+            return True
 
     @property
     def exit_code(self) -> int | None:
