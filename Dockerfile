@@ -18,7 +18,8 @@ RUN "$VENV/bin/pip" install --no-deps .
 FROM python:3.11-slim
 RUN useradd --uid 65532 --no-create-home --shell /usr/sbin/nologin tidegate
 COPY --from=build /opt/tidegate /opt/tidegate
-ENV PATH=/opt/tidegate/bin:$PATH PYTHONUNBUFFERED=1
+# numpy would start a thread for each of the node's cores, for routines that Tidegate never calls.
+ENV PATH=/opt/tidegate/bin:$PATH PYTHONUNBUFFERED=1 OPENBLAS_NUM_THREADS=1
 # A number, or the kubelet cannot check runAsNonRoot.
 USER 65532
 ENTRYPOINT ["tidegate"]

@@ -16,6 +16,7 @@ from aiohttp import ClientTimeout
 
 from admission.cluster.credentials import Credentials, load_credentials
 from admission.cluster.errors import ApiError, Unreachable
+from admission.cluster.long_lists import ListDecoder
 from admission.cluster.resources import LEASES, Resource
 from admission.cluster.wire import NotSent, Wire
 from admission.model.keys import Json
@@ -24,6 +25,8 @@ PAGE_SIZE = 500
 
 _TIMEOUT = ClientTimeout(total=15, sock_connect=3)
 _LIST_TIMEOUT = ClientTimeout(total=60, sock_connect=3, sock_read=15)
+_STREAM_TIMEOUT = ClientTimeout(sock_connect=3, sock_read=60)
+_CHUNK = 2**17
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "json": "application/json-patch+json",
@@ -75,6 +78,23 @@ class Api:
             yield page
             if not query["continue"]:
                 return
+
+    async def cached_pages(
+        self, res: Resource, labels: str | None = None, fields: str | None = None
+    ) -> AsyncIterator[Json]:
+        """A list from the server's cache, which may be behind. Only the last page has its resourceVersion.
+
+        A consistent list can come from etcd, and custom resources then cost the server ten times as much.
+        """
+        query = {"labelSelector": labels, "fieldSelector": fields, "resourceVersion": "0"}
+        decoder = ListDecoder()
+        async with self._wire.open("list", _target(res.path(), query), _STREAM_TIMEOUT) as response:
+            try:
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    yield {"metadata": {"resourceVersion": ""}, "items": decoder.feed(chunk)}
+                yield decoder.envelope()
+            except ValueError as error:
+                raise self._not_json() from error
 
     async def events(
         self, res: Resource, since: str, seconds: int, labels: str | None = None, fields: str | None = None
@@ -191,9 +211,12 @@ class Api:
         try:
             decoded: Json = orjson.loads(text)
         except ValueError as error:
-            server = self.credentials.server
-            raise Unreachable(f"{server} did not answer in JSON; check that it is an API server") from error
+            raise self._not_json() from error
         return decoded
+
+    def _not_json(self) -> Unreachable:
+        server = self.credentials.server
+        return Unreachable(f"{server} did not answer in JSON; check that it is an API server")
 
     # Last in the class, because it hides the built-in of the same name.
     async def list(

@@ -1,26 +1,31 @@
 """/metrics, /healthz and /readyz. They share the event loop, so a stuck loop fails its probes."""
 
-from collections.abc import AsyncIterator, Callable
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from ssl import SSLContext
 
 from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client import REGISTRY
+from prometheus_client.exposition import choose_encoder
 
 from admission.cluster.errors import ClusterError
 
 Probe = Callable[[], str | None]
 """Returns the problem, or None."""
+Sampler = Callable[[], Awaitable[None]]
 
 
 @asynccontextmanager
-async def serve_probes(listen: tuple[str, int] | None, healthy: Probe, ready: Probe) -> AsyncIterator[None]:
+async def serve_probes(
+    listen: tuple[str, int] | None, healthy: Probe, ready: Probe, before_scrape: Sampler | None = None
+) -> AsyncIterator[None]:
     if listen is None:
         yield
         return
     app = web.Application()
-    app.router.add_get("/metrics", make_aiohttp_handler())
+    app.router.add_get("/metrics", partial(_scrape, before_scrape))
     app.router.add_get("/healthz", partial(_answer, healthy))
     app.router.add_get("/readyz", partial(_answer, ready))
     async with serve(app, listen):
@@ -48,6 +53,18 @@ async def serve(
         yield site
     finally:
         await runner.cleanup()
+
+
+async def _scrape(sample: Sampler | None, request: web.Request) -> web.Response:
+    """A thousand queues' series take long to write out, so a thread does that."""
+    if sample:
+        await sample()
+    encode, content_type = choose_encoder(",".join(request.headers.getall("Accept", ())))
+    names = request.query.getall("name[]", None)
+    body = await asyncio.to_thread(encode, REGISTRY.restricted_registry(names) if names else REGISTRY)
+    response = web.Response(body=body, headers={"Content-Type": content_type})
+    response.enable_compression()
+    return response
 
 
 async def _answer(probe: Probe, _request: web.Request) -> web.Response:

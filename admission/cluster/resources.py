@@ -53,3 +53,19 @@ WORKLOADS = Resource("kueue.x-k8s.io/v1beta2", "Workload", "workloads")
 LOCAL_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues")
 CLUSTER_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", namespaced=False)
 RESOURCE_FLAVORS = Resource("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", namespaced=False)
+
+RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
+DISRUPTION_BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+
+VOLUME_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+CSI_DRIVERS = Resource("storage.k8s.io/v1", "CSIDriver", "csidrivers", namespaced=False)
+CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False)
+FOR_VOLUMES = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_DRIVERS, CSI_NODES)
+
+DEVICE_CLASSES = Resource("resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False)
+RESOURCE_SLICES = Resource("resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False)
+DEVICE_CLAIMS = Resource("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
+DEVICE_CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+FOR_DEVICES = (DEVICE_CLASSES, RESOURCE_SLICES, DEVICE_CLAIMS, DEVICE_CLAIM_TEMPLATES)  # from Kubernetes 1.34

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 4
 STALE_SECONDS = 7
+TURN_SECONDS = 0.01
 
 
 class Watch:
@@ -33,7 +34,9 @@ class Watch:
         labels: str | None = None,
         fields: str | None = None,
         optional: bool = False,
+        begins_from_cache: bool = False,
     ) -> None:
+        """With `begins_from_cache`, the first list may be behind. Call `catch_up` before acting on it."""
         self.resource = res
         self.synced = False
         """The first list has been delivered whole."""
@@ -45,9 +48,11 @@ class Watch:
         self._labels = labels
         self._fields = fields
         self._optional = optional
+        self._begins_from_cache = begins_from_cache
         self._known: dict[str, tuple[str, str]] = {}  # namespace/name -> uid, resourceVersion
         self._position: str | None = None  # Where the next watch starts; None calls for a list.
         self._current_at = time.monotonic()
+        self._turn_ends = 0.0
         self._failures = 0
         self._waiters: list[asyncio.Future[None]] = []
         self._idle: asyncio.Timeout | None = None
@@ -111,13 +116,16 @@ class Watch:
         self._position = None
         missing = set(self._known)
         position = ""
+        if self._begins_from_cache and not self.synced and not self._waiters:
+            pages = self._api.cached_pages(self.resource, self._labels, self._fields)
+        else:
+            pages = self._api.pages(self.resource, None, self._labels, self._fields)
         try:
-            async for page in self._api.pages(self.resource, None, self._labels, self._fields):
+            async for page in pages:
                 position = page["metadata"]["resourceVersion"]
-                for count, item in enumerate(page.pop("items"), 1):
+                for item in page.pop("items") or ():
                     missing.discard(self._put(item))
-                    if count % 100 == 0:
-                        await asyncio.sleep(0)
+                    await self._share_the_loop()
             self.available = True
         except ApiError as error:
             if error.status != 404 or not self._optional:
@@ -142,11 +150,18 @@ class Watch:
                 elif event["type"] != "BOOKMARK":
                     self._put(item)
                 self._position = item["metadata"]["resourceVersion"]
+                await self._share_the_loop()
         if time.monotonic() < due - 0.05:
             await asyncio.sleep(0.1)
             return False
         self._prove(min(due, time.monotonic()))
         return True
+
+    async def _share_the_loop(self) -> None:
+        """Reading from a full buffer never waits, and so would let nothing else run."""
+        if time.monotonic() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + TURN_SECONDS
 
     def _prove(self, moment: float) -> None:
         if self._failures:

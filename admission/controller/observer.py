@@ -11,14 +11,14 @@ from admission.cluster.resources import Resource
 from admission.controller.reporting import metrics
 from admission.kinds.base import JobKind
 from admission.kinds.registry import KINDS, role_of
-from admission.model import keys
+from admission.model import devices, keys, surroundings, volumes
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json, Key
 from admission.model.metadata import labels_of
 from admission.model.nodes import Verdict, parse_node, shared_labels
 from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
-from admission.model.surroundings import parse_limit_range, parse_priority_class, parse_runtime_class
+from admission.model.resource_quotas import parse_resource_quota
 from admission.model.times import parse_time
 from admission.planner import queries
 from admission.planner.view import View
@@ -33,6 +33,11 @@ class Feed(NamedTuple):
     resource: Resource
     put: Callable[[Key, Json | None], None]
     labels: str | None = None
+
+    @property
+    def optional(self) -> bool:
+        """Whether a cluster may not serve it."""
+        return self.resource in resources.FOR_DEVICES
 
 
 class Reported(NamedTuple):
@@ -52,10 +57,16 @@ def _is_older(item: Json, uid: str, version: int) -> bool:
     return item["metadata"]["uid"] == uid and int(item["metadata"]["resourceVersion"]) <= version
 
 
-def _put_by_name(
-    put: Callable[[str, _T | None], None], parse: Callable[[Json], _T], key: Key, item: Json | None
-) -> None:
-    put(key[1], parse(item) if item else None)
+def _by_name(
+    resource: Resource, put: Callable[[str, _T | None], None], parse: Callable[[Json], _T | None]
+) -> Feed:
+    return Feed(resource, lambda key, item: put(key[1], parse(item) if item else None))
+
+
+def _by_key(
+    resource: Resource, put: Callable[[Key, _T | None], None], parse: Callable[[Json], _T | None]
+) -> Feed:
+    return Feed(resource, lambda key, item: put(key, parse(item) if item else None))
 
 
 def _namespace_labels(namespace: Json) -> dict[str, str]:
@@ -71,16 +82,28 @@ class Observer:
         self.feeds = [
             Feed(resources.QUEUE_POLICIES, queue),
             Feed(resources.CAPACITY_POOLS, pool),
-            Feed(
-                resources.RUNTIME_CLASSES, partial(_put_by_name, view.put_runtime_class, parse_runtime_class)
+            _by_name(resources.RUNTIME_CLASSES, view.put_runtime_class, surroundings.parse_runtime_class),
+            _by_name(resources.PRIORITY_CLASSES, view.put_priority_class, surroundings.parse_priority_class),
+            _by_name(resources.NAMESPACES, view.put_namespace, _namespace_labels),
+            _by_key(resources.LIMIT_RANGES, view.put_limit_range, surroundings.parse_limit_range),
+            _by_key(resources.RESOURCE_QUOTAS, view.put_resource_quota, parse_resource_quota),
+            _by_key(
+                resources.DISRUPTION_BUDGETS, view.put_disruption_budget, surroundings.parse_disruption_budget
             ),
-            Feed(
-                resources.PRIORITY_CLASSES,
-                partial(_put_by_name, view.put_priority_class, parse_priority_class),
+            _by_key(resources.VOLUME_CLAIMS, view.put_volume_claim, volumes.parse_volume_claim),
+            _by_name(resources.VOLUMES, view.put_volume, volumes.parse_volume),
+            _by_name(resources.STORAGE_CLASSES, view.put_storage_class, volumes.parse_storage_class),
+            _by_name(resources.CSI_DRIVERS, view.put_csi_driver, volumes.parse_csi_driver),
+            _by_name(resources.CSI_NODES, view.put_csi_node, volumes.parse_csi_node),
+            _by_name(resources.DEVICE_CLASSES, view.put_device_class, devices.parse_device_class),
+            _by_name(resources.RESOURCE_SLICES, view.put_resource_slice, devices.parse_resource_slice),
+            _by_key(resources.DEVICE_CLAIMS, view.put_device_claim, devices.parse_device_claim),
+            _by_key(
+                resources.DEVICE_CLAIM_TEMPLATES,
+                view.put_device_claim_template,
+                devices.parse_device_claim_template,
             ),
-            Feed(resources.NAMESPACES, partial(_put_by_name, view.put_namespace, _namespace_labels)),
-            Feed(resources.LIMIT_RANGES, self._put_limit_range),
-            Feed(resources.NODES, partial(_put_by_name, view.put_node, parse_node)),
+            _by_name(resources.NODES, view.put_node, parse_node),
             *(Feed(kind.resource, partial(self.put_job, kind), keys.STATE) for kind in KINDS.values()),
             Feed(resources.PODS, self.put_pod),
         ]
@@ -111,9 +134,6 @@ class Observer:
         for node in (node for pool in pools for node in pool.get("failingNodes", ())):
             if (until := parse_time(node["until"]) or 0) > time.time():
                 self.view.put_verdict(node["name"], Verdict(until, node["message"]))
-
-    def _put_limit_range(self, key: Key, item: Json | None) -> None:
-        self.view.put_limit_range(key, parse_limit_range(item) if item else None)
 
     def _put_policy(
         self,

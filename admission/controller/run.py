@@ -1,7 +1,6 @@
 """The one loop: observe, plan, write. Every replica observes; the one that holds the Lease does the rest."""
 
 import asyncio
-import gc
 import logging
 import math
 import time
@@ -14,6 +13,7 @@ from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
 from admission.cluster.watch import Watch
+from admission.controller.collector import freeze_what_lasts
 from admission.controller.complaints import hear_complaints
 from admission.controller.dry_runs import DryRunner
 from admission.controller.observer import Feed, Observer, key_of
@@ -30,7 +30,7 @@ from admission.planner.view import View
 
 log = logging.getLogger(__name__)
 
-POLL = 0.2  # while waiting for the watches to be current
+POLL = 0.1  # while waiting for the watches to be current
 STANDBY_CATCH_UP = 5.0
 PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
@@ -42,6 +42,7 @@ class Controller:
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
         self.lease = Lease(api, self._on_leadership, lease_seconds)
+        self.gauges = Gauges(self.view, self.watches, lambda: self.lease.held)
         api.guard = self.lease.check
         self._due = asyncio.Event()
         self._term_changed = asyncio.Event()
@@ -58,6 +59,8 @@ class Controller:
             on_put=lambda item: put(key_of(item), item),
             on_delete=lambda namespace, name: put((namespace, name), None),
             labels=feed.labels,
+            optional=feed.optional,
+            begins_from_cache=True,
         )
 
     def _on_leadership(self, held: bool) -> None:
@@ -71,19 +74,18 @@ class Controller:
         return None if self.lease.healthy else "the leader election has stopped"
 
     async def run(self) -> None:
-        gauges = Gauges(self.view, self.watches, lambda: self.lease.held)
-        REGISTRY.register(gauges)
+        freeze_what_lasts()
+        REGISTRY.register(self.gauges)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for watch in self.watches:
                     tasks.create_task(watch.run())
-                await self._until_current()
-                await self._despite_faults(self._catch_up)
-                gc.freeze()  # The view has no cycles, and scanning it would only stall passes.
+                while not all(watch.synced for watch in self.watches):
+                    await asyncio.sleep(POLL)
                 tasks.create_task(self.lease.run())
                 await self._take_turns()
         finally:
-            REGISTRY.unregister(gauges)
+            REGISTRY.unregister(self.gauges)
             await self.announcer.flush(1.0)
             await self.lease.release()
 
@@ -117,7 +119,12 @@ class Controller:
                 await asyncio.sleep(PAUSE_AFTER_FAULT)
 
     async def _catch_up(self) -> None:
-        self.view.sync(time.time())
+        self._note_served()
+        while not self.view.sync(time.time(), bounded=True):
+            await asyncio.sleep(0)
+
+    def _note_served(self) -> None:
+        self.view.put_devices_served(all(watch.available for watch in self.watches))
 
     async def _stand_by(self) -> None:
         self.view.forget_plans()
@@ -127,7 +134,7 @@ class Controller:
 
     async def _lead(self) -> None:
         # All that the last leader wrote must be in the view before anything is decided.
-        await asyncio.gather(*(watch.catch_up() for watch in self.watches))
+        await asyncio.gather(self._catch_up(), *(watch.catch_up() for watch in self.watches))
         self.view.forget_plans()
         self.observer.recall_failing_nodes()
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
@@ -144,6 +151,7 @@ class Controller:
                 await self._until_current()
                 self._due.clear()
                 began, now = time.perf_counter(), time.time()
+                self._note_served()
                 kueue.before_pass(now)
                 decided = plan(self.view, now)
                 kueue.after_pass(decided, now)

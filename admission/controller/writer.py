@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from tenacity import retry, retry_if_exception_type, wait_exponential
-
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, NotLeader, Unreachable
 from admission.cluster.resources import EVENTS, PODS, Resource
@@ -76,11 +74,15 @@ class Writer:
         writes += [self._patch_pod(ungate.pod, ungate_patch(ungate)) for ungate in change.ungates]
         await _all(writes)
 
-    # Until a write is known to have happened or not, what it would take must count as taken.
-    @retry(retry=retry_if_exception_type(Unreachable), wait=wait_exponential(0.2, max=5))
     async def _until_answered(self, request: Callable[[], Awaitable[Json]]) -> Json:
-        async with self._lanes:
-            return await request()
+        """Until a write is known to have happened or not, what it would take must count as taken."""
+        pause = 0.2
+        while True:
+            with suppress(Unreachable):
+                async with self._lanes:
+                    return await request()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 5)
 
     async def _check_resumable(self, job: Job, update: JobUpdate) -> None:
         async def get(resource: Resource, name: str) -> Json:

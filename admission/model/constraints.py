@@ -1,12 +1,21 @@
-"""Reads where a pod spec may run, and notes the constraints that the planner cannot judge."""
+"""Reads where a pod spec may run."""
 
 from admission.model import keys
+from admission.model.claims import parse_claims
 from admission.model.keys import Json
 from admission.model.needs import is_sidecar
-from admission.model.selectors import Labels, Requirement, from_labels, parse_node_term, parse_selector
-from admission.model.shapes import NOTHING, PodInfo, Port, Repulsion, Shape, parse_tolerations
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+from admission.model.resource_quotas import parse_footprint
+from admission.model.rules import MAX_TERMS, hard_spread, parse_rules, required_terms
+from admission.model.selectors import (
+    PREFERRED,
+    REQUIRED,
+    Labels,
+    Selector,
+    from_labels,
+    parse_node_term,
+    parse_node_terms,
+)
+from admission.model.shapes import NOTHING, PodInfo, Port, Shape, parse_tolerations
 
 
 def parse_ports(spec: Json) -> tuple[Port, ...]:
@@ -19,58 +28,29 @@ def parse_ports(spec: Json) -> tuple[Port, ...]:
     )
 
 
-def _required(spec: Json, kind: str) -> list[Json]:
-    return ((spec.get("affinity") or {}).get(kind) or {}).get(REQUIRED) or []
-
-
-def _is_per_node(term: Json) -> bool:
-    return term.get("topologyKey") == keys.HOSTNAME and not term.get("namespaceSelector")
-
-
-def _repulsion(term: Json, namespace: str, labels: Labels) -> Repulsion:
-    selector = parse_selector(term["labelSelector"])
-    for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
-        selector += tuple(
-            Requirement(k, operator, (labels[k],)) for k in term.get(field) or () if k in labels
-        )
-    everywhere = term.get("namespaceSelector") is not None
-    return Repulsion(selector, None if everywhere else tuple(term.get("namespaces") or (namespace,)))
-
-
-def parse_repulsions(spec: Json, namespace: str, labels: Labels) -> tuple[Repulsion, ...]:
-    return tuple(
-        _repulsion(term, namespace, labels)
-        for term in _required(spec, "podAntiAffinity")
-        if _is_per_node(term) and term.get("labelSelector") is not None
-    )
-
-
-def _unjudged(spec: Json) -> tuple[str, ...]:
-    spread = spec.get("topologySpreadConstraints") or ()
-    found = {
-        "volume claims": any(
-            "persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ()
-        ),
-        "resource claims": spec.get("resourceClaims"),
-        "pod affinity": _required(spec, "podAffinity"),
-        "pod anti-affinity": not all(map(_is_per_node, _required(spec, "podAntiAffinity"))),
-        "topology spread": any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spread),
-    }
-    return tuple(name for name, present in found.items() if present)
+def _preferred(node_affinity: Json) -> tuple[tuple[int, Selector], ...]:
+    terms = node_affinity.get(PREFERRED) or ()
+    parsed = ((int(each["weight"]), parse_node_term(each.get("preference") or {})) for each in terms)
+    return tuple(each for each in parsed if each[1])
 
 
 def parse_pod_info(spec: Json, namespace: str, labels: Labels, base: Shape = NOTHING) -> PodInfo:
-    """A pod that has no node yet. Its requests are those of `base`."""
-    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(REQUIRED)
-    terms = map(parse_node_term, (required or {}).get("nodeSelectorTerms") or ())
-    ports = parse_ports(spec)
-    info = PodInfo(base, namespace, labels, parse_repulsions(spec, namespace, labels))
+    """A pod that has no node yet. Its requests are those of `base`, and its claims are not looked up."""
+    node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    ports, rules = parse_ports(spec), parse_rules(spec, namespace, labels)
+    apart = (
+        each for each in rules.anti_affinity if each.key == keys.HOSTNAME and not each.namespace_selector
+    )
+    lists = (required_terms(spec, "podAffinity"), required_terms(spec, "podAntiAffinity"), hard_spread(spec))
     shape = base.having(
         ports=ports,
         selector=from_labels(spec.get("nodeSelector")),
-        terms=None if required is None else tuple(filter(None, terms)),  # An empty term matches no node.
+        terms=parse_node_terms(node_affinity.get(REQUIRED)),
+        preferred=_preferred(node_affinity),
         tolerations=parse_tolerations(spec.get("tolerations")),
-        alone=bool(ports) or info.repels(info),
-        unjudged=_unjudged(spec),
+        alone=bool(ports) or any(each.selects(namespace, labels, {}) for each in apart),
+        unjudged=(f"more than {MAX_TERMS} terms about other pods",)
+        if max(map(len, lists)) > MAX_TERMS
+        else (),
     )
-    return info._replace(shape=shape)
+    return PodInfo(shape, namespace, labels, rules, parse_claims(spec), parse_footprint(spec))

@@ -14,3 +14,7 @@ def quoted(value: object) -> str:
     """A user's value, short and on one line, for use inside a message."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def shortened(text: str, most: int = 253) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."

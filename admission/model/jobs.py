@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from admission.model import keys
+from admission.model.constraints import parse_pod_info
 from admission.model.elastic import Complaint, ElasticState, Membership
+from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
-from admission.model.needs import Needs
+from admission.model.needs import Needs, parse_limits, parse_needs
 from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position, Role
 from admission.model.reasons import State
+from admission.model.rules import NO_RULES
+from admission.model.selectors import Labels
 from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Grant, Status
 from admission.model.times import parse_duration
@@ -23,10 +27,36 @@ class Template(NamedTuple):
     needs: Needs
     runtime_class: str | None = None
     priority_class: str | None = None
+    limits: Needs = Needs((), ())
     digest: int = 0  # equal for templates that admission can be expected to change alike
 
 
 NO_TEMPLATE = Template(NOBODY, Needs((), ()))
+_MOST_RECENT = 256
+_recent: dict[int, Template] = {}  # by digest
+
+
+def parse_template(spec: Json, field: str, namespace: str, labels: Labels, digest: int) -> Template:
+    """Of a pod spec that nobody has validated. Raises InvalidField."""
+    if (alike := _recent.get(digest)) and alike.info.rules is NO_RULES:  # Rules can depend on the labels.
+        return alike._replace(info=alike.info._replace(labels=labels))
+    if len(_recent) >= _MOST_RECENT:
+        _recent.clear()
+    template = _recent[digest] = _parse_template(spec, field, namespace, labels, digest)
+    return template
+
+
+def _parse_template(spec: Json, field: str, namespace: str, labels: Labels, digest: int) -> Template:
+    try:
+        info = parse_pod_info(spec, namespace, labels)
+    except KeyError as error:
+        raise InvalidField(field, f"a term, constraint or claim lacks {error}; add it") from error
+    except ValueError as error:
+        raise InvalidField(
+            field, "a weight, maxSkew or minDomains is not a whole number; correct it"
+        ) from error
+    runtime_class, priority_class = (spec.get(f"{name}ClassName") or None for name in ("runtime", "priority"))
+    return Template(info, parse_needs(spec, field), runtime_class, priority_class, parse_limits(spec), digest)
 
 
 class PodSet(NamedTuple):

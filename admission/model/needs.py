@@ -6,8 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from admission.model.keys import Json
-from admission.model.quantities import ONE, Amounts, parse_amounts, rounded_up, stored_amounts
+from admission.model.quantities import ONE, Amounts, clamped, parse_amounts, rounded_up, stored_amounts
 from admission.model.shapes import in_checking_order
+
+_LIMITED = ("cpu", "memory", "ephemeral-storage")
 
 
 class Needs(NamedTuple):
@@ -73,6 +75,17 @@ def _needs(
         pod_limits=tuple(read(whole_pod.get("limits"), f"{field}.resources.limits").items()),
         overhead=tuple(read(spec.get("overhead"), f"{field}.overhead").items()),
     )
+
+
+def parse_limits(spec: Json) -> Needs:
+    """The limits that a ResourceQuota counts. They add up as requests do."""
+
+    def limits(holder: Json) -> Amounts:
+        stated = (holder.get("resources") or {}).get("limits") or {}
+        return tuple((name, clamped(stated[name])) for name in _LIMITED if name in stated)
+
+    inits = tuple((limits(each), is_sidecar(each)) for each in spec.get("initContainers") or ())
+    return Needs(tuple(map(limits, spec.get("containers") or ())), inits, pod_requests=limits(spec))
 
 
 @lru_cache(maxsize=4096)

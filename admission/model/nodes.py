@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from admission.model.keys import Json
 from admission.model.quantities import rounded_up, stored_amounts
-from admission.model.selectors import NODE_NAME, Labels, matches
-from admission.model.shapes import Shape, Taint
+from admission.model.selectors import NODE_NAME, Labels
+from admission.model.shapes import Taint
 from admission.model.times import parse_time
 
 # Kubernetes puts taints with this prefix on a node while it is unwell, and takes them off again.
@@ -24,24 +24,6 @@ class Node:
     ready: bool = True
     unready_since: float | None = None
     failing: bool = False  # set by the planner, while the node is avoided for having failed several jobs
-
-    def objection(self, shape: Shape, *, ever: bool = False) -> str | None:
-        """Why the shape may not run here, whatever is free. With `ever`, passing troubles do not count."""
-        if shape.selector and not matches(shape.selector, self.labels):
-            return "not matching the node selector"
-        if shape.terms is not None and not any(matches(term, self.labels) for term in shape.terms):
-            return "not matching the node affinity"
-        if not ever and not self.ready:
-            return "not ready"
-        if not ever and self.cordoned:
-            return "cordoned"
-        if not ever and self.failing:
-            return "avoided for failing several jobs"
-        for taint in self.taints:
-            excused = ever and taint.key.startswith(PASSING)
-            if not excused and not any(each.tolerates(taint) for each in shape.tolerations):
-                return f"with the untolerated taint {taint.key}"
-        return None
 
 
 class Verdict(NamedTuple):

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from admission.model import keys
-from admission.model.constraints import REQUIRED
 from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.pods import Pod
 from admission.model.reasons import State
-from admission.model.selectors import Selector
+from admission.model.selectors import PREFERRED, REQUIRED, Selector
 from admission.model.shapes import Toleration, parse_tolerations
 from admission.model.status import Status, render_status
-
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class JobUpdate(NamedTuple):
@@ -71,7 +68,7 @@ def ungate_patch(ungate: Ungate) -> Json:
         affinity = _narrowed(own, "matchFields", that_node)
     else:
         preference = {"weight": 100, "preference": {"matchFields": that_node}}
-        affinity = {_PREFERRED: [*own.get(_PREFERRED, ()), preference]}
+        affinity = {PREFERRED: [*own.get(PREFERRED, ()), preference]}
         if ungate.fence:
             affinity |= _narrowed(own, "matchExpressions", [each.to_json() for each in ungate.fence])
     spec: Json = {

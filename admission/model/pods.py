@@ -5,11 +5,16 @@ from sys import intern
 from typing import NamedTuple
 
 from admission.model import keys
-from admission.model.constraints import parse_pod_info, parse_ports, parse_repulsions
+from admission.model.claims import parse_claims
+from admission.model.constraints import parse_pod_info, parse_ports
 from admission.model.keys import JobKey, Json, Key
-from admission.model.needs import effective_requests, is_sidecar, pod_needs
+from admission.model.needs import effective_requests, is_sidecar, parse_limits, pod_needs
 from admission.model.nodes import shared_labels
-from admission.model.shapes import NOTHING, PodInfo, parse_tolerations
+from admission.model.quantities import Amounts
+from admission.model.resource_quotas import parse_footprint
+from admission.model.rules import parse_anti_affinity
+from admission.model.selectors import NODE_NAME, Requirement
+from admission.model.shapes import NOTHING, PodInfo, Shape, parse_tolerations
 from admission.model.times import parse_time
 
 WORKERS = 0  # the number of a job's first pod set
@@ -49,7 +54,7 @@ class Pod:
     node: str | None = None  # where it is bound, or else pinned or nominated
     bound: bool = False
     phase: str = "Pending"
-    priority: int = 0
+    devices: Amounts = ()  # what its DRA claims count for; the planner fills this in
     unschedulable_since: float | None = None
     deleted_at: float | None = None
     deadline: float | None = None  # when the kubelet will have stopped it, once it is deleted
@@ -73,6 +78,7 @@ class Pod:
     kubelet_reason: str | None = None  # why the kubelet rejected or ended it
     exit: Exit | None = None  # the latest, even if the container was restarted
     tracked: bool = False  # The Job controller's finalizer keeps it until it has ended.
+    refusal: str = ""  # the scheduler's words, while it cannot place the pod
     membership: str | None = None  # what its elastic runtime has been told
     placement: Json | None = field(default=None, compare=False)  # what ungating a gated pod must keep
 
@@ -83,6 +89,10 @@ class Pod:
     @property
     def worker(self) -> bool:
         return self.position.pod_set == WORKERS
+
+    @property
+    def info_with_devices(self) -> PodInfo:
+        return self.info.plus(self.devices)
 
     @property
     def finished(self) -> bool:
@@ -153,9 +163,15 @@ def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
         "kubelet_reason": status.get("reason") or None,
         "exit": _last_exit(spec, status),
         "tracked": keys.JOB_TRACKING in (metadata.get("finalizers") or ()),
+        "refusal": (conditions.get("PodScheduled") or {}).get("message", "")[:400] if not gated else "",
         "membership": annotations.get(keys.HOSTS),
         "placement": {name: spec.get(name) for name in ("affinity", "tolerations")} if gated else None,
     }
+
+
+def _is_pinned(shape: Shape, node: str | None) -> bool:
+    pin = Requirement(NODE_NAME, "In", (node or "",))
+    return shape.terms is not None and all(pin in term for term in shape.terms)
 
 
 def parse_pod(pod: Json, role: Role | None = None) -> Pod:
@@ -170,13 +186,20 @@ def parse_pod(pod: Json, role: Role | None = None) -> Pod:
     if node:
         if extra:  # Its job's next pods will tolerate the same.
             shape = shape.having(tolerations=parse_tolerations(spec.get("tolerations")))
-        info = PodInfo(shape, namespace, labels, parse_repulsions(spec, namespace, labels))
+        info = PodInfo(
+            shape, namespace, labels, parse_anti_affinity(spec, namespace, labels), parse_claims(spec)
+        )
     else:
         info = parse_pod_info(spec, namespace, labels, shape)
         node = status.get("nominatedNodeName")
         if extra and not extra["gated"]:
             node = (metadata.get("annotations") or {}).get(keys.NODE)
-            extra["unpinned"] = bool(info.shape.unjudged)
+            extra["unpinned"] = not _is_pinned(info.shape, node)
+    info = info._replace(
+        footprint=parse_footprint(spec, effective_requests(parse_limits(spec))),
+        priority=spec.get("priority") or 0,
+        preempts=spec.get("preemptionPolicy") != "Never",
+    )
 
     scheduled = conditions.get("PodScheduled") or {}
     refused = scheduled.get("status") == "False" and scheduled.get("reason") == "Unschedulable"
@@ -189,7 +212,6 @@ def parse_pod(pod: Json, role: Role | None = None) -> Pod:
         node=intern(node) if node else None,
         bound=bool(spec.get("nodeName")),
         phase=intern(status.get("phase", "Pending")),
-        priority=spec.get("priority") or 0,
         unschedulable_since=(parse_time(scheduled.get("lastTransitionTime")) or 0.0) if refused else None,
         deadline=deadline,
         deleted_at=deleted,

@@ -59,6 +59,7 @@ class CapacityPool:
     resource: str = keys.GPU
     per_node: int | None = None
     topology: tuple[str, ...] = ()
+    device_class: str | None = None  # DRA devices of this class count as the resource
 
 
 class Problem(NamedTuple):
@@ -122,4 +123,5 @@ def parse_capacity_pool(pool: Json) -> CapacityPool:
         resource=spec.get("resource") or keys.GPU,
         per_node=parse_quantity(spec["perNode"], "spec.perNode") if "perNode" in spec else None,
         topology=tuple(spec.get("topology") or ()),
+        device_class=spec.get("deviceClass"),
     )

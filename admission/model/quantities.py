@@ -72,7 +72,9 @@ def format_amount(amount: int, resource: str = "") -> str:
     whole, rest = divmod(amount, ONE)
     if rest:
         return f"{whole}.{rest:03d}".rstrip("0")
-    if whole and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
+    if whole and (
+        resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-")
+    ):
         for suffix, size in reversed(_BINARY.items()):
             if whole % size == 0:
                 return f"{whole // size}{suffix}"

@@ -10,7 +10,13 @@ Labels = Mapping[str, str]
 
 # A term's matchFields can only name this. No label has a space in its key, so the two cannot be confused.
 NODE_NAME = "field metadata.name"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+
+
+def as_integer(value: str) -> int | None:
+    return int(value) if _INTEGER.fullmatch(value) else None
 
 
 class Requirement(NamedTuple):
@@ -29,9 +35,9 @@ class Requirement(NamedTuple):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
-                if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0]):
-                    difference = int(value) - int(self.values[0])
-                    return difference > 0 if self.operator == "Gt" else difference < 0
+                number, bound = as_integer(value), as_integer(self.values[0])
+                if number is not None and bound is not None:
+                    return number > bound if self.operator == "Gt" else number < bound
         return False
 
     def to_json(self) -> Json:
@@ -63,3 +69,10 @@ def parse_selector(selector: Json) -> Selector:
 
 def parse_node_term(term: Json) -> Selector:
     return _expressions(term.get("matchExpressions")) + _expressions(term.get("matchFields"), NODE_NAME)
+
+
+def parse_node_terms(node_selector: Json | None) -> tuple[Selector, ...] | None:
+    """A node must match one of these, unless they are None. An empty term matches no node."""
+    if node_selector is None:
+        return None
+    return tuple(filter(None, map(parse_node_term, node_selector.get("nodeSelectorTerms") or ())))

@@ -1,22 +1,23 @@
 """What a pod asks of a node. Equal shapes are one object, so the planner can index by identity."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from admission.model.claims import NO_CLAIMS, Claims
 from admission.model.keys import Json
 from admission.model.quantities import Amounts
-from admission.model.selectors import Labels, Selector, matches
+from admission.model.resource_quotas import Footprint
+from admission.model.rules import NO_RULES, Rules
+from admission.model.selectors import Labels, Selector
 
 
 class Port(NamedTuple):
     number: int
     protocol: str
     address: str
-
-    def clashes(self, other: "Port") -> bool:
-        same_address = self.address == other.address or "0.0.0.0" in (self.address, other.address)
-        return self[:2] == other[:2] and same_address
 
 
 class Taint(NamedTuple):
@@ -49,6 +50,13 @@ def parse_tolerations(tolerations: list[Json] | None) -> tuple[Toleration, ...]:
     )
 
 
+class Confinement(NamedTuple):
+    """A claim keeps its pod on the nodes that match one of these terms."""
+
+    cause: str  # completes "3 nodes ..."
+    terms: tuple[Selector, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """Make one with `NOTHING.having(...)`."""
@@ -57,12 +65,15 @@ class Shape:
     ports: tuple[Port, ...] = ()
     selector: Selector = ()  # the node meets all of these,
     terms: tuple[Selector, ...] | None = None  # and one of these, if there are any
+    confinements: tuple[Confinement, ...] = ()
+    preferred: tuple[tuple[int, Selector], ...] = ()  # with their weights
     tolerations: tuple[Toleration, ...] = ()
+    attachments: tuple[tuple[str, str], ...] = ()  # CSI driver and claim; no claim for a volume of its own
     alone: bool = False  # two such pods cannot share a node
     unjudged: tuple[str, ...] = ()  # constraints that only the scheduler can judge
 
     def having(self, **changes: Any) -> "Shape":
-        values = tuple(changes.get(name, getattr(self, name)) for name in _FIELDS)
+        values = _values_of(self.__dict__ | changes)
         shape = _shapes.get(values)
         if shape is None:
             shape = _shapes[values] = Shape(*values)
@@ -74,37 +85,74 @@ class Shape:
                 return amount
         return 0
 
+    @property
+    def constraints(self) -> "Shape":
+        """The part that rules a node in or out, however much is free on it."""
+        return self._constraints or self
 
-_FIELDS = tuple(field.name for field in fields(Shape))
+    @cached_property
+    def _constraints(self) -> "Shape | None":
+        bare = self.having(requests=(), preferred=(), attachments=(), unjudged=())
+        return None if bare is self else bare  # A cycle would outlive its job.
+
+    @cached_property
+    def _addresses(self) -> dict[tuple[int, str], set[str]]:
+        addresses: dict[tuple[int, str], set[str]] = {}
+        for number, protocol, address in self.ports:
+            addresses.setdefault((number, protocol), set()).add(address)
+        return addresses
+
+    def clashes(self, other: "Shape") -> bool:
+        """Whether the two ask for the same host port."""
+        ours, theirs = self._addresses, other._addresses
+        return any(
+            "0.0.0.0" in ours[port] or "0.0.0.0" in theirs[port] or not ours[port].isdisjoint(theirs[port])
+            for port in ours.keys() & theirs.keys()
+        )
+
+
+_values_of = itemgetter(*(field.name for field in fields(Shape)))
 _shapes: WeakValueDictionary[tuple[Any, ...], Shape] = WeakValueDictionary()
 NOTHING = Shape().having()
 
 
 def in_checking_order(requests: dict[str, int]) -> Amounts:
     """Devices first: they are the scarcest, so a node that is full is ruled out at the first comparison."""
-    return tuple(sorted(((n, a) for n, a in requests.items() if a), key=lambda r: ("/" not in r[0], r[0])))
+    return tuple(sorted(((n, a) for n, a in requests.items() if a), key=_scarcest_first))
 
 
-class Repulsion(NamedTuple):
-    """A required anti-affinity term whose topology is the node."""
-
-    selector: Selector
-    namespaces: tuple[str, ...] | None  # None is every namespace
+def _scarcest_first(request: tuple[str, int]) -> tuple[bool, bool, str]:
+    return "/" not in request[0], " " not in request[0], request[0]
 
 
 class PodInfo(NamedTuple):
-    """All that bears on placing a pod: its shape, and what other pods' affinity terms can see of it."""
+    """All that bears on placing a pod, and on placing others near it."""
 
     shape: Shape
     namespace: str
     labels: Labels
-    repulsions: tuple[Repulsion, ...] = ()
+    rules: Rules = NO_RULES
+    claims: Claims = NO_CLAIMS
+    footprint: Footprint = Footprint()
+    priority: int = 0
+    preempts: bool = True  # whether the scheduler would preempt pods of a lower priority for it
 
-    def repels(self, other: "PodInfo") -> bool:
-        return any(
-            (namespaces is None or other.namespace in namespaces) and matches(selector, other.labels)
-            for selector, namespaces in self.repulsions
-        )
+    def having(self, **changes: Any) -> "PodInfo":
+        """With a changed shape."""
+        return self._replace(shape=self.shape.having(**changes))
+
+    def plus(self, amounts: Amounts) -> "PodInfo":
+        if not amounts:
+            return self
+        requests = dict(self.shape.requests)
+        for resource, amount in amounts:
+            requests[resource] = requests.get(resource, 0) + amount
+        return self.having(requests=in_checking_order(requests))
+
+    def displaces(self, foreign: "PodInfo") -> bool:
+        """Whether the scheduler would preempt that pod for this one. It frees no DRA devices that way."""
+        has_devices = foreign.claims.devices or foreign.claims.device_templates
+        return self.preempts and foreign.priority < self.priority and not has_devices
 
 
 NOBODY = PodInfo(NOTHING, "", {})

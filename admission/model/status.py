@@ -20,6 +20,7 @@ from admission.model.shapes import Shape, Toleration, in_checking_order, parse_t
 from admission.model.times import format_time, parse_time
 
 VERSION = 1
+_ALWAYS_WRITTEN = {"version", "reason", "message", "submittedAt", "queuedAt"}
 _OWN_FIELDS = {"worker": "measuredWorker", "launcher": "measuredLauncher"}  # of pod sets with these names
 # The API server gives these to every pod, and they open no node to it.
 _EVERY_PODS = [
@@ -90,6 +91,7 @@ class Status:
     starts: int = 0
     requeues: int = 0
     failed_starts: int = 0  # in a row
+    has_evicted: bool = False  # It has evicted others, and has not run since.
     not_before: float | None = None
     last_requeue: Requeue | None = None
     preemptors: tuple[JobKey, ...] = ()  # the jobs for which its pods are leaving
@@ -145,6 +147,7 @@ def status_json(status: Status) -> Json:
         "starts": status.starts or None,
         "requeues": status.requeues or None,
         "failedStarts": status.failed_starts or None,
+        "hasEvicted": status.has_evicted or None,
         "notBefore": _moment(status.not_before),
         "lastRequeue": status.last_requeue and status.last_requeue._asdict(),
         "leavingFor": list(map(_reference, status.preemptors)) or None,
@@ -217,6 +220,7 @@ def _status(document: Json) -> Status:
         starts=int(document.get("starts", 0)),
         requeues=int(document.get("requeues", 0)),
         failed_starts=int(document.get("failedStarts", 0)),
+        has_evicted=bool(document.get("hasEvicted")),
         not_before=parse_time(document.get("notBefore")),
         last_requeue=Requeue(Cause(requeue["cause"]), str(requeue["message"])) if requeue else None,
         preemptors=tuple(map(_referred_to, document.get("leavingFor", ()))),
@@ -227,6 +231,8 @@ def _status(document: Json) -> Status:
 
 def _with_unread(status: Status, document: Json) -> Status:
     """Finds the fields that are unknown, and those that have unknown parts."""
+    if document.keys() <= _ALWAYS_WRITTEN:
+        return status
     ours = status_json(status)
     unread = tuple(
         Unread(name, orjson.dumps(value), orjson.dumps(ours.get(name)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from admission.model.keys import Json
 from admission.model.quantities import Amounts, stored_amounts
-from admission.model.selectors import Selector, from_labels
+from admission.model.selectors import Selector, from_labels, parse_selector
 from admission.model.shapes import Toleration, parse_tolerations
 
 
@@ -17,6 +17,19 @@ class RuntimeClass(NamedTuple):
 class PriorityClass(NamedTuple):
     value: int
     global_default: bool = False
+    preempts: bool = True
+
+
+class LimitRange(NamedTuple):
+    """What it gives to a container that states nothing."""
+
+    requests: Amounts = ()
+    limits: Amounts = ()
+
+
+class DisruptionBudget(NamedTuple):
+    selector: Selector
+    allowed: int  # so many more of its pods may be disrupted
 
 
 def parse_runtime_class(runtime: Json) -> RuntimeClass:
@@ -29,13 +42,21 @@ def parse_runtime_class(runtime: Json) -> RuntimeClass:
 
 
 def parse_priority_class(priority: Json) -> PriorityClass:
-    return PriorityClass(priority.get("value", 0), bool(priority.get("globalDefault")))
+    preempts = priority.get("preemptionPolicy") != "Never"
+    return PriorityClass(priority.get("value", 0), bool(priority.get("globalDefault")), preempts)
 
 
-def parse_limit_range(limit_range: Json) -> Amounts:
-    """The requests that it gives to a container that states neither a request nor a limit."""
-    defaults: dict[str, int] = {}
+def parse_limit_range(limit_range: Json) -> LimitRange:
+    requests, limits = dict[str, int](), dict[str, int]()
     for limit in (limit_range.get("spec") or {}).get("limits") or ():
         if limit.get("type") == "Container":
-            defaults |= stored_amounts(limit.get("defaultRequest"))
-    return tuple(defaults.items())
+            requests |= stored_amounts(limit.get("defaultRequest"))
+            limits |= stored_amounts(limit.get("default"))
+    return LimitRange(tuple(requests.items()), tuple(limits.items()))
+
+
+def parse_disruption_budget(budget: Json) -> DisruptionBudget | None:
+    """None for one that selects no pod."""
+    selector = (budget.get("spec") or {}).get("selector")
+    allowed = (budget.get("status") or {}).get("disruptionsAllowed", 0)
+    return None if selector is None else DisruptionBudget(parse_selector(selector), allowed)

@@ -2,32 +2,47 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from admission.model.keys import JobKey
+from admission.model.keys import JobKey, Key
 from admission.model.nodes import Node
 from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, QueuePolicy, Quota
 from admission.model.reasons import State
-from admission.planner.faults import SET_ASIDE_FOR, Subject, working_on
+from admission.model.rules import NO_RULES
+from admission.model.shapes import PodInfo
+from admission.planner.faults import SET_ASIDE_FOR, Subject
 from admission.planner.quota.charges import charges_of
 from admission.planner.quota.usage import Quotas, QuotaUsage
 from admission.planner.state.backoff import SearchBackoff
+from admission.planner.state.cache import NodeCache
 from admission.planner.state.failing_nodes import FailingNodes
-from admission.planner.state.feasibility import FeasibilityIndexes
+from admission.planner.state.feasibility import Feasibility
 from admission.planner.state.foreign_pods import ForeignPods
 from admission.planner.state.gang import Gang, is_stuck
 from admission.planner.state.gangs import DirtyGangs, Gangs
 from admission.planner.state.kueue import KueueState
-from admission.planner.state.nodes import NodeCache
+from admission.planner.state.node_table import NodeTable
+from admission.planner.state.nodes import Scenario
 from admission.planner.state.operator_progress import OperatorProgress
+from admission.planner.state.parking import Parking
 from admission.planner.state.pending import PendingEntry, PendingQueues
 from admission.planner.state.pools import Pools
-from admission.planner.state.resolve import Surroundings
+from admission.planner.state.resource_quotas import Shortage
 from admission.planner.state.spare_workers import mark_spare_workers
+from admission.planner.state.surroundings import Readers, Surroundings
 from admission.planner.state.tables import put
 
 _NO_POLICY = QueuePolicy("")
+
+
+class Sharing(NamedTuple):
+    """When spare capacity was last shared out: as of what, and until when that holds."""
+
+    stamp: tuple[int, ...] = ()
+    void_at: float = 0.0
 
 
 class ClusterState:
@@ -36,32 +51,38 @@ class ClusterState:
         self.queues: dict[str, QueuePolicy] = {}
         self.pool_specs: dict[str, CapacityPool] = {}
         self.surroundings = Surroundings()
+        self.readers = Readers()
+        self._nodes: dict[str, Node] = {}  # without their DRA devices
         self.kueue = KueueState()
         self.dirty = DirtyGangs()
         self.gangs = Gangs(self.dirty)
         self.foreign = ForeignPods()
 
         # What earlier passes have learned.
-        self.backoff = SearchBackoff()
+        self.placement_backoff, self.preemption_backoff = SearchBackoff(), SearchBackoff()
         self.failing = FailingNodes()
         self.operators: dict[str, OperatorProgress] = defaultdict(OperatorProgress)  # by job kind
         self.set_aside: dict[Subject, float] = {}  # what has broken a pass, and until when it is left out
         self.awaiting_dry_run: dict[JobKey, Gang] = {}  # those that wait for a dry run of their pods
-        self._dry_runs = dry_runs
+        self.dry_runs = dry_runs
         self._taint_keys: set[str] = set()  # all that have been seen in a pool
 
         self._derive([])
 
     def _derive(self, nodes: list[Node]) -> None:
         """Makes anew all that follows from the above. Each gang enters it in `account_for`."""
-        self.cache = NodeCache()
+        self.surroundings.resource_quotas.reset()
+        self.cache = NodeCache(self.surroundings.resource_quotas)
         for node in nodes:
             self.cache.put_node(node.name, node)
         self.cache.add(self.foreign.assignments())
-        self.feasibility = FeasibilityIndexes(self.cache)
+        self.table = NodeTable(self.cache)
+        self.feasibility = Feasibility(self.cache, self.table)
         self.pools = Pools(self.pool_specs, self.cache)
         self.quotas = Quotas()
-        self.pending = PendingQueues()
+        self.pending, self.parking = PendingQueues(), Parking(self.table)
+        self.version = 0  # changes with any charge, elastic gang or foreign pod
+        self.last_sharing = Sharing()
         self.nominated: dict[JobKey, Gang] = {}
         self.elastic: dict[JobKey, Gang] = {}  # those that are admitted
 
@@ -97,6 +118,37 @@ class ClusterState:
         """What the gang, at its minimum, would add to its queue's usage there."""
         return gang.demand.charge(self.pools.resource(pool))
 
+    def shortage_of(self, gang: Gang, scenario: Scenario) -> Shortage | None:
+        """What its namespace's ResourceQuotas lack for the gang at its minimum."""
+        if gang.key.namespace not in self.cache.resource_quotas.namespaces:
+            return None
+        sets = zip(gang.resolved.pod_infos, gang.job.pod_sets, strict=True)
+        return self.cache.resource_quotas.shortage(
+            [(info, each.min) for info, each in sets if each.min], scenario
+        )
+
+    def is_repelled(self, info: PodInfo) -> bool:
+        """Whether any pod's anti-affinity selects such a pod."""
+        for term, _ in self.cache.pods.terms_against(info):
+            if term.selects(
+                info.namespace, info.labels, self.surroundings.namespaces.get(info.namespace, {})
+            ):
+                return True
+        return False
+
+    def is_special(self, gang: Gang, now: float) -> bool:
+        """Whether its history, its labels or its name set it apart from the other gangs with its demand."""
+        if gang.failures.avoid or not gang.may_evict(now):
+            return True
+        own = (gang.key.name,)
+        for info in gang.resolved.pod_infos:
+            named = (term for term in info.rules.terms() if any(each.values == own for each in term.selector))
+            if self.is_repelled(info) or (
+                info.rules is not NO_RULES and self.cache.pods.candidates_for(named)[0]
+            ):
+                return True
+        return False
+
     def lost_at(self, gang: Gang, pod: Pod) -> float | None:
         """When a pod is given up, if its node is not ready. A deleted job's queue is on its pods."""
         node = self.cache.node_state(pod.node or "").node
@@ -113,7 +165,7 @@ class ClusterState:
             and gang.job.state is not State.PAUSED
             and gang.key not in self.awaiting_dry_run
             and policy is not None
-            and not (gang.gone or gang.job.finished or policy.held or gang.resolved.missing_class)
+            and not (gang.gone or gang.job.finished or policy.held or gang.resolved.blocker)
             and gang.resolved.allowed
             and (not policy.local_queue or gang.key in self.kueue.reservations)
             and now >= max(gang.status.not_before or 0, gang.write.retry_at)
@@ -123,7 +175,8 @@ class ClusterState:
     # Events that bear on several parts.
 
     def put_node(self, name: str, node: Node | None) -> None:
-        old = self.cache.node_state(name).node
+        put(self._nodes, name, node)
+        old, node = self.cache.node_state(name).node, node and self.surroundings.devices.complete(node)
         mended = node is None or (old and (node.ready > old.ready or node.cordoned < old.cordoned))
         if mended and (relieved := self.failing.forgive(name)):
             self.dirty.touch(relieved)
@@ -144,11 +197,54 @@ class ClusterState:
 
     def apply_verdict(self, name: str) -> None:
         """Makes a node show whether it is avoided at present."""
-        self.put_node(name, self.cache.node_state(name).node)
+        self.put_node(name, self._nodes.get(name))
+
+    def put_pod(self, key: Key, pod: Pod | None) -> None:
+        devices = self.surroundings.devices
+        if changed := devices.put_pod(key, pod):
+            self.note_changed(changed)
+        pod = pod and devices.with_devices(pod)
+        self.gangs.put_pod(key, pod if pod and pod.job else None)
+        foreign = pod if pod and not pod.job and not pod.finished else None
+        if self.cache.resource_quotas.put_finished(key, bool(pod and pod.finished)):
+            self.version += 1
+            self.dirty.touch()
+        if self.foreign.put_unschedulable(key, foreign):
+            self.dirty.touch()
+        if self.foreign.put_assignment(self.cache, key, foreign):
+            self.version += 1
+            self._touch_unbound_on(foreign.node if foreign else None)
+
+    def _touch_unbound_on(self, node: str | None) -> None:
+        """Somebody else may have taken the place of a gang's pod that is not bound yet."""
+        rivals = self.cache.node_state(node).assignments if node else ()
+        self.dirty.touch(
+            sorted(each.gang for each in rivals if each.gang and not (each.pod and each.pod.bound))
+        )
+
+    def recount_devices(self, node: str) -> None:
+        devices = self.surroundings.devices
+        self.put_node(node, self._nodes.get(node))
+        for pod in devices.pods_on(node):
+            self.put_pod(pod.key, pod)
+        self.foreign.put_devices(self.cache, node, *devices.held_by_nobody(node))
+        self._touch_unbound_on(node)
+
+    def note_changed(self, reads: Iterable[Hashable]) -> None:
+        if keys := self.readers.of(reads):
+            self.dirty.touch(keys)
+
+    def expire(self, now: float) -> None:
+        for name in self.failing.expire(now):
+            self.apply_verdict(name)
+        for name in self.foreign.expire(self.cache, now):
+            self._touch_unbound_on(name)
+        self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
 
     def put_pool(self, name: str, pool: CapacityPool | None) -> None:
         if put(self.pool_specs, name, pool):
             self.pools = Pools(self.pool_specs, self.cache)
+            self.surroundings.devices.put_pools(self.pool_specs.values(), self._nodes)
             self.quotas.invalidate()
             self.dirty.touch(self.gangs)
 
@@ -167,84 +263,33 @@ class ClusterState:
 
     # Keeping what is derived in step with the gangs.
 
-    def sync(self, now: float) -> list[Gang]:
-        """Takes in the events since the last pass. Returns the dirty gangs that may be decided about."""
-        self.feasibility.trim_journals()
-        for name in self.failing.expire(now):
-            self.apply_verdict(name)
-        self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
-        self.quotas.refresh(self.queues.values(), self.pools)
-        self.backoff.begin_pass(now, changed=self.dirty.changed)
-        gangs = [gang for key in self.dirty.take(now) if (gang := self.gangs.get(key))]
-        for gang in gangs:
-            with working_on(gang.key):
-                if gang.write.in_flight:
-                    self._sync_while_writing(gang, now)
-                elif gang.key in self.set_aside:
-                    self._sync_pods_only(gang, now)
-                else:
-                    self._sync(gang, now)
-        return [gang for gang in gangs if gang.key in self.gangs and not gang.write.in_flight]
+    def note_sharing(self, sharing: Sharing) -> None:
+        self.last_sharing = sharing
 
-    def _sync(self, gang: Gang, now: float) -> None:
-        """Rebuilds a gang from observed state. Of earlier decisions, only planned assignments are kept."""
-        gang.read_job()
-        gang.failures.expire_avoidance(now)
-        self.dirty.cancel_timer(gang.key)
-        self._resolve(gang, now)
-        self.operators[gang.key.kind].observe(gang)
-        gang.read_pods(self.cache, now)
-        if not gang.admitted:
-            gang.forget_losses()
-        self.account_for(gang, now)
-        self.failing.track(gang)
-        self.gangs.remove_if_empty(gang)
-
-    def _sync_while_writing(self, gang: Gang, now: float) -> None:
-        """Its decisions stand until the answer. But nobody is preempted for a job that has changed."""
-        if gang.state is State.QUEUED:
-            self._resolve(gang, now)
-            self.account_for(gang, now)
-
-    def _sync_pods_only(self, gang: Gang, now: float) -> None:
-        gang.read_job()
-        self.awaiting_dry_run.pop(gang.key, None)
-        with gang.as_orphans():
-            gang.read_pods(self.cache, now)
-            self.account_for(gang, now)
-
-    def _resolve(self, gang: Gang, now: float) -> None:
-        demand, reservation = gang.demand, self.kueue.reservations.get(gang.key)
-        pods = [pod for pod in gang.pods.values() if pod.live] if gang.admitted else ()
-        gang.put_resolved(
-            self.surroundings.resolve(gang.job, gang.status, self.queue_policy(gang), pods, reservation)
-        )
-        unsure = self._dry_runs and gang.write.retry_at <= now and self._needs_dry_run(gang)
-        put(self.awaiting_dry_run, gang.key, gang if unsure else None)
-        if gang.nomination is not None and (gang.demand != demand or not self.may_start(gang, now)):
-            gang.drop_plans(self.cache)
-
-    def _needs_dry_run(self, gang: Gang) -> bool:
-        """Whether a taint keeps a waiting gang off nodes, unless admission gives its pods a toleration."""
-        job = gang.job
-        if job.state is not State.QUEUED or gang.gone or gang.dry_run:
-            return False
-        number, pod_set = next((n, each) for n, each in enumerate(job.pod_sets) if each.has_template)
-        measured, shape = gang.status.measured.get(pod_set.name), gang.resolved.pod_infos[number].shape
-        return (measured is None or measured.tolerations is None) and any(
-            not any(each.tolerates(taint) for each in shape.tolerations)
-            for pool in self.pools.values()
-            for taint in pool.taints
-        )
+    def await_dry_run(self, gang: Gang, awaits: bool) -> None:
+        put(self.awaiting_dry_run, gang.key, gang if awaits else None)
 
     def account_for(self, gang: Gang, now: float) -> None:
         """Updates the quota usage and the indexes after a gang's state or assignments have changed."""
+        self.parking.unpark(gang.job.queue)
         mark_spare_workers(gang, self.cache)
-        self.quotas.put_charges(gang, charges_of(gang, self.pools))
+        recharged = self.quotas.put_charges(gang, charges_of(gang, self.pools))
+        self.version += recharged or gang.key in self.elastic
         put(self.nominated, gang.key, gang if gang.nomination is not None else None)
         put(self.elastic, gang.key, gang if gang.admitted and gang.job.elastic else None)
+        if (was := self.pending.entries.get(gang.key)) and was.queue != gang.job.queue:
+            self.parking.unpark(was.queue)
         self.pending.put(gang, self._pending_entry(gang) if self.may_start(gang, now) else None)
 
     def _pending_entry(self, gang: Gang) -> PendingEntry:
-        charges = tuple((usage.pool, self.charge(gang, usage.pool)) for usage in self.usages_for(gang))
-        return PendingEntry(gang.job.queue, gang.rank, gang.status.queued_at, gang.demand, charges)
+        job, charges = gang.job, tuple((pool, self.charge(gang, pool)) for pool in self.pools_for(gang))
+        metered_in = job.namespace if job.namespace in self.cache.resource_quotas.namespaces else None
+        return PendingEntry(
+            job.queue,
+            gang.rank,
+            gang.status.queued_at,
+            gang.demand,
+            charges,
+            gang.displaces_below,
+            metered_in,
+        )

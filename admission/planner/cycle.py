@@ -16,24 +16,37 @@ from admission.model.status import Grant, Requeue
 from admission.model.words import counted
 from admission.planner.cluster_state import ClusterState
 from admission.planner.decisions import Change, Deletion, Event, EventReason
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment
 
+MOVES_PER_PASS = 128  # admissions, nominations, evictions and resizes
+EFFORT_PER_PASS = 8000
+
 
 class Cycle:
-    def __init__(self, cluster: ClusterState, now: float) -> None:
+    def __init__(self, cluster: ClusterState, now: float, began: int) -> None:
+        """`began` is the cache's effort at the start of the pass."""
+        self._began = began
         self.cluster, self.cache, self.now = cluster, cluster.cache, now
         self.changes: dict[JobKey, Change] = {}
         self.wake_at = math.inf
-        self.wanted: dict[JobKey, int] = {}
+        self.wanted: dict[JobKey, int] | None = None
         self.admitted: set[JobKey] = set()  # in this pass
+        self.counted_evictable: set[QuotaUsage] = set()  # in this pass
         self.moves = 0  # counts decisions, so that a step can tell whether its earlier sums still hold
+        self.begin_deciding()
 
     # Time.
 
     def wake(self, moment: float) -> None:
         """Asks for another pass."""
         self.wake_at = min(self.wake_at, moment)
+
+    def take_wake_at(self) -> float:
+        """So that a step can see what it asks for itself. It must give this back to `wake`."""
+        taken, self.wake_at = self.wake_at, math.inf
+        return taken
 
     def is_due(self, moment: float) -> bool:
         """Whether a moment has come. If not, there is another pass when it does."""
@@ -89,8 +102,8 @@ class Cycle:
     def publish(self, gang: Gang, pod: Pod, membership: str) -> None:
         self.change(gang).memberships.append((pod, membership))
 
-    def ask_kueue(self, gang: Gang, workers: int) -> None:
-        self.wanted[gang.key] = workers
+    def ask_kueue(self, wanted: dict[JobKey, int]) -> None:
+        self.wanted = wanted
 
     # Assignments. Call `account_for` after these, unless a decision below follows.
 
@@ -123,6 +136,32 @@ class Cycle:
         """Their pods hold their nodes until they have gone. `cleanup.delete_pods` sees to that."""
         gang.assignments.remove(self.cache, assignments)
 
+    def may_go_on(self) -> bool:
+        """Whether the next steps can be taken in this pass. If not, another follows at once.
+
+        Running gangs get their nodes back before anything new is admitted. And a pass that has been long
+        already ends early, though only a few in a row.
+        """
+        dirty = self.cluster.dirty
+        if dirty.synced or (self.cache.effort - self._began > EFFORT_PER_PASS and dirty.may_cut_short()):
+            self.wake(self.now)
+            return False
+        return True
+
+    @property
+    def has_done_enough(self) -> bool:
+        """Whether further decisions should wait for the next pass, while these are being written."""
+        if self.moves == self._idle_at[0]:
+            self.begin_deciding()
+        moves, effort = self.moves - self._idle_at[0], self.cache.effort - self._idle_at[1]
+        if enough := moves >= MOVES_PER_PASS or effort + 60 * moves > EFFORT_PER_PASS:
+            self.wake(self.now)
+        return enough
+
+    def begin_deciding(self) -> None:
+        """What was only upkeep does not count toward `has_done_enough`."""
+        self._idle_at = self.moves, self.cache.effort
+
     def account_for(self, gang: Gang) -> None:
         self.count_move()
         self.cluster.account_for(gang, self.now)
@@ -144,8 +183,14 @@ class Cycle:
         processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.queue_policy(gang)
         max_drain, kueue = max(1, int(policy.max_drain_timeout)), policy.local_queue is not None
         grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue)
+        has_evicted, starts = gang.status.has_evicted or gang.failures.has_evicted, gang.status.starts + 1
         gang.move_to(
-            State.ADMITTED, grant=grant, starts=gang.status.starts + 1, not_before=None, preemptors=()
+            State.ADMITTED,
+            grant=grant,
+            starts=starts,
+            has_evicted=has_evicted,
+            not_before=None,
+            preemptors=(),
         )
         gang.pod_events.forget_ending()
         self.admitted.add(gang.key)
@@ -156,13 +201,13 @@ class Cycle:
         self.change(gang)
         gang.amend_status(grant=replace(gang.grant, **changes))
 
-    def resize(self, gang: Gang, cause: Cause, why: str, preemptors: JobKey | None = None) -> None:
+    def resize(self, gang: Gang, cause: Cause, why: str, preemptor: JobKey | None = None) -> None:
         """Sets an elastic gang's grant to the workers that it has assigned."""
         before, after = gang.size, max(gang.minimum, gang.assigned_workers)
         if before != after:
             self.amend_grant(gang, max_np=after * gang.job.procs_per_worker, resized_at=self.now)
-            if after < before:
-                gang.amend_status(preemptors=self._preemptors(gang, preemptors))
+            if after < before or preemptor:
+                gang.amend_status(preemptors=self._preemptors(gang, preemptor))
             if gang.key not in self.admitted:
                 reason, verb = (
                     (EventReason.GROWN, "grew") if after > before else (EventReason.SHRUNK, "shrank")
@@ -172,6 +217,16 @@ class Cycle:
                 self.post(gang, reason, message, cause)
         self.account_for(gang)
 
+    def replace_workers(
+        self, gang: Gang, old: list[Assignment], new: list[Assignment], preemptor: JobKey
+    ) -> None:
+        """The successors take the same ordinals, so they are created only when the old pods have gone."""
+        self.unassign(gang, old)
+        self.assign(gang, new, (each.position.ordinal for each in old))
+        self.amend_grant(gang, resized_at=self.now)
+        gang.amend_status(preemptors=self._preemptors(gang, preemptor))
+        self.account_for(gang)
+
     def requeue(
         self,
         gang: Gang,
@@ -179,7 +234,7 @@ class Cycle:
         why: str,
         *,
         backoff: float | None = None,
-        preemptors: JobKey | None = None,
+        preemptor: JobKey | None = None,
     ) -> None:
         """Returns a gang to its place in the queue. The write suspends its job, which stops its pods.
 
@@ -196,7 +251,7 @@ class Cycle:
             failed_starts=gang.status.failed_starts + (backoff is not None),
             not_before=self.now + backoff if backoff else None,
             last_requeue=Requeue(cause, why),
-            preemptors=self._preemptors(gang, preemptors),
+            preemptors=self._preemptors(gang, preemptor),
         )
         # What this pass had decided about the gang is void. What it found out about nodes is not.
         of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]

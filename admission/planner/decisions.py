@@ -60,4 +60,4 @@ class Change:
 class Plan:
     changes: list[Change]
     wake_at: float  # when another pass is due, even if nothing happens
-    wanted: dict[JobKey, int]  # the workers that each of Kueue's elastic jobs has nodes for
+    wanted: dict[JobKey, int] | None  # the workers that Kueue's elastic jobs have nodes for, if worked out

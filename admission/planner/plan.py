@@ -1,8 +1,11 @@
 """One pass of the planner: a view and the time in, decisions out. The least disruptive steps come first."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 from admission.model.patches import JobUpdate
 from admission.model.reasons import State
@@ -15,31 +18,56 @@ from admission.planner.actions.progress import check_progress, update_message
 from admission.planner.actions.repair import repair
 from admission.planner.actions.share import share
 from admission.planner.actions.ungate import ungate
+from admission.planner.cluster_state import ClusterState
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import Change, Plan
 from admission.planner.faults import working_on
 from admission.planner.placement.transaction import Transaction
 from admission.planner.state.gang import Gang
+from admission.planner.sync import sync
 from admission.planner.view import View
+
+EFFORT_PER_PASS = 8000  # for the gangs that have changed
 
 
 def plan(view: View, now: float) -> Plan:
     """The decisions count as taken. A gang with a change is left alone until `view.end_write`."""
-    cluster = view._cluster
-    dirty = cluster.sync(now)
-    cycle = Cycle(cluster, now)
-    allocator = Allocator(cycle)
+    cluster, began = view._cluster, view._cluster.cache.effort
+    if not sync(cluster, now, bounded=True):
+        return Plan([], now, None)
+    cycle = Cycle(cluster, now, began)
+    allocator, dirty = Allocator(cycle), _take_synced(cluster)
 
     for gang in sorted(dirty, key=_admission_time):
         with working_on(gang.key):
             _maintain(allocator, gang)
-    _optional(cycle, "obey_limits", obey_limits)
-    admit_nominated(allocator, dirty)
-    with Transaction(cluster) as kept_for_neighbours:
-        _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
-        if admit_waiting(allocator):
-            _optional(cycle, "share", share)
+    if cycle.may_go_on():
+        _optional(cycle, "obey_limits", obey_limits)
+        admit_nominated(allocator)
+        with Transaction(cluster) as kept_for_neighbours:
+            _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
+            if admit_waiting(allocator) and cycle.may_go_on():
+                _optional(cycle, "share", share)
+                cluster.dirty.note_whole_pass()
     return _conclude(cycle, dirty)
+
+
+def _take_synced(cluster: ClusterState) -> list[Gang]:
+    """As many of the gangs that have changed as one pass can look at, the earliest admitted first."""
+    gangs = [cluster.gangs[key] for key in cluster.dirty.synced]
+    if sum(map(_effort, gangs)) > EFFORT_PER_PASS:
+        gangs.sort(key=_admission_time)
+        gangs = gangs[: bisect_left(list(accumulate(map(_effort, gangs))), EFFORT_PER_PASS) + 1]
+    for gang in gangs:
+        cluster.dirty.note_synced(gang.key, needs_a_look=False)
+        cluster.cache.spend(_effort(gang))
+        if gang.assignments.former:
+            cluster.pending.note_preemptors(gang.status.preemptors, evicted=not gang.admitted)
+    return [gang for gang in gangs if not gang.write.in_flight]
+
+
+def _effort(gang: Gang) -> int:
+    return 6 + 40 * gang.admitted + 6 * len(gang.pods)
 
 
 def _admission_time(gang: Gang) -> float:
@@ -77,7 +105,11 @@ def _conclude(cycle: Cycle, dirty: list[Gang]) -> Plan:
             if gang.write.retry_at <= cycle.now and (change := _writes_for(cycle, gang)):
                 gang.write.begin()
                 changes.append(change)
-    timers = (cluster.failing.next_expiry, cluster.dirty.next_timer, *cluster.set_aside.values())
+    timers = [cluster.failing.next_expiry, cluster.foreign.next_expiry(cycle.now), cluster.dirty.next_timer]
+    timers += [
+        *cluster.set_aside.values(),
+        cycle.now if cluster.surroundings.devices.supply.busy else math.inf,
+    ]
     return Plan(changes, min(cycle.wake_at, *timers), cycle.wanted)
 
 

@@ -20,7 +20,7 @@ from admission.planner.diagnostics import cluster_reports
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
-from admission.planner.placement.prefilter import feasible_nodes
+from admission.planner.state import resolve as resolving
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.resolve import Resolved
 from admission.planner.view import View
@@ -66,7 +66,8 @@ def namespaces(view: View) -> Mapping[str, Labels]:
 
 def default_requests(view: View, namespace: str) -> Amounts | None:
     """Those of its LimitRanges; None if it has none."""
-    return view._cluster.surroundings.default_requests(namespace)
+    defaults = view._cluster.surroundings.defaults(namespace)
+    return defaults.requests if defaults else None
 
 
 # One job.
@@ -83,12 +84,12 @@ def settled_job(view: View, key: JobKey, now: float) -> Job | None:
     gang = cluster.gangs.get(key)
     if gang is None or gang.gone or gang.write.in_flight or gang.write.retry_at > now:
         return None
-    return None if key in cluster.dirty.keys else gang.job
+    return None if key in cluster.dirty.keys or cluster.dirty.behind else gang.job
 
 
 def resolve(view: View, job: Job) -> Resolved:
     """The job as it is stored, whatever has been decided about it since, and in no flavor of Kueue's."""
-    return view._cluster.surroundings.resolve(job, job.status, view._cluster.policy_of(job.queue))
+    return resolving.resolve(view._cluster.surroundings, job, job.status, view._cluster.policy_of(job.queue))
 
 
 def starting_since(view: View, key: JobKey) -> float:
@@ -119,15 +120,15 @@ class Explainer:
 
     def has_room(self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False) -> bool:
         """For one pod of the set."""
-        shape = self._cluster.gangs[key].resolved.pod_infos[pod_set].shape
-        return feasible_nodes(self._cluster, shape, pool, _scenario(when_empty)).total > 0
+        info = self._cluster.gangs[key].resolved.pod_infos[pod_set]
+        return self._diagnoser.nodes.room(info, pool, _scenario(when_empty)) > 0
 
     def ruled_out(
         self, key: JobKey, pod_set: int, pool: str, when_empty: bool = False
     ) -> list[tuple[str, int]]:
         """Why nodes cannot take a pod of the set, with how many nodes, the commonest cause first."""
-        shape = self._cluster.gangs[key].resolved.pod_infos[pod_set].shape
-        return self._diagnoser.ruled_out(shape, pool, _scenario(when_empty)).most_common()
+        info = self._cluster.gangs[key].resolved.pod_infos[pod_set]
+        return self._diagnoser.nodes.ruled_out(info, pool, _scenario(when_empty))
 
 
 def _scenario(when_empty: bool) -> Scenario:
@@ -189,6 +190,11 @@ def holders(view: View, pool: str) -> list[tuple[JobKey, str, int]]:
     ]
 
 
+def foreign_holders(view: View, pool: str) -> list[tuple[str, str, int]]:
+    """The pods of no managed job that hold some of a pool's resource, each with its node and the amount."""
+    return cluster_reports.foreign_holders(view._cluster, pool)
+
+
 # Queues and pools.
 
 
@@ -206,7 +212,7 @@ def failing_nodes(view: View) -> list[FailingNode]:
 
 
 def awaited_pools(view: View, reasons: Container[Reason]) -> set[str]:
-    """Those that are open to a job that waits for one of these reasons."""
+    """Those that a job could use which waits for one of these reasons."""
     return cluster_reports.awaited_pools(view._cluster, reasons)
 
 

@@ -4,20 +4,24 @@ An object of None has been deleted. An event is cheap: it stores the object and 
 on as dirty, and the next pass does the rest.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from admission.model.devices import DeviceClaim, ResourceSlice
 from admission.model.elastic import Complaint
 from admission.model.jobs import DryRun, Job
 from admission.model.keys import JobKey, Key
 from admission.model.nodes import Node, Verdict
 from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, Problem, QueuePolicy
-from admission.model.quantities import Amounts
+from admission.model.reasons import State
 from admission.model.reservations import QuotaReservation
+from admission.model.resource_quotas import ResourceQuota
 from admission.model.selectors import Labels
-from admission.model.surroundings import PriorityClass, RuntimeClass
+from admission.model.surroundings import DisruptionBudget, LimitRange, PriorityClass, RuntimeClass
+from admission.model.volumes import CSIDriver, NodeDriver, StorageClass, Volume, VolumeClaim
 from admission.planner.cluster_state import ClusterState
 from admission.planner.faults import Subject
+from admission.planner.sync import sync
 
 
 class View:
@@ -57,8 +61,8 @@ class View:
         if self._cluster.surroundings.put_namespace(name, labels):
             self._touch_namespace(name)
 
-    def put_limit_range(self, key: Key, defaults: Amounts | None) -> None:
-        if self._cluster.surroundings.put_limit_range(key, defaults):
+    def put_limit_range(self, key: Key, limit_range: LimitRange | None) -> None:
+        if self._cluster.surroundings.put_limit_range(key, limit_range):
             self._touch_namespace(key[0])
 
     def put_runtime_class(self, name: str, runtime: RuntimeClass | None) -> None:
@@ -69,8 +73,61 @@ class View:
         if self._cluster.surroundings.put_priority_class(name, priority):
             self.touch(self._cluster.gangs)
 
+    def put_resource_quota(self, key: Key, quota: ResourceQuota | None) -> None:
+        cache = self._cluster.cache
+        self._cluster.note_changed(
+            self._cluster.surroundings.claim_quotas.put(key, quota.on_claims if quota else ())
+        )
+        if cache.resource_quotas.get(key) != (quota := quota and quota._replace(on_claims=())):
+            cache.resource_quotas.put(key, quota, cache.pods.in_namespace(key[0]))
+            self._touch_namespace(key[0])
+
+    def put_disruption_budget(self, key: Key, budget: DisruptionBudget | None) -> None:
+        self._cluster.surroundings.budgets.put(key, budget)  # It only orders victims, so no pass is needed.
+
     def _touch_namespace(self, namespace: str) -> None:
         self.touch(key for key in self._cluster.gangs if key.namespace == namespace)
+
+    # Volumes.
+
+    def put_volume_claim(self, key: Key, claim: VolumeClaim | None) -> None:
+        self._cluster.note_changed(self._cluster.surroundings.volumes.put_claim(key, claim))
+
+    def put_volume(self, name: str, volume: Volume | None) -> None:
+        self._cluster.note_changed(self._cluster.surroundings.volumes.put_volume(name, volume))
+
+    def put_storage_class(self, name: str, storage_class: StorageClass | None) -> None:
+        self._cluster.note_changed(self._cluster.surroundings.volumes.put_class(name, storage_class))
+
+    def put_csi_driver(self, name: str, driver: CSIDriver | None) -> None:
+        self._cluster.note_changed(self._cluster.surroundings.volumes.put_driver(name, driver))
+
+    def put_csi_node(self, name: str, drivers: tuple[NodeDriver, ...] | None) -> None:
+        self._cluster.note_changed(self._cluster.surroundings.volumes.put_node_drivers(name, drivers))
+        self.touch()
+
+    # DRA devices.
+
+    def put_devices_served(self, served: bool) -> None:
+        """Where the API server has no resource.k8s.io/v1, a claim that has not been seen may yet exist."""
+        self._cluster.note_changed(self._cluster.surroundings.devices.put_served(served))
+
+    def put_device_class(self, name: str, selectors: tuple[str, ...] | None) -> None:
+        self._devices_changed(self._cluster.surroundings.devices.put_class(name, selectors))
+
+    def put_resource_slice(self, name: str, resource_slice: ResourceSlice | None) -> None:
+        self._cluster.surroundings.devices.supply.put_slice(name, resource_slice)
+        self._devices_changed([])
+
+    def put_device_claim(self, key: Key, claim: DeviceClaim | None) -> None:
+        self._devices_changed(self._cluster.surroundings.devices.put_claim(key, claim))
+
+    def put_device_claim_template(self, key: Key, template: DeviceClaim | None) -> None:
+        self._devices_changed(self._cluster.surroundings.devices.put_template(key, template))
+
+    def _devices_changed(self, reads: list[Hashable]) -> None:
+        self._cluster.note_changed(reads)
+        self.touch()
 
     # Jobs and pods.
 
@@ -78,19 +135,7 @@ class View:
         self._cluster.gangs.put_job(key, job)
 
     def put_pod(self, key: Key, pod: Pod | None) -> None:
-        self._cluster.gangs.put_pod(key, pod if pod and pod.job else None)
-        self._put_foreign_pod(key, pod if pod and not pod.job and not pod.finished else None)
-
-    def _put_foreign_pod(self, key: Key, pod: Pod | None) -> None:
-        cluster = self._cluster
-        if cluster.foreign.put_unschedulable(key, pod):
-            self.touch()
-        if cluster.foreign.put_assignment(cluster.cache, key, pod):
-            # It may have taken the place of a gang's pod that is not bound yet.
-            rivals = cluster.cache.nodes[pod.node].assignments if pod and pod.node else ()
-            self.touch(
-                sorted(each.gang for each in rivals if each.gang and not (each.pod and each.pod.bound))
-            )
+        self._cluster.put_pod(key, pod)
 
     def put_complaints(self, reporter: Key, uid: str, complaints: Mapping[str, Complaint]) -> None:
         """The workers, by UID, that a pod says it cannot use. Only an elastic job's lead pod is heard."""
@@ -137,19 +182,29 @@ class View:
 
     # The controller's own life.
 
-    def sync(self, now: float) -> None:
-        """Takes in the events so far and decides nothing: for a standby replica, and before a report."""
-        self._cluster.sync(now)
+    def sync(self, now: float, *, bounded: bool = False) -> bool:
+        """Takes in the events so far and decides nothing: for a standby replica, and before a report.
+
+        Returns whether it has taken in all, which with `bounded` may need several calls.
+        """
+        return sync(self._cluster, now, bounded=bounded)
 
     def forget_plans(self) -> None:
         """Drops all that was decided but is not stored. Another controller may have led meanwhile."""
-        for gang in self._cluster.gangs.values():
+        gangs = self._cluster.gangs.values()
+        gangs_with_plans = [
+            g
+            for g in gangs
+            if g.state is not State.QUEUED or g.pods or g.write.in_flight or g.nomination is not None
+        ]
+        for gang in gangs_with_plans:
             gang.drop_plans(self._cluster.cache)
             gang.write.abandon()
             gang.forget_losses()
-        self.touch(self._cluster.gangs)
+        self.touch(gang.key for gang in gangs_with_plans)
 
     def recover(self, subject: Subject | None, now: float) -> None:
         """After an error, with no write in flight: sets its subject aside, and rebuilds all derived state."""
         self._cluster.rebuild(subject, now)
         self.forget_plans()
+        self.touch(self._cluster.gangs)

@@ -18,7 +18,7 @@ from admission.model.pods import DEFAULT_GRACE, WORKERS, Pod, Position
 from admission.model.policies import CapacityPool, QueuePolicy
 from admission.model.reasons import State
 from admission.model.surroundings import PriorityClass
-from admission.planner.decisions import Change
+from admission.planner.decisions import Change, Plan
 from admission.planner.plan import plan
 from admission.planner.queries import Diagnosis, Explainer
 from admission.planner.view import View
@@ -96,7 +96,7 @@ class InMemoryCluster:
     def settle(self) -> Self:
         """Plans, writes and reacts until nothing more happens at this moment."""
         for _ in range(self.MOST_PASSES):
-            decided = plan(self.view, self.now)
+            decided = self.plan()
             for change in decided.changes:
                 self.write(change)
             self.react()
@@ -105,6 +105,9 @@ class InMemoryCluster:
                 return self
         names = sorted(change.job.name for change in decided.changes)
         raise RuntimeError(f"the planner does not come to rest; it goes on changing {names}")
+
+    def plan(self) -> Plan:
+        return plan(self.view, self.now)
 
     def wait(self, seconds: float) -> Self:
         """Runs only the passes that the planner asks for, so a timer that it forgets shows."""
@@ -187,11 +190,13 @@ class InMemoryCluster:
         """A coordinator has a controller of its own between it and the job, which replaces it if it fails."""
         pod_set, coordinator = job.pod_set_at(position), position == job.coordinator
         info = pod_set.template.info
+        priority = self.priority_classes.get(pod_set.template.priority_class or "")
+        info = info._replace(priority=priority.value, preempts=priority.preempts) if priority else info
         return Pod(
             job.namespace,
             f"{job.name}-{pod_set.name}" + ("" if coordinator else f"-{position.ordinal}"),
             f"uid-{next(self._serial)}",
-            info._replace(shape=info.shape.having(requests=effective_requests(pod_set.template.needs))),
+            info.having(requests=effective_requests(pod_set.template.needs)),
             job=job.key,
             position=position,
             coordinator=coordinator,

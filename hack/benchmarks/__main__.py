@@ -10,13 +10,14 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from benchmarks import admission, churn, gang, planner, scale
+from benchmarks import admission, awkward, churn, gang, planner, scale
 from benchmarks.instruments import Figures
 
 BENCHMARKS: dict[str, Callable[[], Iterator[tuple[str, Figures]]]] = {
     "admission": admission.run,
     "gang": gang.run,
     "planner": planner.run,
+    "awkward": awkward.run,
     "scale": scale.run,
     "churn": churn.run,
 }

@@ -15,6 +15,7 @@ from urllib3.exceptions import HTTPError
 
 from sandbox import Sandbox
 from sandbox.client import Client, Json
+from sandbox.install import Replica
 from sandbox.processes import Process
 
 Figures = dict[str, float]
@@ -58,6 +59,25 @@ class Timeline:
                             if event["type"] in ("ADDED", "MODIFIED") and passes(event["object"]):
                                 self._passed[milestone].setdefault(event["object"]["metadata"]["name"], now)
                     self._news.notify_all()
+
+
+class Pulse:
+    """Asks a replica for /healthz twenty times a second. It answers only while its event loop is free."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self._stopped, self._longest = replica, threading.Event(), 0.0
+        threading.Thread(target=self._ask, daemon=True).start()
+
+    def stop(self) -> float:
+        """Returns the longest wait for an answer."""
+        self._stopped.set()
+        return self._longest
+
+    def _ask(self) -> None:
+        while not self._stopped.wait(0.05) and self._replica.running:
+            began = time.perf_counter()
+            self._replica.probe("/healthz")
+            self._longest = max(self._longest, time.perf_counter() - began)
 
 
 def unsuspended(job: Json) -> bool:

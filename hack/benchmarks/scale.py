@@ -10,6 +10,7 @@ from admission.model import keys
 from benchmarks.contenders import job
 from benchmarks.instruments import (
     Figures,
+    Pulse,
     Timeline,
     cpu_seconds,
     in_parallel,
@@ -38,8 +39,11 @@ def run() -> Iterator[tuple[str, Figures]]:
         with Timeline(box.api, "mpijobs", admitted=unsuspended) as timeline:
             began = time.perf_counter()
             controller = tidegate.start_controller(wait=False)
+            pulse = Pulse(controller)
             first = min(timeline.wait("admitted", 1).values()) - began
         until_quiet(box, keys.CONTROLLER_ACCOUNT, 10)
+        controller.metrics_text()
+        held = pulse.stop()
         written = box.writes(keys.CONTROLLER_ACCOUNT)
         renewals = [_moment(e) for e in written if e["objectRef"]["resource"] == "leases"]
         jobs = [_moment(e) for e in written if e["objectRef"]["resource"] == "mpijobs"]
@@ -49,6 +53,7 @@ def run() -> Iterator[tuple[str, Figures]]:
         figures = {
             "start to first admission, s": first,
             "then until every job has its reason, s": max(jobs) - min(jobs),
+            "longest wait for /healthz, ms": 1000 * held,
             "longest gap between Lease renewals, s": max(b - a for a, b in itertools.pairwise(renewals)),
             "times that the Lease changed hands": lease.get("leaseTransitions", 0),
             "idle: percent of a core": 100 * (cpu_seconds(controller) - spent) / 20,

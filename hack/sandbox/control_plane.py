@@ -15,10 +15,13 @@ from sandbox.processes import Process, Workspace
 CONTROLLERS = (
     "clusterrole-aggregation-controller",
     "disruption-controller",
+    "ephemeral-volume-controller",
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",
+    "persistentvolume-binder-controller",
     "pod-garbage-collector-controller",
+    "resourceclaim-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
     "ttl-after-finished-controller",

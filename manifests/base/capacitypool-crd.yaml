@@ -104,6 +104,13 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.matches('^(cpu|memory|[a-z0-9][-a-z0-9.]{0,252}/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
                   message: write cpu, memory or a resource's full name as nodes offer it, such as nvidia.com/gpu
+              deviceClass:
+                description: A DeviceClass, such as gpu.nvidia.com. DRA devices of this class count as the pool's resource.
+                type: string
+                maxLength: 253
+                x-kubernetes-validations:
+                - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: write the name of a DeviceClass, such as gpu.nvidia.com; see `kubectl get deviceclasses`
               perNode:
                 description: "How much of the resource one node of quota is worth. Default: the pool's largest node."
                 x-kubernetes-int-or-string: true

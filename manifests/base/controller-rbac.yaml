@@ -12,7 +12,16 @@ metadata:
   labels: {app.kubernetes.io/name: tidegate}
 rules:
 - apiGroups: [""]
-  resources: [nodes, namespaces, limitranges]
+  resources: [nodes, namespaces, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csidrivers, csinodes]
+  verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
   verbs: [list, watch]
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]

@@ -5,6 +5,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import container, foreign_pod, manifest, mpijob, queue_policy
+from sandbox.client import ApiError
 
 pytestmark = pytest.mark.usefixtures("tidegate")
 
@@ -20,16 +21,35 @@ def wait_requeued(job):
     return event["message"]
 
 
-def test_no_worker_is_bound_when_a_resource_quota_refuses_the_last(box):
+def forbid_pod(box, name):
+    """By a rule of the API server, which Tidegate cannot foresee."""
+    group = "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    check = {"expression": f"object.metadata.name != '{name}'", "message": "not that pod"}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
+    box.api.create(manifest(group, "ValidatingAdmissionPolicy", name, spec=policy))
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    box.api.create(manifest(group, "ValidatingAdmissionPolicyBinding", name, spec=binding))
+
+    def is_refused():
+        try:
+            box.api.create(foreign_pod(name), dryRun="All")
+        except ApiError as error:
+            return "not that pod" in error.message
+        return False
+
+    wait_for(is_refused)
+
+
+def test_no_worker_is_bound_when_the_api_server_refuses_the_last(box):
     box.add_nodes(4)
-    box.api.create(manifest("v1", "ResourceQuota", "gpus", spec={"hard": {f"requests.{keys.GPU}": "16"}}))
-    wait_for(lambda: box.api.get("resourcequotas", "gpus")["status"])
+    forbid_pod(box, "refused-worker-2")
     box.api.create(queue_policy())
     earlier = len(box.writes())
-    job = box.submit(mpijob("train", 3))
-    job.wait_event("exceeded quota")
+    job = box.submit(mpijob("refused", 3))
+    job.wait_event("not that pod")
     box.api.patch("queuepolicies", "research", {"spec": {"startTimeout": "3s"}})
-    assert "exceeded quota" in wait_requeued(job)
+    assert "not that pod" in wait_requeued(job)
     wait_for(lambda: job.state == "Queued" and not job.pods())
     assert not [write for write in box.writes()[earlier:] if "/binding" in write["requestURI"]]
 

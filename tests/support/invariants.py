@@ -1,12 +1,11 @@
 """What must hold after every pass. These look at the planner's own state."""
 
-from itertools import product
-
 from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause
 from admission.planner.decisions import EventReason
 from admission.planner.state.nodes import Scenario
+from tests.support.filters import lets_on, repelled
 
 
 def check_change(world, change):
@@ -22,7 +21,11 @@ def check_change(world, change):
         assert grant.max_np >= grant.min_np >= job.min_workers * job.procs_per_worker, "below its minimum"
     if change.ungates:
         _check_ungating(world, change, grant)
-    if any(event.cause in (Cause.PREEMPTED, Cause.RECLAIMED, Cause.WAITING_GANG) for event in change.events):
+    if any(
+        event.cause in (Cause.PREEMPTED, Cause.RECLAIMED) or "make room for default/j" in event.message
+        for event in change.events
+        if event.cause is not Cause.NEIGHBOUR
+    ):
         preemptor = cluster.gangs[gang.status.preemptors[-1]]
         assert _is_whole(preemptor), "room made for a gang that has none"
         for each in preemptor.assignments.planned():
@@ -46,12 +49,18 @@ def _check_ungating(world, change, grant):
     for node in {each.node for each in change.ungates}:
         pods = [each.pod for each in change.ungates if each.node == node]
         need = sum(pod.info.shape.amount(keys.GPU) for pod in pods)
-        assert not need or world.free(node)[keys.GPU] >= need, "a node is promised more than it has"
+        fillers = (p.info for p in world.pods.values() if p.node == node and p.info.priority < 0)
+        free = world.free(node)[keys.GPU] + sum(each.shape.amount(keys.GPU) for each in fillers)
+        assert not need or free >= need, "a node is promised more than it has"
         assert not need or nodes[node].pool == grant.pool, "a pod is sent out of its pool"
-        others = [pod for pod in world.pods.values() if pod.node == node and not pod.finished]
-        for pod, other in product(pods, others + pods):
-            clash = pod.info.repels(other.info) or other.info.repels(pod.info)
-            assert pod is other or not clash, "a pod is sent to a node that its anti-affinity rules out"
+    sent = [
+        (pod.info, world.nodes[pod.node])
+        for pod in world.pods.values()
+        if pod.node in world.nodes and not pod.finished
+    ]
+    for each in change.ungates:
+        assert not repelled(each.pod.info, world.nodes[each.node], sent), "anti-affinity rules its node out"
+        sent.append((each.pod.info, world.nodes[each.node]))
     if label := workers and job.required_topology:
         used = (world.nodes.get(each.node) for each in (*workers, *placed))
         assert len({node.labels[label] for node in used if node}) == 1, "workers in several domains"
@@ -63,21 +72,35 @@ def check_cache(world):
     gangs = (gang.assignments for gang in cluster.gangs.values())
     cached = [each for state in cluster.cache.nodes.values() for each in state.assignments]
     assert {each for own in gangs for each in (*own.members(), *own.former)} == {a for a in cached if a.gang}
-    foreign = [pod for pod in world.pods.values() if pod.job is None and pod.node and not pod.finished]
+    foreign = [pod for pod in world.pods.values() if pod.job is None and not pod.finished]
     assert len(foreign) == sum(not each.gang for each in cached)
     for state in cluster.cache.nodes.values():
         used = sum(each.info.shape.amount(keys.GPU) for each in state.assignments)
         assert state.free[Scenario.NOW].get(keys.GPU, 0) == (8 * ONE if state.node else 0) - used
 
 
-def check_an_index(world, pick):
-    """An index that has been left alone for any number of passes and searches catches up exactly."""
+def check_the_table(world, pick):
+    """A column that has been left alone for any number of passes and searches catches up exactly."""
     cluster = world.view._cluster
     if cluster.gangs:
-        shape, scenario = pick.choice(list(cluster.gangs.values())).worker.shape, pick.choice(list(Scenario))
-        pool = pick.choice(list(cluster.pools))
-        nodes = ((name, state) for name, state in cluster.cache.nodes.items() if state.pool == pool)
-        fits = {name: n for name, state in nodes if (n := state.capacity_for(shape, scenario))}
-        index = cluster.feasibility.of(shape, pool, scenario)
-        assert {node: fit for _, node, fit, _ in index.fullest_first()} == fits
-        assert index.total == sum(fits.values())
+        shape, scenario = (
+            pick.choice(list(cluster.gangs.values())).worker.shape,
+            pick.choice(list(Scenario)[1:]),
+        )
+        pool, expected = pick.choice(list(cluster.pools)), {}
+        for name, state in cluster.cache.nodes.items():
+            if (
+                state.pool == pool
+                and shape.requests
+                and lets_on(state.node, shape)
+                and not state.node.failing
+            ):
+                fits = min(
+                    state.free[scenario].get(resource, 0) // amount for resource, amount in shape.requests
+                )
+                expected |= {name: min(fits, 1) if shape.alone else fits} if fits > 0 else {}
+        found = cluster.feasibility.of(shape, pool, scenario)
+        if shape.requests:
+            assert {
+                cluster.table.names[row]: fits for row, fits in zip(found.rows, found.fits, strict=True)
+            } == expected

@@ -80,7 +80,8 @@ class Books(World):
                 self.view.put_quota_reservation(job_key(name), holding.reservation())
                 self.wake_at = min(self.wake_at, holding.wake_at)
             decided = plan(self.view, self.now)
-            self._wanted, self.wake_at = decided.wanted, min(self.wake_at, decided.wake_at)
+            self._wanted = self._wanted if decided.wanted is None else decided.wanted
+            self.wake_at = min(self.wake_at, decided.wake_at)
             for change in decided.changes:
                 self.write(change)
             self.react()

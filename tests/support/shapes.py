@@ -1,7 +1,7 @@
 """Random nodes and pod specs, from so few values that they often collide. The API server accepts them all."""
 
 from admission.model import keys
-from admission.model.constraints import REQUIRED
+from admission.model.selectors import REQUIRED
 from sandbox import nodes
 from sandbox.builders import container, manifest
 

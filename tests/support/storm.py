@@ -4,21 +4,17 @@ import random
 from collections import Counter
 
 from admission.model import keys
-from admission.model.constraints import REQUIRED
 from admission.model.needs import effective_requests
 from admission.model.pods import EVICTED
 from admission.planner.decisions import Change
 from admission.planner.plan import plan
+from sandbox import claims
 from sandbox.builders import container, horovodrun
-from tests.support.invariants import check_an_index, check_cache, check_change
+from tests.support.invariants import check_cache, check_change, check_the_table
+from tests.support.rules import apart, near, spread, workers_of
 from tests.support.world import World
 
 QUEUES = ("a", "b", "c")
-
-
-def apart_from(app):
-    term = {"topologyKey": keys.HOSTNAME, "labelSelector": {"matchLabels": {keys.JOB_NAME: app}}}
-    return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
 
 
 class Storm:
@@ -36,6 +32,10 @@ class Storm:
         for index in range(self.node_count):
             self.put_node(index)
         self.guarantees, self.limits = {}, {}  # limits by job, as they stood at its last decision
+        self.world.apply(
+            *claims.bound_claim("in-rack", on={"rack": "r0"}),
+            *claims.bound_claim("one-node", "ReadWriteOnce"),
+        )
         left = Counter(self.pool_of)
         for queue in QUEUES:
             pools = self.random.sample(self.pools, self.random.randint(1, len(self.pools)))
@@ -69,8 +69,11 @@ class Storm:
         constraints = [
             {"annotations": {keys.REQUIRED_TOPOLOGY: pick(["rack", "block"])}},
             {"worker": {"nodeSelector": {"rack": pick(["r0", "r1"])}}},
-            {"worker": apart_from(name)},
-            {"worker": apart_from(pick([name, *self.world.jobs]))},
+            {"worker": apart(keys.HOSTNAME, {keys.JOB_NAME: name})},
+            {"worker": apart(pick([keys.HOSTNAME, "rack"]), {keys.JOB_NAME: pick([name, *self.world.jobs])})},
+            {"worker": near(pick(["rack", "block"]), workers_of(name))},
+            {"worker": spread("rack", workers_of(name))},
+            {"worker": claims.mounting(pick(["in-rack", "one-node"]))},
             {"launcher": {"containers": [container(1, command=horovodrun(workers, up_to or workers))]}},
         ]
         fields = pick([{}, {}, pick(constraints)])
@@ -99,7 +102,7 @@ class Storm:
             case 11 if workers := [pod for pod in pods if pod.worker]:
                 world.put_pod(pick(workers), phase="Failed", ready=False)
             case 12:
-                world.foreign(next(self.names), pick([1, 8]))
+                world.foreign(next(self.names), pick([1, 8]), priority=pick([0, 0, -1]))
             case 13:
                 self.put_queue(pick(QUEUES))
             case 14:
@@ -143,7 +146,7 @@ class Storm:
                 pool: world.view._cluster.quotas.peek(change.job.queue, pool).limit for pool in self.pools
             }
         check_cache(world)
-        check_an_index(world, self.random)
+        check_the_table(world, self.random)
         self.pending += changes
         for change in list(self.pending):
             if self.random.random() < 0.8:

@@ -3,10 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 
+from admission.controller.observer import Observer, key_of
 from admission.kinds.mpijob.adapter import MPIJOB
 from admission.kinds.mpijob.parse import KIND, worker_range, worker_set
 from admission.model import keys
 from admission.model.keys import JobKey
+from admission.model.needs import effective_requests
 from admission.model.nodes import parse_node
 from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
@@ -16,7 +18,10 @@ from admission.model.times import format_time
 from admission.planner import queries
 from admission.planner.plan import plan
 from admission.simulation.cluster import InMemoryCluster
-from sandbox.builders import capacity_pool, foreign_pod, horovodrun, mpijob, queue_policy
+from sandbox import claims
+from sandbox.builders import capacity_pool, foreign_pod, horovodrun, manifest, mpijob, queue_policy
+from tests.support import filters
+from tests.support.rules import ZONE
 
 NS = "default"
 
@@ -30,7 +35,7 @@ class World(InMemoryCluster):
 
     def __init__(self, nodes=0, **queue):
         super().__init__(now=1_000_000.0)
-        self.lingering = set()  # jobs whose terminating pods do not go
+        self.lingering = set()  # jobs whose terminating pods do not go, and other such pods
         self.unready = set()  # pods, by name, that never become ready
         self.rejecting = set()  # nodes whose kubelet rejects every pod
         self.hanging = set()  # nodes on which pods stay Pending
@@ -38,10 +43,11 @@ class World(InMemoryCluster):
         self.scheduling = True  # Otherwise the scheduler refuses every pod.
         self.operator_pace = 0  # the seconds that the operator takes to make one pod
         self._operator_free_at = 0
+        self.unschedulable = set()  # jobs whose pods it refuses all the same
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda info: info  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
-        self.events, self.ungates = [], []
+        self.events, self.ungates, self.objects = [], [], {}
         for index in range(nodes):
             self.node(f"n{index}")
         if nodes:
@@ -120,6 +126,29 @@ class World(InMemoryCluster):
         pod["metadata"] |= {"uid": name, "labels": labels or {}}
         self.put_pod(parse_pod(pod), unschedulable_since=None if node else self.now)
 
+    def apply(self, *objects):
+        """Objects of the kinds that only the planner reads here, such as claims and quotas."""
+        for item in objects:
+            self.objects[item["kind"], key_of(item)] = item
+            self._feed(item["kind"], key_of(item), item)
+
+    def unjudged(self):
+        """A part of a pod spec that only the scheduler can judge."""
+        driver = manifest("storage.k8s.io/v1", "CSIDriver", claims.CSI_DRIVER, spec={"storageCapacity": True})
+        self.apply(driver, claims.storage_class("scarce"))
+        return claims.mounting(claims.claim_spec(storage_class="scarce"))
+
+    def unapply(self, item):
+        del self.objects[item["kind"], key_of(item)]
+        self._feed(item["kind"], key_of(item), None)
+
+    def _feed(self, kind, key, item):
+        next(each for each in Observer(self.view).feeds if each.resource.kind == kind).put(key, item)
+
+    def restart(self):
+        super().restart()
+        self.apply(*self.objects.values())
+
     # What there is to see.
 
     def workers(self, name):
@@ -183,7 +212,9 @@ class World(InMemoryCluster):
         for pod in list(self.pods.values()):
             if pod.terminating:
                 node = self.nodes.get(pod.node)
-                if not (pod.job and pod.job.name in self.lingering) and (node is None or node.ready):
+                if (pod.job.name if pod.job else pod.name) not in self.lingering and (
+                    node is None or node.ready
+                ):
                     self.remove(pod.name)
             elif not pod.bound and not pod.gated:
                 self.schedule(pod)
@@ -193,14 +224,13 @@ class World(InMemoryCluster):
             self._operator_free_at = self.now + self.operator_pace
             pod = self.new_pod(job, position)
             draining = {"grace": 330, "own_grace": 30} if job.elastic and pod.worker else {}
-            self.put_pod(pod, info=self.inject(pod.info), **draining)
+            limits = effective_requests(job.pod_set_at(position).template.limits)
+            info = pod.info._replace(footprint=pod.info.footprint._replace(limits=limits))
+            self.put_pod(pod, info=self.inject(info), **draining)
 
     def schedule(self, pod):
-        shape = pod.info.shape
         for name in [pod.node] if pod.node else self.nodes:
-            suits = self.scheduling and name in self.nodes and not self.nodes[name].objection(shape)
-            suits = suits and not self._repelled(pod, name)
-            if suits and all(self.free(name)[resource] >= amount for resource, amount in shape.requests):
+            if self._passes_filters(pod, name) and self._has_room(pod, name):
                 started = {"phase": "Running", "ready": pod.name not in self.unready}
                 if name in self.hanging:
                     started = {}
@@ -209,14 +239,43 @@ class World(InMemoryCluster):
                     started = {"phase": "Failed", "kubelet_reason": "UnexpectedAdmissionError"}
                 self.put_pod(pod, node=name, bound=True, since=self.now, unschedulable_since=None, **started)
                 return
-        if pod.unschedulable_since is None:
-            self.put_pod(pod, unschedulable_since=pod.since)  # as it was not scheduled while gated
+        if pod.job and pod.node and self._passes_filters(pod, pod.node):
+            self._preempt_for(pod)
+        if pod.unschedulable_since is None:  # as it was not scheduled while gated
+            self.put_pod(pod, unschedulable_since=pod.since, refusal="0 nodes are available")
 
-    def _repelled(self, pod, node):
-        others = (
-            each for each in self.pods.values() if each.node == node and each.bound and not each.finished
+    def placed(self):
+        """Each pod that holds a node, with that node."""
+        holding = (
+            pod for pod in self.pods.values() if pod.bound and not pod.finished and pod.node in self.nodes
         )
-        return any(pod.info.repels(each.info) or each.info.repels(pod.info) for each in others)
+        return [(pod.info, self.nodes[pod.node]) for pod in holding]
+
+    def _passes_filters(self, pod, name):
+        node, info = self.nodes.get(name), pod.info
+        if pod.job and pod.job.name in self.unschedulable:
+            return False
+        if not (self.scheduling and node and filters.lets_on(node, info.shape)):
+            return False
+        placed = self.placed()
+        return not filters.repelled(info, node, placed) and filters.attracted(info, node, placed)
+
+    def _has_room(self, pod, node, without=()):
+        free = self.free(node)
+        for other in without:
+            free.update(dict(other.info.shape.requests))
+        return all(free[resource] >= amount for resource, amount in pod.info.shape.requests)
+
+    def _preempt_for(self, pod):
+        others = (each for each in self.pods.values() if each.node == pod.node and not each.job)
+        lower = sorted(
+            (e for e in others if e.info.priority < pod.info.priority), key=lambda e: e.info.priority
+        )
+        for count in range(1, len(lower) + 1) if pod.info.preempts else ():
+            if self._has_room(pod, pod.node, without=lower[:count]):
+                for victim in lower[:count]:
+                    self.terminate(victim)
+                return
 
     def terminate(self, pod, grace=30, **changes):
         if not pod.bound or pod.finished or not grace:
@@ -226,3 +285,13 @@ class World(InMemoryCluster):
             self.put_pod(pod, deadline=self.now + max(grace, pod.grace), grace=grace, **changes)
         elif grace < pod.grace:
             self.put_pod(pod, grace=grace, **changes)
+
+
+def zoned(**nodes):
+    """A world with so many nodes in each zone, called a0, a1, b0, and a queue that may evict at once."""
+    world = World()
+    for zone, count in nodes.items():
+        for index in range(count):
+            world.node(f"{zone}{index}", labels={ZONE: zone})
+    world.queue("research", sum(nodes.values()), minRuntime="0s")
+    return world

@@ -29,5 +29,7 @@ async def _serve(metrics_listen: tuple[str, int] | None, lease_seconds: int) -> 
     async with connect() as api:
         await preflight(api)
         controller = Controller(api, lease_seconds)
-        async with serve_probes(metrics_listen, controller.unhealthy, controller.unready):
+        async with serve_probes(
+            metrics_listen, controller.unhealthy, controller.unready, controller.gauges.sample
+        ):
             await controller.run()

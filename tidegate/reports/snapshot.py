@@ -52,6 +52,14 @@ class Snapshot:
     def sees_priorities(self) -> bool:
         return self.sees_all((resources.QUEUE_POLICIES, resources.PRIORITY_CLASSES))
 
+    def sees_capacity_for(self, report: JobReport) -> bool:
+        claims = [each.template.info.claims for each in report.job.pod_sets]
+        volumes = any(each.volumes or each.ephemeral for each in claims)
+        devices = any(each.devices or each.device_templates for each in claims)
+        return self.sees_all(
+            (*FOR_CAPACITY, *resources.FOR_VOLUMES * volumes, *resources.FOR_DEVICES * devices)
+        )
+
     def status_of(self, kind: Resource, name: str) -> Json:
         reported = self.observer.reported.get((kind, name))
         return reported.status if reported else {}
@@ -99,6 +107,9 @@ class Snapshot:
                     for item in page["items"]:
                         self._put(feed, item)
             except ApiError as error:
+                if error.status == 404 and feed.optional:
+                    self.view.put_devices_served(False)
+                    return
                 if error.status != 403:
                     raise
                 self.denied[kind] = error

@@ -101,7 +101,7 @@ class Bridge:
             return
         self._audit_due = True
         looked_at = dict.fromkeys(self._looked_at)
-        if plan.wanted or plan.wake_at > now:  # A pass that was cut short has not said what is wanted.
+        if plan.wanted is not None:
             looked_at |= dict.fromkeys(key for key, _ in self._wanted.items() ^ plan.wanted.items())
             self._wanted = plan.wanted
         if self._sight == (True, True):

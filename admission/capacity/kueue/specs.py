@@ -9,14 +9,14 @@ from admission.capacity.kueue.setup import Setup
 from admission.capacity.kueue.workloads import BASE, EXTRA, WORKER_SET, Workload
 from admission.kinds.registry import KINDS
 from admission.model import keys
-from admission.model.constraints import REQUIRED
+from admission.model.devices import is_device_set
 from admission.model.jobs import Job, Template
 from admission.model.keys import Json
 from admission.model.needs import Needs, effective_requests
 from admission.model.policies import QueuePolicy
 from admission.model.quantities import Amounts, format_amount
 from admission.model.reasons import State
-from admission.model.selectors import NODE_NAME, Requirement, Selector
+from admission.model.selectors import NODE_NAME, REQUIRED, Requirement, Selector
 from admission.model.shapes import Shape
 from admission.planner import queries
 from admission.planner.view import View
@@ -37,7 +37,7 @@ def base_for(view: View, job: Job, policy: QueuePolicy) -> Json | None:
     if job.state is not State.QUEUED or job.finished or not policy.local_queue or policy.held:
         return None
     resolved, defaults = queries.resolve(view, job), queries.default_requests(view, job.namespace)
-    if not resolved.allowed or resolved.missing_class:
+    if not resolved.allowed or resolved.blocker:
         return None
     # Workers come last. In another order the digest would differ, and a waiting job would lose its place.
     pod_sets = [
@@ -127,8 +127,12 @@ def _container(name: str, amounts: Amounts) -> Json:
 
 
 def _quantities(amounts: Amounts) -> Json:
-    """The last amount of each resource. Kueue counts pods itself."""
-    return {name: format_amount(amount, name) for name, amount in amounts if name != "pods"}
+    """The last amount of each resource. Kueue counts pods itself, and knows no device sets."""
+    return {
+        name: format_amount(amount, name)
+        for name, amount in amounts
+        if name != "pods" and not is_device_set(name)
+    }
 
 
 def _pod(size: Json, tolerations: list[Json], terms: list[Selector]) -> Json:

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 BACKLOG = 50_000
 BATCH = 8
 LONGEST_DEFERRAL = 1.0
+POLL = 0.1
 _WARNINGS = {
     EventReason.PREEMPTED,
     EventReason.REQUEUED,
@@ -39,7 +40,10 @@ _WARNINGS = {
 class Announcer:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._backlog: deque[Json] = deque(maxlen=BACKLOG)
+        self._decisions: deque[Json] = deque(maxlen=BACKLOG)
+        self._reasons: deque[Json] = deque(maxlen=BACKLOG)  # These only repeat what a job's status says.
+        self.reasons_pending = False
+        """While more jobs await their first reason, the Events that repeat a reason are not posted."""
         self._waiting = asyncio.Event()
         self._writes = 0
         self._quiet = asyncio.Event()
@@ -75,24 +79,28 @@ class Announcer:
                 extra={"fields": fields | ({"cause": event.cause} if event.cause else {})},
             )
             metrics.count(change.job, event)
-            self._backlog.append(_render(event))
+            (self._reasons if event.reason is EventReason.QUEUED else self._decisions).append(_render(event))
             self._waiting.set()
 
     async def run(self) -> None:
         while True:
             await self._waiting.wait()
             await self.lull()
-            await self._post_batch()
+            if self._decisions or not self.reasons_pending:
+                await self._post_batch()
+            else:
+                await asyncio.sleep(POLL)
 
     async def flush(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._backlog:
+                while self._decisions or self._reasons:
                     await self._post_batch()
 
     async def _post_batch(self) -> None:
-        batch = [self._backlog.popleft() for _ in range(min(BATCH, len(self._backlog)))]
-        if not self._backlog:
+        backlog = self._decisions or self._reasons
+        batch = [backlog.popleft() for _ in range(min(BATCH, len(backlog)))]
+        if not (self._decisions or self._reasons):
             self._waiting.clear()
         await asyncio.gather(*map(self._post, batch))
 

@@ -1,5 +1,6 @@
 """The controller's gauges, read off the view at each scrape, so that a series ends with what it counts."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from admission.cluster.watch import Watch
 from admission.controller.reporting.metrics import start_at_zero
+from admission.model.keys import JobKey
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason
 from admission.planner import queries
@@ -38,6 +40,7 @@ GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "nodes_lacking": ("Nodes that a pool lacks for the gangs that wait for nodes.", ("pool",)),
 }
 FAILED_STARTS = 3
+SLICE = 500  # jobs
 _FOR_NODES = {Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED}
 _FOR_CAPACITY = _FOR_NODES | {Reason.INSUFFICIENT_QUOTA, Reason.BEHIND_STARVED_JOB, Reason.MAKING_ROOM}
 Samples = defaultdict[str, defaultdict[tuple[str, ...], float]]
@@ -46,8 +49,10 @@ Samples = defaultdict[str, defaultdict[tuple[str, ...], float]]
 class Gauges(Collector):
     def __init__(self, view: View, watches: list[Watch], leading: Callable[[], bool]) -> None:
         self._view, self._watches, self._leading = view, watches, leading
+        self._samples: dict[str, defaultdict[tuple[str, ...], float]] = {}
 
-    def collect(self) -> Iterator[Metric]:
+    async def sample(self) -> None:
+        """In slices, so that a large cluster does not hold the event loop. Passes may run in between."""
         samples: Samples = defaultdict(lambda: defaultdict(float))
         samples["leader"][()] = self._leading()
         samples["view_fresh"][()] = all(watch.fresh for watch in self._watches)
@@ -55,11 +60,19 @@ class Gauges(Collector):
             samples["watch_age_seconds"][watch.resource.plural,] = watch.age
         if self._leading():
             _sample_queues(self._view, samples)
-            _sample_jobs(self._view, samples, time.time())
-            _sample_pools(self._view, samples)
+            keys = queries.all_keys(self._view)
+            for start in range(0, len(keys), SLICE):
+                await asyncio.sleep(0)
+                _sample_jobs(self._view, keys[start : start + SLICE], samples, time.time())
+            await _sample_pools(self._view, samples)
+        self._samples = samples
+
+    def collect(self) -> Iterator[Metric]:
+        """It runs in another thread, and so must not read the view."""
+        samples = self._samples
         for name, (text, labels) in GAUGES.items():
             family = GaugeMetricFamily(f"tidegate_{name}", text, labels=labels)
-            for values, number in samples[name].items():
+            for values, number in samples.get(name, {}).items():
                 family.add_metric(values, number)
             yield family
 
@@ -76,8 +89,8 @@ def _sample_queues(view: View, samples: Samples) -> None:
                 samples[f"quota_{name}"][queue, pool] = amount / ONE
 
 
-def _sample_jobs(view: View, samples: Samples, now: float) -> None:
-    for report in queries.reports(view):
+def _sample_jobs(view: View, keys: list[JobKey], samples: Samples, now: float) -> None:
+    for report in filter(None, (queries.report(view, key) for key in keys)):
         policy, status = report.policy, report.status
         queue = policy.name  # A name that only a user has written makes no series of its own.
         if stuck := report.stuck_pods(now):
@@ -101,12 +114,15 @@ def _sample_jobs(view: View, samples: Samples, now: float) -> None:
             samples["stuck_gangs"][queue,] += failing
 
 
-def _sample_pools(view: View, samples: Samples) -> None:
-    awaited, lacking = queries.awaited_pools(view, _FOR_CAPACITY), queries.nodes_lacking(view, _FOR_NODES)
+async def _sample_pools(view: View, samples: Samples) -> None:
+    awaited = queries.awaited_pools(view, _FOR_CAPACITY)
+    await asyncio.sleep(0)
+    lacking = queries.nodes_lacking(view, _FOR_NODES)
+    await asyncio.sleep(0)
     for node in queries.failing_nodes(view):
         samples["node_failing"][node.name, node.pool] = 1
     for name, pool in queries.pools(view).items():
         samples["pool_capacity"][name,] = pool.capacity / ONE
         samples["pool_free"][name,] = pool.free / ONE
         samples["idle_while_waiting"][name,] = pool.free / ONE if name in awaited else 0
-        samples["nodes_lacking"][name,] = lacking[name]
+        samples["nodes_lacking"][name,] = lacking.get(name, 0)

@@ -21,6 +21,7 @@ REWORD_AFTER = 30.0  # the least time between two messages for one job with the 
 REWRITES_PER_SWEEP = 40  # A job's first reason does not count toward this.
 SLICE = 0.01  # the longest that a sweep keeps the planner waiting
 CPU_SHARE = 0.1
+FLOOD = 100  # jobs without a reason. Beyond that, reasons do not pause, and their Events wait.
 
 
 class Reporter:
@@ -41,11 +42,13 @@ class Reporter:
                     await self.due.wait()
 
     async def _sweep(self) -> tuple[float, int, float | None]:
-        """Returns the time that it took to think, the rewrites made, and when those put off are due."""
+        """Returns the thinking time to make up for, the rewrites made, and when those put off are due."""
         waiting, now = queries.waiting(self._view), time.time()
         written_at = self._written_at = {key: self._written_at.get(key, 0.0) for key in waiting}
         explainer, batch = Explainer(self._view, now), list[Change]()
         spent, rewrites, again_at, began = 0.0, 0, None, time.perf_counter()
+        flood = sum(reason is Reason.PENDING for reason in waiting.values()) > FLOOD
+        self._announcer.reasons_pending, firsts = flood, 0
         for key in sorted(waiting, key=lambda key: (waiting[key] is not Reason.PENDING, written_at[key])):
             job = queries.settled_job(self._view, key, now)
             if job and (diagnosis := _news(explainer, job)) and rewrites < REWRITES_PER_SWEEP:
@@ -53,6 +56,7 @@ class Reporter:
                     again_at = again_at or written_at[key] + REWORD_AFTER
                 else:
                     rewrites += job.status.reason is not Reason.PENDING
+                    firsts += job.status.reason is Reason.PENDING
                     self._view.begin_write(key)
                     written_at[key] = time.time()
                     batch.append(_change(job, diagnosis))
@@ -62,7 +66,8 @@ class Reporter:
                 batch, began = [], time.perf_counter()
         spent += time.perf_counter() - began
         await self._write(batch)
-        return spent, rewrites, again_at
+        self._announcer.reasons_pending = flood and firsts > 0
+        return 0 if self._announcer.reasons_pending else spent, rewrites, again_at
 
     async def _write(self, batch: list[Change]) -> None:
         await asyncio.gather(*map(self._writer.write, batch))

@@ -6,11 +6,9 @@ from sys import intern
 import orjson
 
 from admission.model import keys
-from admission.model.constraints import parse_pod_info
 from admission.model.errors import InvalidField, quoted
-from admission.model.jobs import NO_TEMPLATE, Job, PodSet, Template, drain_timeout_of
+from admission.model.jobs import NO_TEMPLATE, Job, PodSet, Template, drain_timeout_of, parse_template
 from admission.model.keys import JobKey, Json
-from admission.model.needs import parse_needs
 from admission.model.nodes import shared_labels
 from admission.model.pods import WORKERS, Position, Role
 from admission.model.reasons import State
@@ -83,19 +81,8 @@ def _template(job: Json, role: str) -> Template | None:
     template = replica.get("template") or {}
     spec = template.get("spec") or {}
     namespace = intern(job["metadata"]["namespace"])
-    try:
-        info = parse_pod_info(spec, namespace, pod_labels(job, role, template.get("metadata") or {}))
-    except KeyError as error:
-        raise InvalidField(
-            f"{pod_spec_field(role)}.affinity", f"a requirement lacks {error}; add it"
-        ) from error
-    return Template(
-        info,
-        parse_needs(spec, pod_spec_field(role)),
-        spec.get("runtimeClassName") or None,
-        spec.get("priorityClassName") or None,
-        _digest(namespace, role, template),
-    )
+    labels = pod_labels(job, role, template.get("metadata") or {})
+    return parse_template(spec, pod_spec_field(role), namespace, labels, _digest(namespace, role, template))
 
 
 def worker_range(replicas: int, slots: int, declared: tuple[int, int] | None) -> tuple[int, int]:

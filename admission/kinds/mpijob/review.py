@@ -48,6 +48,7 @@ def _create(job: Json, default_queue: str | None) -> list[str]:
         return []
 
     warnings = [_HOW_TO_PAUSE] if _suspend(job) and not seen_before else []
+    validation.check_templates(job, None)
     now = time.time()
     status, notes = _read_spec(job, Status(message=_WAITING, submitted_at=now, queued_at=now))
     _store(job, State.QUEUED, status)
@@ -70,15 +71,15 @@ def _update(job: Json, old: Json) -> list[str]:
     edits.check_still_managed(job)
 
     was = parse_job(old)
+    validation.check_templates(job, old)
     warnings = [_HOW_TO_PAUSE] if _suspend(job) != was.suspended else []
     status, notes = _read_spec(job, was.status, was.replicas)
     edits.check_edit(job, old, was, status)
     if labels[keys.QUEUE] != was.queue:
         status = replace(status, submitted_at=time.time(), queued_at=time.time())
     if edits.changed(job, old, "Worker", "template"):
-        status = replace(
-            status, measured={name: each for name, each in status.measured.items() if name != "worker"}
-        )
+        measured = {name: each for name, each in status.measured.items() if name != "worker"}
+        status = replace(status, measured=measured, has_evicted=False)
     _store(job, was.state, status, was.suspended)
     # What was said at submit is not said again at every later write.
     return warnings + (notes if edits.changes_intent(job, old) else [])
@@ -131,7 +132,7 @@ def _store(job: Json, state: State, status: Status, suspended: bool = True) -> N
             status, reason=Reason.PENDING, message=_WAITING, queued_at=time.time(), not_before=None
         )
         # What admission does to its pods may have been changed meanwhile.
-        status = replace(status, measured={})
+        status = replace(status, measured={}, has_evicted=False)
     job["metadata"]["labels"][keys.STATE] = state.value
     annotations[keys.STATUS] = render_status(status)
     job["spec"]["runPolicy"]["suspend"] = (

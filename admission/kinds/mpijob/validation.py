@@ -2,11 +2,19 @@
 
 import re
 
-from admission.kinds.mpijob.parse import MAX_HOSTNAME, ROLES, parse_job, pod_spec_field, replica_spec
+from admission.kinds.mpijob.parse import (
+    MAX_HOSTNAME,
+    ROLES,
+    parse_job,
+    pod_spec_field,
+    priority_class_of,
+    replica_spec,
+)
 from admission.model import keys
 from admission.model.errors import InvalidField, quoted
 from admission.model.jobs import MAX_WORKERS, drain_timeout_of
 from admission.model.keys import Json
+from admission.model.limits import check_limits, check_name
 from admission.model.quantities import ONE, parse_amounts
 from admission.model.reasons import State
 from admission.model.status import Status, render_status
@@ -51,6 +59,18 @@ def check_spec(job: Json) -> list[str]:
         if (replica := replica_spec(job, role)) is not None:
             _check_replica(replica, role)
     return _check_annotations(job)
+
+
+def check_templates(job: Json, old: Json | None) -> None:
+    """Only what is new, so that a job from before a limit can still be paused."""
+    if priority_class_of(job) != priority_class_of(old or {}):
+        check_name(priority_class_of(job), "spec.runPolicy.schedulingPolicy.priorityClass")
+    for role in ROLES:
+        spec, was = (
+            ((replica_spec(each, role) or {}).get("template") or {}).get("spec") for each in (job, old or {})
+        )
+        if spec and spec != was:
+            check_limits(spec, pod_spec_field(role))
 
 
 def _check_ownership(labels: Json, run_policy: Json) -> None:

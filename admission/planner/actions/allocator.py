@@ -1,6 +1,7 @@
 """Finds room for one waiting gang, by the least disruptive means that works."""
 
-from collections.abc import Callable
+import math
+from typing import NamedTuple
 
 from admission.planner.actions.reservations import Reservations
 from admission.planner.cycle import Cycle
@@ -8,14 +9,25 @@ from admission.planner.placement.prefilter import feasible_nodes, might_fit
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import assume
 from admission.planner.preemption.commit import commit_preemption
-from admission.planner.preemption.policy import PreemptionPolicy
-from admission.planner.preemption.simulate import Simulation, find_preemption
+from admission.planner.preemption.moves import MoveSearch, commit_moves
+from admission.planner.preemption.policy import PreemptionPolicy, Preemptor
+from admission.planner.preemption.simulate import Simulation
+from admission.planner.preemption.targets import find_preemption
 from admission.planner.preemption.totals import ReclaimableTotals
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
+from admission.planner.state.feasibility import exact_sum
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Scenario
-from admission.planner.state.spare_workers import make_spare_for, mark_spare_workers
+from admission.planner.state.nodes import Assignment, Scenario
+from admission.planner.state.parking import Reservation
+
+
+class _Prospect(NamedTuple):
+    """A pool in which the sums and the prefilter leave a gang some hope."""
+
+    policy: PreemptionPolicy
+    by_shrinking: bool
+    by_evicting: bool
 
 
 class Allocator:
@@ -23,7 +35,8 @@ class Allocator:
         self.cycle, self.cluster = cycle, cycle.cluster
         self.reservations = Reservations(self.cluster)
         self._totals: dict[str, ReclaimableTotals] = {}
-        self._might_fit: dict[tuple[Demand, str], bool] = {}
+        self._no_room: set[tuple[Demand, str, Scenario, bool]] = set()
+        self._retry_at = math.inf  # when the search in progress would go better, even if nothing changed
 
     def allocate(self, gang: Gang, usages: list[QuotaUsage]) -> bool:
         """Admits the gang, or nominates it for nodes that others must leave first. False if there is no room.
@@ -31,98 +44,127 @@ class Allocator:
         Each means is tried in all of the queue's pools before the next. While a job that must give way has a
         write in flight, the nodes are only reserved, and the next pass preempts.
         """
-        means: tuple[Callable[[Gang, QuotaUsage], bool], ...] = (
-            self._on_trusted_nodes,
-            self.on_free_nodes,
-            self._by_shrinking,
-            self._by_shrinking_elsewhere,
-            self._by_evicting,
-        )
-        return any(attempt(gang, usage) for attempt in means for usage in usages)
+        preemptor = self.preemptor(gang)
+        prospects = [each for usage in usages if (each := self._prospect(gang, usage, preemptor))]
+        if not prospects:
+            return False
+        usages = [each.policy.usage for each in prospects if each.by_shrinking]
+        # Its queue's next pool comes before a node on which it has failed.
+        for trusted_only in (True, False) if gang.failures.by_node else (False,):
+            if any(self.on_free_nodes(gang, usage, trusted_only) for usage in usages):
+                return True
+        return self._by_preempting(gang, prospects, preemptor)
 
-    def _on_trusted_nodes(self, gang: Gang, usage: QuotaUsage) -> bool:
-        """Its queue's next pool comes before a node on which it has failed."""
-        return bool(gang.failures.by_node) and self.on_free_nodes(gang, usage, trusted_only=True)
+    def _prospect(self, gang: Gang, usage: QuotaUsage, preemptor: Preemptor) -> _Prospect | None:
+        charge = self.cluster.charge(gang, usage.pool)
+        policy = self.preemption_policy(usage, charge, preemptor)
+        most, borrower = policy.max_charge(), _borrows(usage, charge)
+        shrunk, evicted = self.ceilings(preemptor.displaces_below)
+        by_shrinking = charge <= most.by_shrinking and self.might_fit(
+            gang.demand, usage.pool, shrunk, borrower
+        )
+        by_shrinking = by_shrinking and (
+            shrunk is Scenario.NO_PODS or charge <= self._unreserved(usage.pool, borrower)
+        )
+        by_evicting = charge <= most.by_evicting and self.might_fit(
+            gang.demand, usage.pool, evicted, borrower
+        )
+        return _Prospect(policy, by_shrinking, by_evicting) if by_shrinking or by_evicting else None
+
+    def _unreserved(self, pool: str, borrower: bool) -> float:
+        """How much of the pool's resource is free or spare outside the reserved nodes."""
+        if not pool or (reserved := self.reservations.against(borrower=borrower)) is None:
+            return math.inf
+        slack = self.cluster.table.slack(Scenario.AT_MINIMUM)
+        return exact_sum(slack[(slack > 0) & ~reserved & self.cluster.table.in_pool(pool)])
 
     def on_free_nodes(self, gang: Gang, usage: QuotaUsage, trusted_only: bool = False) -> bool:
-        cycle, charge = self.cycle, self.cluster.charge(gang, usage.pool)
+        cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
         if charge > usage.available(Scenario.NOW) or charge > self.totals(usage.pool).free:
             return False
-        if not might_fit(self.cluster, gang.demand, usage.pool, Scenario.NOW):
+        if not might_fit(cluster, gang.demand, usage.pool, Scenario.NOW):
+            return False
+        search, began = (gang.key, usage.pool, trusted_only), cluster.cache.effort
+        if not cycle.is_due(cluster.placement_backoff.retry_at(search)):
             return False
         request = self._request(gang, usage, charge)
-        assignments = assume(
-            self.cluster, request.without_suspects() if trusted_only else request, Scenario.NOW
-        )
+        assignments = assume(cluster, request.without_suspects() if trusted_only else request, Scenario.NOW)
         if assignments is None:
+            cluster.placement_backoff.add(search, cluster.cache.effort - began)
             return False
-        if gang.write.in_flight or gang.previous_run_remains or gang.key in cycle.changes:
-            cycle.nominate(gang, usage.pool, assignments)  # until its last write or run is over
-        else:
-            cycle.admit(gang, usage.pool, assignments)
+        self.admit(gang, usage.pool, assignments)
         return True
 
-    def _by_shrinking(self, gang: Gang, usage: QuotaUsage) -> bool:
-        return self._preempt(gang, usage, evicting=False)
+    def admit(self, gang: Gang, pool: str, assignments: list[Assignment]) -> None:
+        if gang.write.in_flight or gang.previous_run_remains or gang.key in self.cycle.changes:
+            self.cycle.nominate(gang, pool, assignments)  # until its last write or run is over
+        else:
+            self.cycle.admit(gang, pool, assignments)
 
-    def _by_shrinking_elsewhere(self, gang: Gang, usage: QuotaUsage) -> bool:
-        """A gang that suits only some nodes may need those on which an elastic job has its minimum."""
-        cluster, demand, pool = self.cluster, gang.demand, usage.pool
-        if not (
-            self.totals(pool).spare
-            and self._suits_only_some(demand, pool)
-            and self.might_fit_without_evicting(demand, pool)
-        ):
+    def _by_preempting(self, gang: Gang, prospects: list[_Prospect], preemptor: Preemptor) -> bool:
+        cluster, began = self.cluster, self.cluster.cache.effort
+        own = gang.key if cluster.is_special(gang, self.cycle.now) else None
+        search = (
+            gang.job.queue,
+            gang.demand,
+            preemptor,
+            own,
+            *(each.policy.usage.pool for each in prospects),
+        )
+        if not self.cycle.is_due(cluster.preemption_backoff.retry_at(search)):
             return False
-        search = (usage.queue, pool, demand, gang.priority, self.starved(gang), "elsewhere")
-        charge = cluster.charge(gang, pool)
-        if charge > self.preemption_policy(gang, usage, charge).max_charge().by_shrinking:
-            return False
-        if not self.cycle.is_due(cluster.backoff.retry_at(search)):
-            return False
-        grown = [g for g in cluster.elastic.values() if g.pool == pool and g.assigned_workers > g.minimum]
-        changed = [each for each in grown if make_spare_for(demand.worker, each, cluster.cache)]
-        found = bool(changed) and self._preempt(gang, usage, evicting=False, variant="on other nodes")
-        for each in changed:
-            mark_spare_workers(each, cluster.cache)
+        self._retry_at = math.inf
+        shrinking = [each.policy for each in prospects if each.by_shrinking]
+        found = (
+            any(self._preempt(gang, policy, evicting=False) for policy in shrinking)
+            or any(self._by_moving(gang, policy) for policy in shrinking)
+            or any(self._preempt(gang, each.policy, evicting=True) for each in prospects if each.by_evicting)
+        )
         if not found:
-            cluster.backoff.add(search, sum(each.assigned_workers for each in grown))
+            cluster.preemption_backoff.add(search, cluster.cache.effort - began, self._retry_at)
         return found
 
-    def _by_evicting(self, gang: Gang, usage: QuotaUsage) -> bool:
-        return self.cycle.now >= gang.failures.no_evictions_until and self._preempt(
-            gang, usage, evicting=True
-        )
-
-    def _preempt(self, gang: Gang, usage: QuotaUsage, *, evicting: bool, variant: str = "") -> bool:
-        cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
-        policy = self.preemption_policy(gang, usage, charge)
-        most = policy.max_charge()
-        if charge > (most.by_evicting if evicting else most.by_shrinking):
-            return False
-        if not might_fit(
-            cluster, gang.demand, usage.pool, Scenario.NO_GANGS if evicting else Scenario.AT_MINIMUM
-        ):
-            return False
-        search = (usage.queue, usage.pool, gang.demand, gang.priority, policy.starved, evicting, variant)
-        if not cycle.is_due(cluster.backoff.retry_at(search)):
-            return False
-
-        simulation = Simulation(cluster, self._request(gang, usage, charge), usage, charge)
+    def _preempt(self, gang: Gang, policy: PreemptionPolicy, *, evicting: bool) -> bool:
+        usage, charge = policy.usage, policy.charge
+        simulation = Simulation(self.cluster, self._request(gang, usage, charge), usage, charge)
         preemption = find_preemption(simulation, policy, evicting)
         if preemption is None:
-            cluster.backoff.add(search, simulation.effort)
             return False
-        if commit_preemption(cycle, gang, preemption):
-            cycle.nominate(gang, usage.pool, preemption.assignments)
-            cycle.wake(cycle.now)  # Targets that had no pods yet are gone at once.
-        else:  # The answer to that write brings another pass. Until then nobody overtakes it.
-            self.reservations.add(gang, usage, against_all=True)
+        self._nominate(gang, usage, preemption.assignments, commit_preemption(self.cycle, gang, preemption))
         return True
 
+    def _by_moving(self, gang: Gang, policy: PreemptionPolicy) -> bool:
+        """Only for a gang that lacks neither quota nor free capacity."""
+        usage, charge = policy.usage, policy.charge
+        if not (
+            self.cluster.elastic and 0 < charge <= min(policy.totals.free, usage.available(Scenario.VACATED))
+        ):
+            return False
+        search = MoveSearch(self.cycle, self._request(gang, usage, charge))
+        found, self._retry_at = search.find(), min(self._retry_at, search.next_due)
+        if found is None:
+            return False
+        moves, assignments = found
+        if committed := not any(each.gang.write.in_flight for each in moves):
+            commit_moves(self.cycle, gang, moves)
+            self.cycle.cache.add(assignments)
+        self._nominate(gang, usage, assignments, committed)
+        return True
+
+    def _nominate(
+        self, gang: Gang, usage: QuotaUsage, assignments: list[Assignment], committed: bool
+    ) -> None:
+        if committed:
+            self.cycle.nominate(gang, usage.pool, assignments)
+            self.cycle.wake(self.cycle.now)  # Targets that had no pods yet are gone at once.
+            self._no_room.clear()  # A victim can leave more than the preemptor takes.
+        else:  # The answer to that write brings another pass. Until then nobody overtakes it.
+            self.reservations.add(Reservation(gang, usage.pool, against_all=True))
+
     def _request(self, gang: Gang, usage: QuotaUsage, charge: int) -> Request:
-        reserved = self.reservations.against(borrower=bool(charge) and not usage.within_guarantee(charge))
-        return whole_gang(self.cluster, gang, usage.pool, reserved)
+        return whole_gang(
+            self.cluster, gang, usage.pool, self.reservations.against(borrower=_borrows(usage, charge))
+        )
 
     # Questions that the queue iterators and repair ask too.
 
@@ -131,36 +173,40 @@ class Allocator:
         patience = self.cluster.queue_policy(gang).reserve_after
         return not patience or self.cycle.now >= gang.status.queued_at + patience
 
+    def preemptor(self, gang: Gang) -> Preemptor:
+        may_evict = gang.may_evict(self.cycle.now)
+        return Preemptor(
+            gang.priority, gang.displaces_below if may_evict else -math.inf, self.starved(gang), may_evict
+        )
+
     def totals(self, pool: str) -> ReclaimableTotals:
         totals = self._totals.get(pool)
         if totals is None or totals.as_of != self.cycle.moves:
             totals = self._totals[pool] = ReclaimableTotals(self.cycle, pool)
         return totals
 
-    def preemption_policy(self, gang: Gang, usage: QuotaUsage, charge: int) -> PreemptionPolicy:
-        return self.policy_in(usage, gang.priority, charge, self.starved(gang))
+    def preemption_policy(self, usage: QuotaUsage, charge: int, preemptor: Preemptor) -> PreemptionPolicy:
+        return PreemptionPolicy(self.totals(usage.pool), usage, charge, preemptor)
 
-    def policy_in(
-        self, usage: QuotaUsage, priority: int, charge: int = 0, starved: bool = False
-    ) -> PreemptionPolicy:
-        """Where Kueue keeps the quota, Kueue does the evicting."""
-        queue, totals = self.cluster.policy_of(usage.queue), self.totals(usage.pool)
-        return PreemptionPolicy(
-            totals, usage, charge, priority, starved, queue.preempts, not queue.local_queue
-        )
+    def ceilings(self, displaces_below: float) -> tuple[Scenario, Scenario]:
+        """The scenarios that bound what can be had without evicting a gang, and with."""
+        if self.cluster.foreign.any_below(displaces_below):
+            return Scenario.NO_PODS, Scenario.NO_PODS
+        return Scenario.NO_ELASTIC_WORKERS, Scenario.NO_GANGS
 
-    def might_fit_without_evicting(self, demand: Demand, pool: str) -> bool:
-        """A prefilter. The first answer in a pass stands for the rest of it."""
-        if (demand, pool) not in self._might_fit:
-            scenario = Scenario.NO_GANGS if self._suits_only_some(demand, pool) else Scenario.AT_MINIMUM
-            self._might_fit[demand, pool] = might_fit(self.cluster, demand, pool, scenario)
-        return self._might_fit[demand, pool]
-
-    def _suits_only_some(self, demand: Demand, pool: str) -> bool:
-        """Whether some of the pool's nodes could never take one of its workers."""
-        pools = self.cluster.pools
-        if not (pool and demand.workers and pools[pool].may_suit_in_part(demand.worker)):
+    def might_fit(self, demand: Demand, pool: str, scenario: Scenario, borrower: bool) -> bool:
+        """The prefilter, on the nodes that are not reserved."""
+        if (key := (demand, pool, scenario, borrower)) in self._no_room:
             return False
-        return len(feasible_nodes(self.cluster, demand.worker, pool, Scenario.NO_PODS)) < len(
-            pools[pool].nodes
-        )
+        self.cluster.cache.spend(12)
+        fits = might_fit(self.cluster, demand, pool, scenario)
+        if fits and demand.workers and (reserved := self.reservations.against(borrower=borrower)) is not None:
+            nodes = feasible_nodes(self.cluster, demand.worker, pool, scenario)
+            fits = int(nodes.fits[~reserved[nodes.rows]].sum()) >= demand.workers
+        if not fits:
+            self._no_room.add(key)
+        return fits
+
+
+def _borrows(usage: QuotaUsage, charge: int) -> bool:
+    return bool(charge) and not usage.within_guarantee(charge)

@@ -9,10 +9,12 @@ from admission.planner.placement.search import place_some
 from admission.planner.placement.transaction import Transaction
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
-from admission.planner.state.spare_workers import most_needed_first
+from admission.planner.state.spare_workers import most_needed_first, trains
 
 
 def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
+    if gang.moving:
+        _finish_move(cycle, gang)
     extras = most_needed_first(gang, cycle.cache)[gang.minimum :]
     useless = [each for each in extras if _is_useless(cycle, gang, each)]
     cycle.unassign(gang, useless)
@@ -28,12 +30,32 @@ def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
         cycle.assign(gang, found)
     _shrink_to(cycle, gang, gang.size, *_cause_of_loss(cycle, gang))
 
-    ceilings = [(gang.job.max_workers, Cause.RANGE_EDITED, "because its max-np was lowered")]
+    ceilings = [
+        (gang.job.max_workers + len(gang.moving), Cause.RANGE_EDITED, "because its max-np was lowered")
+    ]
     if gang.grant.from_kueue and (reservation := cycle.cluster.kueue.reservations.get(gang.key)):
         ceilings.append((reservation.workers, Cause.KUEUE, "because Kueue took back quota"))
     for ceiling, cause, why in ceilings:
         if gang.resizable and gang.assigned_workers > (workers := max(ceiling, gang.minimum)):
             _shrink_to(cycle, gang, workers, cause, why)
+
+
+def _finish_move(cycle: Cycle, gang: Gang) -> None:
+    """The old workers leave once the others are its minimum. If those fail to start, the move is off."""
+    old = [each for each in gang.assignments.workers() if each.pod and each.pod.uid in gang.moving]
+    others = sum(trains(gang, each, cycle.cache) for each in gang.assignments.workers()) - len(old)
+    if others >= gang.minimum:
+        gang.stop_moving()
+        cycle.unassign(gang, old)
+        cycle.resize(gang, Cause.WAITING_GANG, "to finish a move")
+    elif (
+        len(old) < len(gang.moving)
+        or gang.assigned_workers - len(old) < gang.minimum
+        or cycle.reached(gang, gang.grant.resized_at + cycle.cluster.queue_policy(gang).start_timeout)
+    ):
+        gang.stop_moving()
+        gang.failures.note_failed_move(cycle.now)
+        cycle.account_for(gang)
 
 
 def _shrink_to(cycle: Cycle, gang: Gang, workers: int, cause: Cause, why: str) -> None:

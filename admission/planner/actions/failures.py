@@ -46,6 +46,11 @@ def record_hang(cycle: Cycle, gang: Gang, pod: Pod, *, avoid: bool) -> None:
     _record(cycle, gang, pod, "a pod did not start in time", Mode.NOT_STARTED, AVOID_AFTER if avoid else 0)
 
 
+def refusal_of(pod: Pod | None) -> str:
+    """The scheduler's own words, to end a sentence with."""
+    return f" (the scheduler: {pod.refusal})" if pod and pod.refusal and not pod.bound else ""
+
+
 def what_ended(pod: Pod) -> str:
     code, word = pod.exit or (0, "")
     own = f"exit code {code}" if word in ("Error", "Completed", "") else word

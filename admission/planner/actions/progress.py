@@ -4,7 +4,7 @@ from admission.model.pods import WORKERS, Pod, Position
 from admission.model.reasons import Cause, Reason
 from admission.model.times import FIRST_BACKOFF, backoff, format_duration
 from admission.model.words import counted
-from admission.planner.actions.failures import blame_nodes, record_hang
+from admission.planner.actions.failures import blame_nodes, record_hang, refusal_of
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import EventReason
 from admission.planner.state.gang import Gang
@@ -32,7 +32,8 @@ def check_progress(cycle: Cycle, gang: Gang) -> None:
             _enforce_start_timeout(cycle, gang)
             return
         cycle.amend_grant(gang, running_at=cycle.now)
-        gang.amend_status(failed_starts=0)
+        gang.amend_status(failed_starts=0, has_evicted=False)
+        gang.failures.note_running()
     if not _is_whole(cycle, gang, completed):
         _enforce_recovery_timeout(cycle, gang)
     elif gang.grant.degraded_at is not None:
@@ -101,16 +102,17 @@ def _suspect_slow_nodes(cycle: Cycle, gang: Gang) -> None:
 def _what_is_lacking(cycle: Cycle, gang: Gang) -> str:
     made = sum(pod.live and pod.worker for pod in gang.pods.values())
     bound = [each for each in gang.assignments.workers() if each.pod and each.pod.bound]
+    said = next(filter(None, map(refusal_of, gang.assignments.pods())), "")
     for have, what in (
         (made, "were created"),
         (sum(cycle.cache.node_state(each.node).alive for each in bound), "had a node"),
         (len(ready_pods(cycle, gang)), "were ready"),
     ):
         if have < gang.minimum:
-            return f"only {have} of its {counted(gang.minimum, 'worker pod')} {what}"
+            return f"only {have} of its {counted(gang.minimum, 'worker pod')} {what}{said}"
     job = gang.job
     short = (each for n, each in enumerate(job.pod_sets) if n and len(ready_pods(cycle, gang, n)) < each.min)
-    return f"its {next(short, job.pod_set_at(job.lead)).name} was not running"
+    return f"its {next(short, job.pod_set_at(job.lead)).name} was not running{said}"
 
 
 def update_message(cycle: Cycle, gang: Gang) -> None:

@@ -1,49 +1,47 @@
 """Goes through one queue's pending gangs, in one pass.
 
 Gangs are tried in rank order, but most of a long queue is never looked at. In each priority bucket, one sum
-says how large a gang could possibly get room, which rules out all larger equivalence classes. Of the others
-only the first gang is a candidate, and when that fails its class is skipped for the rest of the pass.
+says how large a gang could possibly get room, which rules out all larger groups. A group whose floor does
+not fit is ruled out too. In the others, a gang that fails speaks for all that have its demand.
 
 A gang that fails does not hold up those behind it, with two exceptions. The first that is inside the
 guarantee reserves nodes against borrowers. One that is starved reserves nodes against everybody, and
-closes its pools to the rest of its queue.
+closes its pools to the rest of its queue. If a ResourceQuota is what it lacks, it holds up only the gangs of
+its own namespace.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from admission.model.keys import JobKey
+from admission.model.shapes import NOBODY
 from admission.planner.actions.allocator import Allocator
 from admission.planner.faults import working_on
-from admission.planner.placement.prefilter import might_fit
+from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.preemption.policy import Preemptor
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Scenario
-from admission.planner.state.pending import EquivalenceClass, PriorityBucket
+from admission.planner.state.parking import Order, Reservation, Turn
+from admission.planner.state.pending import DemandGroup, PriorityBucket
 
 WITHIN_GUARANTEE, QUEUE_BELOW_GUARANTEE, BORROWING = range(3)
-
-
-class Order(NamedTuple):
-    """Compares the next gangs of different queues. The lowest goes first."""
-
-    standing: int
-    share: float
-    starved_since: float
-    rank: Rank
+MOST_FAILURES = 500  # gangs of different demands that are tried in vain, before the rest of a queue is left
 
 
 def _standing_and_share(charges: list[tuple[QuotaUsage, int]]) -> tuple[int, float]:
-    if any(usage.within_guarantee(charge) for usage, charge in charges):
-        standing = WITHIN_GUARANTEE
-    elif any(usage.below_guarantee for usage, _ in charges):
-        standing = QUEUE_BELOW_GUARANTEE  # A gang further back may be within it.
-    else:
-        standing = BORROWING
-    return standing, min((usage.share(Scenario.AT_MINIMUM) for usage, _ in charges), default=0)
+    standing, share = BORROWING, math.inf if charges else 0
+    for usage, charge in charges:
+        if usage.within_guarantee(charge):
+            standing = WITHIN_GUARANTEE
+        elif usage.below_guarantee:  # A gang further back may be within it.
+            standing = min(standing, QUEUE_BELOW_GUARANTEE)
+        share = min(share, usage.share(Scenario.AT_MINIMUM))
+    return standing, share
 
 
 class QueueIterator:
@@ -54,13 +52,19 @@ class QueueIterator:
         self._stop_at = stop_at
         self._passed: Rank | None = None  # the last gang that was tried or skipped
         self._closed: set[str] = set()  # pools in which a starved gang is not to be overtaken
-        self._has_reserved = False
+        self._closed_namespaces: set[str] = set()  # whose ResourceQuota a starved gang waits for
+        self._reservations: list[Reservation] = []
+        self._blockers: list[tuple[JobKey, str]] = []
+        self._failures, self._succeeded, self.effort = 0, False, 10
+        self._first_order: Order | None = None
+        self._void_at = math.inf  # the earliest pass that it has asked for
         self._failed: set[Demand] = set()
         self._hopeless: set[Demand] = set()  # would not start, however long it waited
+        self._heads: dict[tuple[DemandGroup, Scenario | None], Rank | None] = {}
         self._starved_if_before = self._starvation_cutoff()
         self._chosen_at: int | None = None  # the cycle's moves when these two were chosen:
         self._gang: Gang
-        self._usages: list[QuotaUsage]
+        self._charges: list[tuple[QuotaUsage, int]]
 
     def _starvation_cutoff(self) -> float:
         """Also asks for a pass when the next gang becomes starved."""
@@ -68,130 +72,220 @@ class QueueIterator:
         if not patience:
             return math.inf
         since, moment = self._pending.waiting_since, self._cycle.now - patience
-        if (next_to_starve := since.bisect_right(moment)) < len(since):
-            self._cycle.wake(since[next_to_starve] + patience)
+        if since[-1] > moment:
+            self._void_at = since[since.bisect_right(moment) if since[0] <= moment else 0] + patience
+            self._cycle.wake(self._void_at)
         return moment
 
     def best_order(self) -> Order:
         """A lower bound for all of the queue's gangs, which is cheaper than finding the first."""
+        usage = self._cluster.quotas.usage
         smallest = [
-            (self._cluster.quotas.usage(self.queue, bucket.pool), classes[0].charge)
-            for bucket, classes in self._pending.buckets.items()
+            (usage(self.queue, b.pool), groups[0].charge) for b, groups in self._pending.buckets.items()
         ]
-        return Order(*_standing_and_share(smallest), -math.inf, (0, 0, JobKey("", self.queue, "")))
+        oldest, first = self._pending.waiting_since[0], next(iter(self._pending.gangs))
+        return Order(
+            *_standing_and_share(smallest), oldest if oldest <= self._starved_if_before else math.inf, first
+        )
 
     def step(self) -> Order | None:
         """Tries the chosen gang, and chooses the next. Returns that one's order, or None at the end.
 
         If another decision has been made since the choice, it may be out of date, and is only made again.
         """
+        began, wake_at = self._cluster.cache.effort, self._cycle.take_wake_at()
+        order = self._step()
+        self._void_at, self._first_order = min(self._void_at, self._cycle.wake_at), self._first_order or order
+        self._cycle.wake(wake_at)
+        self._cluster.cache.spend(10 + 4 * len(self._pending.buckets))
+        self.effort += self._cluster.cache.effort - began
+        return order
+
+    def turn(self) -> Turn | None:
+        """At the end. None if it must be taken again in the next pass."""
+        if self._succeeded or self._stop_at or not all(bucket.pool for bucket in self._pending.buckets):
+            return None
+        return Turn(self._first_order or self.best_order(), self._reservations, self._blockers, self._void_at)
+
+    def _step(self) -> Order | None:
         if self._chosen_at == self._cycle.moves:
             with working_on(self._gang.key):
                 self._try(self._gang)
-        while (rank := self._next()) and not (self._stop_at and rank > self._stop_at):
+        while (
+            self._failures < MOST_FAILURES
+            and (rank := self._next())
+            and not (self._stop_at and rank > self._stop_at)
+        ):
             gang = self._gang = self._pending.gangs[rank]
-            self._chosen_at = self._cycle.moves
-            self._usages = [each for each in self._cluster.usages_for(gang) if each.pool not in self._closed]
-            if self._usages and not gang.assignments.by_position:
-                return self._order(gang)
+            self._chosen_at, usage = self._cycle.moves, self._cluster.quotas.usage
+            charges = self._cluster.pending.entries[gang.key].charges
+            self._charges = [
+                (usage(self.queue, pool), charge) for pool, charge in charges if pool not in self._closed
+            ]
+            if self._charges and not gang.assignments.by_position:
+                since = gang.status.queued_at
+                return Order(
+                    *_standing_and_share(self._charges),
+                    since if since <= self._starved_if_before else math.inf,
+                    rank,
+                )
             self._passed = rank
         return None
 
-    def _order(self, gang: Gang) -> Order:
-        charges = [(usage, self._cluster.charge(gang, usage.pool)) for usage in self._usages]
-        starved_since = gang.status.queued_at if self._allocator.starved(gang) else math.inf
-        return Order(*_standing_and_share(charges), starved_since, gang.rank)
-
     def _try(self, gang: Gang) -> None:
         self._passed = gang.rank
-        if self._allocator.allocate(gang, self._usages):
+        if self._allocator.allocate(gang, [usage for usage, _ in self._charges]):
+            self._succeeded = True
             return
-        if not self._failed_for_its_own_reasons(gang):
+        self._failures += 1
+        special = self._cluster.is_special(gang, self._cycle.now)
+        if not special:
             self._failed.add(gang.demand)
         starved = self._allocator.starved(gang)
-        if starved or not self._has_reserved:
-            self._reserve(gang, starved)
-
-    def _failed_for_its_own_reasons(self, gang: Gang) -> bool:
-        """Its history, or anti-affinity to its labels, says nothing about others of its demand."""
-        if gang.failures.avoid or gang.failures.no_evictions_until > self._cycle.now:
-            return True
-        anti_affinity = gang.has_anti_affinity or self._cluster.cache.repelling > 0
-        return anti_affinity and any(
-            self._allocator.might_fit_without_evicting(gang.demand, u.pool) for u in self._usages
-        )
+        if starved or not self._reservations:
+            self._reserve(gang, starved, special)
 
     # Choosing the next gang.
 
     def _next(self) -> Rank | None:
         """The first gang not yet passed that is starved, could start, or could reserve nodes."""
         buckets = [each for each in self._pending.buckets.items() if each[0].pool not in self._closed]
-        starved = self._first_starved() if buckets else None
-        heads = [head for bucket, classes in buckets for head in self._heads(bucket, classes)]
-        for rank, demand, pool, needs_room in sorted(heads, key=itemgetter(0)):
-            if starved and starved < rank:
+        best, at_once = self._first_starved() if buckets else (None, True)
+        if at_once:
+            return best
+        groups = [each for bucket, groups in buckets for each in self._allowed_groups(bucket, groups)]
+        for first, group, pool, ceiling in sorted(groups, key=itemgetter(0)):
+            if best and best < first:
                 break
-            if not needs_room or self._allocator.might_fit_without_evicting(demand, pool):
-                return rank
-        return starved
+            if (head := self._head(group, pool, ceiling)) and not (best and best < head):
+                best = head
+        return best
 
-    def _first_starved(self) -> Rank | None:
-        if self._pending.waiting_since[0] <= self._starved_if_before:
-            for rank in self._pending.gangs.irange(self._passed, inclusive=(False, True)):
-                gang = self._pending.gangs[rank]
-                if gang.status.queued_at <= self._starved_if_before and gang.demand not in self._hopeless:
-                    return rank
-        return None
+    def _first_starved(self) -> tuple[Rank | None, bool]:
+        """And whether no gang that has not been passed comes before it."""
+        pending = self._pending
+        if pending.waiting_since[0] <= self._starved_if_before:
+            ranks = (
+                pending.gangs.irange(self._passed, inclusive=(False, True)) if self._passed else pending.gangs
+            )
+            for number, rank in enumerate(ranks):
+                gang = pending.gangs[rank]
+                if gang.demand in self._hopeless or gang.key.namespace in self._closed_namespaces:
+                    continue
+                if gang.status.queued_at <= self._starved_if_before:
+                    return rank, not number
+        return None, False
 
-    def _heads(
-        self, bucket: PriorityBucket, classes: list[EquivalenceClass]
-    ) -> Iterator[tuple[Rank, Demand, str, bool]]:
-        """The first gang of each class that the sums allow, and whether it is pointless without room now.
+    def _allowed_groups(
+        self, bucket: PriorityBucket, groups: list[DemandGroup]
+    ) -> Iterator[tuple[Rank, DemandGroup, str, Scenario | None]]:
+        """Each group that the sums allow, and the scenario in which its gangs must fit to be worth a try.
 
-        A gang that may evict or reserve is worth trying even when no node has room.
+        There is none for a gang that may reserve nodes.
         """
         usage = self._cluster.quotas.usage(self.queue, bucket.pool)
-        max_charge = self._allocator.policy_in(usage, bucket.priority).max_charge()
-        without_room = max(-1 if self._has_reserved else usage.unused_guarantee, max_charge.by_evicting)
-        most = max(without_room, max_charge.by_shrinking)
-        for peers in classes:
-            if peers.charge > most:
+        preemptor = Preemptor(bucket.priority, bucket.displaces_below)
+        by_shrinking, by_evicting = self._allocator.preemption_policy(usage, 0, preemptor).max_charge()
+        reserving = -1 if self._reservations else usage.unused_guarantee
+        most = max(reserving, by_shrinking, by_evicting)
+        if groups[0].charge <= most:
+            shrunk, evicted = self._allocator.ceilings(bucket.displaces_below)
+            for group in groups:
+                if group.charge > most:
+                    break
+                if group.key.metered_in in self._closed_namespaces:
+                    continue
+                ceiling = (
+                    None if group.charge <= reserving else evicted if group.charge <= by_evicting else shrunk
+                )
+                self._cluster.cache.spend(1)
+                yield group.ranks[0], group, bucket.pool, ceiling
+
+    def _head(self, group: DemandGroup, pool: str, ceiling: Scenario | None) -> Rank | None:
+        """The group's first gang that is not passed, and neither has failed nor must."""
+        if (key := (group, ceiling)) in self._heads:
+            head = self._heads[key]
+            if head is None or not (
+                (self._passed and head <= self._passed) or self._pending.gangs[head].demand in self._failed
+            ):
+                return head
+        head = self._heads[key] = self._find_head(group, pool, ceiling)
+        return head
+
+    def _find_head(self, group: DemandGroup, pool: str, ceiling: Scenario | None) -> Rank | None:
+        cluster, gangs, floor = self._cluster, self._pending.gangs, group.floor
+        if ceiling is not None and not self._has_room(group, pool, ceiling):
+            return None
+        if ceiling is None and pool and not might_fit(cluster, floor, pool, Scenario.NO_PODS):
+            return None
+        skipped, open_nodes = set[Demand](), None
+        for rank in islice(group.ranks, bisect_right(group.ranks, self._passed) if self._passed else 0, None):
+            demand = gangs[rank].demand
+            if demand in skipped:
+                continue
+            if demand not in self._failed:
+                scenario = Scenario.NO_PODS if ceiling is None else ceiling
+                if len(group.demands) == 1:
+                    return rank
+                if demand.workers and demand.worker.constraints is not floor.worker.constraints:
+                    if open_nodes is None:
+                        open_nodes = cluster.table.as_set(
+                            feasible_nodes(cluster, floor.worker, pool, scenario).rows
+                        )
+                    suited = open_nodes & cluster.table.sets.allowing(
+                        demand.worker, scenario is Scenario.NO_PODS
+                    )
+                else:
+                    suited = True
+                if suited and might_fit(cluster, demand, pool, scenario):
+                    return rank
+            skipped.add(demand)
+            if len(skipped) == len(group.demands):
                 break
-            if peers.demand not in self._failed and (rank := peers.first_after(self._passed)):
-                yield rank, peers.demand, bucket.pool, peers.charge > without_room
+        group.tighten()
+        return None
+
+    def _has_room(self, group: DemandGroup, pool: str, ceiling: Scenario) -> bool:
+        floor, namespace = group.floor, group.key.metered_in
+        if not self._allocator.might_fit(floor, pool, ceiling, borrower=False):
+            return False
+        if namespace is None:
+            return True
+        pods = [(NOBODY._replace(shape=floor.worker, namespace=namespace), floor.workers)]
+        scenario = Scenario.AT_MINIMUM if ceiling is Scenario.NO_ELASTIC_WORKERS else Scenario.NO_GANGS
+        return not self._cluster.cache.resource_quotas.shortage(pods, scenario, scoped=False)
 
     # After a gang has failed.
 
-    def _reserve(self, gang: Gang, starved: bool) -> None:
-        cluster = self._cluster
+    def _reserve(self, gang: Gang, starved: bool, special: bool) -> None:
         worth_waiting = [
-            usage
-            for usage in self._usages
-            if (starved or self._is_guaranteed(gang, usage)) and self._waiting_helps(gang, usage)
+            (usage, charge)
+            for usage, charge in self._charges
+            if (starved or (usage.pool and usage.within_guarantee(charge)))
+            and self._waiting_helps(gang, usage, charge, special)
         ]
-        if starved and not worth_waiting:
+        if starved and not worth_waiting and not special:
             self._hopeless.add(gang.demand)
-        for usage in worth_waiting if starved else ():
-            self._closed.add(usage.pool)
-            cluster.pending.note_blocker(gang.key, usage.pool, self.queue)
-        for usage in worth_waiting:
-            if cluster.charge(gang, usage.pool) <= usage.available(Scenario.AT_MINIMUM):
-                self._allocator.reservations.add(gang, usage, against_all=starved)
-                self._has_reserved = True
+        short = self._cluster.shortage_of(gang, Scenario.AT_MINIMUM) if worth_waiting else None
+        for usage, _ in worth_waiting if starved else ():
+            if short:
+                self._closed_namespaces.add(gang.key.namespace)
+            else:
+                self._closed.add(usage.pool)
+            self._blockers.append((gang.key, usage.pool))
+            self._cluster.pending.note_blocker(gang.key, usage.pool, self.queue)
+        for usage, charge in worth_waiting:
+            if charge <= usage.available(Scenario.AT_MINIMUM) and not short:
+                self._reservations.append(Reservation(gang, usage.pool, against_all=starved))
+                self._allocator.reservations.add(self._reservations[-1])
                 return
 
-    def _is_guaranteed(self, gang: Gang, usage: QuotaUsage) -> bool:
-        return bool(usage.pool) and usage.within_guarantee(self._cluster.charge(gang, usage.pool))
-
-    def _waiting_helps(self, gang: Gang, usage: QuotaUsage) -> bool:
+    def _waiting_helps(self, gang: Gang, usage: QuotaUsage, charge: int, special: bool) -> bool:
         """Whether it fits once today's gangs have ended, beside what other queues use of their guarantees."""
-        cluster, pool, charge = self._cluster, usage.pool, self._cluster.charge(gang, usage.pool)
-        if charge > usage.available(Scenario.NO_GANGS) or not might_fit(
-            cluster, gang.demand, pool, Scenario.NO_GANGS
-        ):
+        if charge > usage.available(Scenario.NO_GANGS):
             return False
         if usage.always_borrows(charge):
-            theirs = self._allocator.totals(pool).used_guarantees - usage.used_guarantee
-            if charge > cluster.pools[pool].capacity - theirs:
+            theirs = self._allocator.totals(usage.pool).used_guarantees - usage.used_guarantee
+            if charge > self._cluster.pools[usage.pool].capacity - theirs:
                 return False
-        return self._allocator.reservations.would_fit(gang, pool)
+        return self._allocator.reservations.would_fit(gang, usage.pool, special)

@@ -1,6 +1,5 @@
 """Keeps an admitted gang whole: replaces what it has lost, or returns it to the queue."""
 
-from dataclasses import replace
 from itertools import chain
 
 from admission.model.reasons import Cause
@@ -9,13 +8,15 @@ from admission.model.times import backoff
 from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.cleanup import is_lost
 from admission.planner.actions.extras import reconcile_extras
-from admission.planner.actions.failures import AVOID_FOR, react_to_failures
+from admission.planner.actions.failures import AVOID_FOR, react_to_failures, refusal_of
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import EventReason
+from admission.planner.placement.fit import barred
 from admission.planner.placement.requests import more_members
 from admission.planner.placement.search import assume
 from admission.planner.preemption.commit import commit_preemption
-from admission.planner.preemption.simulate import Simulation, find_preemption
+from admission.planner.preemption.simulate import Simulation
+from admission.planner.preemption.targets import find_preemption
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
 
@@ -66,13 +67,15 @@ def _reason_to_stop(cycle: Cycle, gang: Gang) -> tuple[Cause, str] | None:
 
 
 def _follow_pool(cycle: Cycle, gang: Gang) -> None:
-    """A grant whose nodes have all left its pool follows them, if its queue has quota where they are."""
+    """A grant follows its nodes to another pool, if its queue has quota there or its own has been deleted."""
     if not gang.pool:
         return
     placed = ((cycle.cache.node_state(each.node), each) for each in gang.assignments.members() if each.pod)
     pools = {state.pool for state, each in placed if each.info.shape.amount(state.resource)}
     if pools and gang.pool not in pools:
-        open_to_it = [usage.pool for usage in cycle.cluster.usages_for(gang) if usage.pool in pools]
+        open_to_it = [pool for pool in cycle.cluster.pools_for(gang) if pool in pools]
+        if not open_to_it and gang.pool not in cycle.cluster.pools:
+            open_to_it = [min(pools)]
         if len(open_to_it) == 1:
             cycle.amend_grant(gang, pool=open_to_it[0])
             cycle.account_for(gang)
@@ -91,10 +94,12 @@ def _unassign_refused(cycle: Cycle, gang: Gang) -> None:
     refused = [each for each in gang.assignments.members() if _is_refused(cycle, gang, each)]
     if auxiliary := next((each for each in refused if not each.worker), None):
         name = gang.job.pod_set_at(auxiliary.position).name
-        _requeue_unplaced(cycle, gang, f"the scheduler refused its {name}'s node")
+        _requeue_unplaced(cycle, gang, f"the scheduler refused its {name}'s node{refusal_of(auxiliary.pod)}")
         return
     for each in refused:
-        message = f"the scheduler refused node {each.node} for worker {each.position.ordinal}"
+        message = (
+            f"the scheduler refused node {each.node} for worker {each.position.ordinal}{refusal_of(each.pod)}"
+        )
         cycle.post(gang, EventReason.WORKER_REPLACED, message)
     cycle.unassign(gang, refused)
 
@@ -104,11 +109,23 @@ def _is_refused(cycle: Cycle, gang: Gang, assignment: Assignment) -> bool:
     pod = assignment.pod
     if pod is None or pod.bound or pod.unpinned or pod.unschedulable_since is None:
         return False
-    if not cycle.cache.nodes[assignment.node].accepts(assignment, Scenario.VACATED):
+    state, shape, resolved = cycle.cache.nodes[assignment.node], pod.info.shape, gang.resolved
+    if resolved.unbound and not resolved.blocker:  # Another claim may have taken the node's last volume.
+        shape = shape.having(confinements=gang.info_at(assignment.position).shape.confinements)
+    if not (
+        state.has_room_for(assignment, Scenario.VACATED)
+        and cycle.cluster.table.allows(shape, assignment.node)
+    ):
         return True
+    # The scheduler may be waiting for a volume, or for the pods that it preempts.
+    delayed = resolved.unbound or not state.has_room_for(assignment, Scenario.NOW, displacing=False)
+    assignment.note_delay(delayed, cycle.now)
+    if delayed:
+        cycle.cluster.dirty.keep(gang.key)
+        return False
     # The pod's own condition dates from its creation, since it was not scheduled while gated either.
     if cycle.reached(gang, max(assignment.since, pod.unschedulable_since) + UNSCHEDULABLE_PATIENCE):
-        gang.failures.avoid_until(assignment.node, cycle.now + AVOID_FOR)
+        gang.failures.avoid_until(assignment.node, cycle.now + AVOID_FOR, pod.refusal)
         return True
     return False
 
@@ -118,22 +135,24 @@ def _check_plans(cycle: Cycle, gang: Gang) -> None:
     cache, gated, planned = cycle.cache, gang.gated_pods(), gang.assignments.planned()
     for assignment in planned:
         info, pod = gang.info_at(assignment.position), gated.get(assignment.position)
-        if pod and pod.info.shape.requests != info.shape.requests:
-            info = info._replace(shape=info.shape.having(requests=pod.info.shape.requests))
-        if assignment.info.shape is not info.shape:
+        if pod:
+            requests = pod.info.plus(gang.resolved.devices[assignment.position.pod_set]).shape.requests
+            info = info if requests == info.shape.requests else info.having(requests=requests)
+        if assignment.info.shape is not info.shape or assignment.info.rules != info.rules:
             cache.set_info(assignment, info)
     resource = cycle.cluster.pools.resource(gang.pool)
+    refused = barred(cycle.cluster, planned, Scenario.VACATED)
     for assignment in reversed(planned):
         state = cache.nodes[assignment.node]
         left_the_pool = state.pool != gang.pool and assignment.info.shape.amount(resource)
-        if left_the_pool or not state.accepts(assignment, Scenario.VACATED):
+        if left_the_pool or assignment in refused or not state.has_room_for(assignment, Scenario.VACATED):
             cycle.unassign(gang, [assignment])
 
 
 def _restore_minimum(allocator: Allocator, gang: Gang) -> bool:
     """Finds nodes for what the gang lacks of its minimum. Returns False if there are none.
 
-    Its grant already pays for these pods, so quota is not checked. They may displace only spare workers.
+    Its grant already pays for these pods, so quota is not checked. They may displace no gang.
     """
     cycle, cluster, completed = allocator.cycle, allocator.cluster, gang.completed()
     healthy = gang.assigned_workers
@@ -147,12 +166,13 @@ def _restore_minimum(allocator: Allocator, gang: Gang) -> bool:
     # An auxiliary pod that is only planned, and has no worker beside it, follows the workers.
     nodes = {each.node for each in gang.assignments.workers()}
     cycle.unassign(gang, (a for a in gang.assignments.auxiliaries() if not a.pod and a.node not in nodes))
-    request = more_members(
-        cluster, gang, workers, (p for p in gang.unassigned_auxiliaries() if p not in completed)
-    )
+    auxiliaries = (each for each in gang.unassigned_auxiliaries() if each not in completed)
+    request = more_members(cluster, gang, workers, auxiliaries, metered=False)
     assignments = assume(cluster, request, Scenario.NOW)
     if assignments is None:
-        policy = replace(allocator.preemption_policy(gang, usage, 0), starved=True, may_evict=False)
+        policy = allocator.preemption_policy(
+            usage, 0, allocator.preemptor(gang)._replace(starved=True, may_evict=False)
+        )
         preemption = find_preemption(Simulation(cluster, request), policy, evicting=False)
         if preemption is None:
             return False
@@ -197,7 +217,9 @@ def _start_over(cycle: Cycle, gang: Gang) -> None:
     measured = {gang.job.pod_set_at(position).name: Measured.of(pod.info.shape) for position, pod in gated}
     gang.amend_status(measured={**gang.status.measured, **measured})
     why = "its pods, as they really are, no longer fit where they were planned"
-    if avoided := failures.avoid.keys() | (failures.by_node.keys() & cycle.cluster.failing.verdicts.keys()):
+    if gang.resolved.blocker:
+        why = gang.resolved.blocker[1]
+    elif avoided := failures.avoid.keys() | (failures.by_node.keys() & cycle.cluster.failing.verdicts.keys()):
         why = f"{failures.describe(avoided)}, and no other node has room"
     _requeue_unplaced(cycle, gang, why)
 

@@ -1,55 +1,132 @@
 """Reserves nodes, as they free up, for a gang that must not be overtaken. Spare workers may use them."""
 
+from itertools import islice
+
+import numpy as np
+
+from admission.model.shapes import Shape
 from admission.planner.cluster_state import ClusterState
-from admission.planner.placement.prefilter import feasible_nodes
-from admission.planner.placement.requests import whole_gang
+from admission.planner.placement.prefilter import feasible_nodes, fits_anywhere, is_plain, surely_fits
+from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
-from admission.planner.quota.usage import QuotaUsage
+from admission.planner.placement.transaction import Transaction
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
+from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
+from admission.planner.state.parking import Reservation
+
+SEARCH_EFFORT = 3000  # for one pass. Beyond it, nodes are chosen without regard to topology and pods' rules.
+MOST_DISPLACED = 2000
 
 
 class Reservations:
     """They last one pass. The nodes nearest to being free are chosen, so the next pass chooses them again."""
 
     def __init__(self, cluster: ClusterState) -> None:
-        self._cluster = cluster
-        self._against_all: set[str] = set()
-        self._against_borrowers: set[str] = set()
-        self._unchosen: list[tuple[Gang, QuotaUsage, bool]] = []
-        self._would_fit: dict[tuple[Demand, str], bool] = {}
+        self._cluster, self._effort = cluster, 0
+        self._against_all: Mask | None = None
+        self._against_borrowers: Mask | None = None
+        self._new: list[Reservation] = []
+        self._would_fit: dict[tuple[Demand, str, float], bool] = {}
+        self._rankings: dict[str, Numbers] = {}  # by pool: the rows not yet reserved, nearest to free first
+        self._capacities: dict[tuple[Shape, str, Scenario], Numbers] = {}
 
-    def would_fit(self, gang: Gang, pool: str) -> bool:
-        """Once today's gangs have ended."""
-        key = (gang.demand, pool)
-        if key not in self._would_fit or gang.failures.avoid or gang.has_anti_affinity:
+    def would_fit(self, gang: Gang, pool: str, special: bool) -> bool:
+        """Once today's gangs have ended. `special` as for `ClusterState.is_special`."""
+        key = (gang.demand, pool, gang.displaces_below)
+        if special or key not in self._would_fit:
             request = whole_gang(self._cluster, gang, pool)
-            self._would_fit[key] = would_place(self._cluster, request, Scenario.NO_GANGS) is not None
+            fits = (
+                surely_fits(self._cluster, request, Scenario.NO_GANGS)
+                or self._search(gang, request) is not None
+            )
+            if special:
+                return fits
+            self._would_fit[key] = fits
         return self._would_fit[key]
 
-    def add(self, gang: Gang, usage: QuotaUsage, *, against_all: bool) -> None:
-        """Reserves nodes against borrowers, or with `against_all` against every gang."""
-        self._unchosen.append((gang, usage, against_all))
-        self._cluster.pending.note_blocker(gang.key, usage.pool)
+    def add(self, reservation: Reservation) -> None:
+        self._new.append(reservation)
+        self._cluster.pending.note_blocker(reservation.gang.key, reservation.pool)
 
-    def against(self, *, borrower: bool) -> set[str]:
+    def against(self, *, borrower: bool) -> Mask | None:
         """The nodes that a gang may not use. They are chosen only now that somebody might take them."""
-        for gang, usage, against_all in self._unchosen:
-            nodes = self._choose(gang, usage.pool)
-            self._against_borrowers |= nodes
-            if against_all:
-                self._against_all |= nodes
-        self._unchosen = []
+        for each in self._new:
+            if self._against_all is None or self._against_borrowers is None:
+                self._against_all = self._cluster.table.mask(0)
+                self._against_borrowers = self._cluster.table.mask(0)
+            if each.rows is None:
+                each.choose(np.asarray(self._choose(each.gang, each.pool, self._against_borrowers), np.int64))
+            self._against_borrowers[each.rows] = True
+            if each.against_all:
+                self._against_all[each.rows] = True
+        self._new = []
         return self._against_borrowers if borrower else self._against_all
 
-    def _choose(self, gang: Gang, pool: str) -> set[str]:
-        request = whole_gang(self._cluster, gang, pool, self._against_borrowers)
-        assignments = would_place(self._cluster, request, Scenario.NO_GANGS) or ()
-        return {each.node for each in assignments if each.worker or not self._is_easy_to_place(each, pool)}
+    def _choose(self, gang: Gang, pool: str, reserved: Mask) -> list[int] | Numbers:
+        cluster, demand = self._cluster, gang.demand
+        cluster.cache.spend(10)
+        hard = [shape for shape in demand.auxiliaries if not self._is_easy_to_place(shape, pool)]
+        simple = not (hard or (pool and cluster.pools[pool].spec.topology) or gang.failures.by_node)
+        if (
+            pool
+            and demand.workers
+            and (self._effort > SEARCH_EFFORT or (simple and is_plain(cluster, gang.resolved.pod_infos)))
+        ):
+            return self._nearest_to_free(gang, pool, reserved)
+        assignments = self._search(gang, whole_gang(cluster, gang, pool, reserved)) or ()
+        return cluster.table.rows_of(
+            each.node for each in assignments if each.worker or each.info.shape in hard
+        )
 
-    def _is_easy_to_place(self, auxiliary: Assignment, pool: str) -> bool:
-        """Such a pod must not keep every other gang's off a node."""
-        cluster, shape = self._cluster, auxiliary.info.shape
+    def _nearest_to_free(self, gang: Gang, pool: str, reserved: Mask) -> list[int] | Numbers:
+        """As the search would choose for plain workers, at a small part of its cost."""
+        cluster, table, shape = self._cluster, self._cluster.table, gang.demand.worker
+        if (rows := self._rankings.get(pool)) is None:
+            rows = table.by_name()
+            rows = rows[table.in_pool(pool)[rows]]
+            rows = rows[np.argsort(-table.slack(Scenario.AT_MINIMUM)[rows], kind="stable")]
+        for scenario in (
+            Scenario.NO_GANGS,
+            *([Scenario.NO_PODS] if cluster.foreign.any_below(gang.displaces_below) else ()),
+        ):
+            if (capacity := self._capacities.get(key := (shape, pool, scenario))) is None:
+                capacity = feasible_nodes(cluster, shape, pool, scenario).by_row(len(reserved))
+                if len(self._capacities) < 64:
+                    self._capacities[key] = capacity
+            for most in (2 * gang.demand.workers + 16, len(rows)):
+                first = rows[:most]
+                fits = np.where(reserved[first], 0, capacity[first])
+                enough = int(fits.cumsum().searchsorted(gang.demand.workers)) + 1
+                if enough <= len(first):
+                    taken = fits[:enough] > 0
+                    self._rankings[pool] = np.concatenate(
+                        (first[:enough][~(taken | reserved[first[:enough]])], rows[enough:])
+                    )
+                    return first[:enough][taken]
+        self._rankings[pool] = rows
+        return []
+
+    def _search(self, gang: Gang, request: Request) -> list[Assignment] | None:
+        cluster, began = self._cluster, self._cluster.cache.effort
+        assignments = would_place(cluster, request, Scenario.NO_GANGS)
+        if (
+            assignments is None
+            and self._effort <= SEARCH_EFFORT
+            and cluster.foreign.any_below(gang.displaces_below)
+        ):
+            with Transaction(cluster) as transaction:
+                lower = cluster.foreign.below(gang.displaces_below)
+                transaction.remove(
+                    islice((each for each in lower if gang.worker.displaces(each.info)), MOST_DISPLACED)
+                )
+                assignments = would_place(cluster, request, Scenario.NO_GANGS)
+        self._effort += cluster.cache.effort - began
+        return assignments
+
+    def _is_easy_to_place(self, shape: Shape, pool: str) -> bool:
+        """Such an auxiliary pod must not keep every other gang's off a node."""
+        cluster = self._cluster
         charged = shape.amount(cluster.pools.resource(pool))
-        return not charged and feasible_nodes(cluster, shape, pool, Scenario.AT_MINIMUM).total > 0
+        return not charged and fits_anywhere(cluster, shape, pool, Scenario.AT_MINIMUM)

@@ -10,8 +10,10 @@ grow now from taking the share of one that may not yet.
 import math
 from dataclasses import dataclass, field
 
+from admission.model.keys import JobKey
 from admission.model.reasons import Cause
 from admission.model.shapes import Shape
+from admission.planner.cluster_state import Sharing
 from admission.planner.cycle import Cycle
 from admission.planner.placement.prefilter import feasible_nodes
 from admission.planner.placement.requests import more_members
@@ -27,16 +29,33 @@ from admission.planner.state.nodes import Assignment, Scenario
 
 WORTHWHILE = 1 / 3  # the growth, for a job's size, that is worth a pause at once, or shrinking another
 SMALL_GROWTH_DELAYS = 5  # a smaller growth into free nodes waits this many times `growDelay`
+EARMARK_EFFORT = {True: 3000, False: 400}  # in one pass, by whether the job may grow now
 
 
 def share(cycle: Cycle) -> None:
+    """Most passes only follow pods as they start, and leave the last answer standing."""
+    cluster, last = cycle.cluster, cycle.cluster.last_sharing
+    stamp = (cluster.version, *map(cluster.table.version, (Scenario.NOW, Scenario.VACATED)))
+    if last.stamp == stamp and not cluster.foreign.unschedulable and not cycle.is_due(last.void_at):
+        return
+    wake_at = cycle.take_wake_at()
+    _share(cycle)
+    cluster.note_sharing(Sharing(stamp if not cluster.foreign.unschedulable else (), cycle.wake_at))
+    cycle.wake(wake_at)
+
+
+def _share(cycle: Cycle) -> None:
     by_pool: dict[str, list[Gang]] = {}
     for gang in cycle.cluster.elastic.values():
         if gang.resizable and gang.assigned_workers >= gang.minimum:
             by_pool.setdefault(gang.pool, []).append(gang)
+    wanted: dict[JobKey, int] = {}
     for pool, gangs in by_pool.items():
         with Transaction(cycle.cluster) as earmarks:
-            _Sharing(cycle, earmarks, pool, gangs).run()
+            sharing = _Sharing(cycle, earmarks, pool, gangs)
+            sharing.run()
+            wanted |= sharing.wanted_of_kueue()
+    cycle.ask_kueue(wanted)
 
 
 @dataclass(eq=False, slots=True)
@@ -60,6 +79,8 @@ class _Sharing:
         )
         self._open = {queue: self._may_grow_in(queue) for queue in {gang.job.queue for gang in gangs}}
         self.sharers = {gang: self._sharer(gang) for gang in gangs}
+        self._spent = {True: 0, False: 0}
+        self._surplus: list[Candidate] | None = None
         self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
 
     def _may_grow_in(self, queue: str) -> bool:
@@ -73,7 +94,12 @@ class _Sharing:
         if grant.from_kueue:
             reservation = cluster.kueue.reservations.get(gang.key)
             ceiling = min(ceiling, reservation.workers if reservation else 0)
-        if ceiling < size or not self._open[queue] or bool(policy.local_queue) != grant.from_kueue:
+        if (
+            ceiling < size
+            or gang.moving
+            or not self._open[queue]
+            or bool(policy.local_queue) != grant.from_kueue
+        ):
             ceiling = size
         due_at = 0 if gang.key in self.cycle.admitted else grant.resized_at + policy.grow_delay
         usage, unit = cluster.quotas.usage(queue, self.pool), gang.worker.shape.amount(self.resource)
@@ -81,15 +107,14 @@ class _Sharing:
 
     def run(self) -> None:
         growing = [sharer for sharer in self.sharers.values() if sharer.size < sharer.ceiling]
-        if growing:
+        if [sharer for sharer in growing if self.cycle.is_due(sharer.due_at)]:
             self._find_fair_sizes()
             growing.sort(key=lambda sharer: (sharer.size / sharer.fair, sharer.gang.rank))
             self._earmark_free_nodes([sharer for sharer in growing if sharer.unit <= self.free])
-            waiting = [sharer for sharer in growing if sharer.size < sharer.fair and self._rebalance(sharer)]
+            waiting = {sharer for sharer in growing if sharer.size < sharer.fair and self._rebalance(sharer)}
             for sharer in growing:
-                if sharer.earmarked and sharer not in waiting:
+                if sharer.earmarked and sharer not in waiting and not self.cycle.has_done_enough:
                     self._grow(sharer)
-        self._ask_kueue()
 
     def _find_fair_sizes(self) -> None:
         requests: dict[QuotaUsage, dict[Gang, int]] = {}
@@ -118,6 +143,10 @@ class _Sharing:
         """Vacant nodes first, then those that pods are still leaving."""
         if sharer.size >= size or sharer.unit > self.free:
             return
+        due, began = sharer.due_at <= self.cycle.now, self.cycle.cache.effort
+        if self._spent[due] > EARMARK_EFFORT[due]:
+            self._hold_back(sharer, size)
+            return
         for scenario in (Scenario.NOW, Scenario.VACATED):
             quota = sharer.usage.available(Scenario.VACATED) - self.earmarked_charge[sharer.usage]
             affordable = quota / sharer.unit if sharer.unit else math.inf
@@ -131,6 +160,20 @@ class _Sharing:
                 )
                 self._count_earmarks(sharer, assignments)
                 self.free -= len(assignments) * sharer.unit
+        self._spent[due] += self.cycle.cache.effort - began
+
+    def _hold_back(self, sharer: _Sharer, size: int) -> None:
+        """Once the pass has no time left to choose nodes, a share is only kept from those after it."""
+        shape = sharer.gang.worker.shape
+        room = feasible_nodes(self.cluster, shape, self.pool, Scenario.VACATED).total
+        quota = sharer.usage.available(Scenario.VACATED) - self.earmarked_charge[sharer.usage]
+        count = int(
+            min(min(size, sharer.ceiling) - sharer.size, room, min(quota, self.free) / (sharer.unit or 1))
+        )
+        if count > 0:
+            sharer.size += count
+            self.earmarked_charge[sharer.usage] += count * sharer.unit
+            self.free -= count * sharer.unit
 
     def _count_earmarks(self, sharer: _Sharer, assignments: list[Assignment]) -> None:
         sharer.earmarked += assignments
@@ -147,8 +190,18 @@ class _Sharing:
         least = max(1, math.ceil(WORTHWHILE * sharer.size))
         if lacking < least or gang.write.in_flight or not self.cycle.is_due(sharer.due_at):
             return False
-        candidates = self._surplus_workers()
-        count = min(lacking, sum(each.charge for each in candidates) // sharer.unit + 1) if candidates else 0
+        if self._surplus is None:
+            self._surplus = self._surplus_workers()
+        backoff, began = self.cluster.preemption_backoff, self.cycle.cache.effort
+        if (
+            not self._surplus
+            or self.cycle.has_done_enough
+            or not self.cycle.is_due(backoff.retry_at(gang.key))
+        ):
+            return bool(self._surplus) and self.cycle.has_done_enough
+        candidates = self._surplus
+        self.cycle.cache.spend(len(candidates) // 16)
+        count = min(lacking, sum(each.charge for each in candidates) // sharer.unit + 1)
         while count >= least:
             request = more_members(self.cluster, gang, count)
             charge = count * sharer.unit + self.earmarked_charge[sharer.usage]
@@ -156,12 +209,16 @@ class _Sharing:
             if found and found.targets:
                 shrink(self.cycle, found.targets, Cause.REBALANCE, f"to share spare capacity with {gang.key}")
                 for target in found.targets:
+                    assert target.gang
                     self.sharers[target.gang].size -= len(target.assignments)
+                taken = {id(each) for each in found.targets}
+                self._surplus = [each for each in candidates if id(each) not in taken]
                 self.earmarks.add(found.assignments)
                 self._count_earmarks(sharer, found.assignments)
                 self.cycle.wake(self.cycle.now)
                 return gang.key not in self.cycle.admitted
             count = min(count - 1, count * 3 // 4)
+        backoff.add(gang.key, self.cycle.cache.effort - began)
         return False
 
     def _surplus_workers(self) -> list[Candidate]:
@@ -174,7 +231,7 @@ class _Sharing:
 
         candidates = []
         for candidate in spare_workers(self.cycle, list(self.earmarked_charge), may_shrink):
-            if surplus[candidate.gang] > 0:
+            if candidate.gang and surplus[candidate.gang] > 0:
                 surplus[candidate.gang] -= 1
                 candidates.append(candidate)
         return candidates
@@ -205,10 +262,12 @@ class _Sharing:
         patience = (SMALL_GROWTH_DELAYS - 1) * self.cluster.queue_policy(sharer.gang).grow_delay
         return self.cycle.is_due(sharer.due_at + patience)
 
-    def _ask_kueue(self) -> None:
-        """Says how many workers each of Kueue's jobs has nodes for, if it were given the quota."""
+    def wanted_of_kueue(self) -> dict[JobKey, int]:
+        """How many workers each of Kueue's jobs has nodes for, if it were given the quota."""
+        wanted = {}
         for gang, sharer in self.sharers.items():
             if gang.grant.from_kueue and not self.cluster.queue_policy(gang).held:
                 count = gang.job.max_workers - sharer.size if self.cycle.is_due(sharer.due_at) else 0
                 more = place_some(self.earmarks, more_members(self.cluster, gang, count), Scenario.NOW)
-                self.cycle.ask_kueue(gang, sharer.size + len(more))
+                wanted[gang.key] = sharer.size + len(more)
+        return wanted

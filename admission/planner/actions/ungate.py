@@ -14,6 +14,7 @@ from admission.model.reservations import FlavorConstraints
 from admission.model.selectors import Requirement, Selector
 from admission.planner.actions.progress import ready_pods
 from admission.planner.cycle import Cycle
+from admission.planner.placement.pod_rules import breaking_rules
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, NodeState, Scenario
 
@@ -29,7 +30,10 @@ def ungate(cycle: Cycle, gang: Gang) -> None:
 
     gated = gang.gated_pods()
     planned = [each for each in gang.assignments.planned() if each.position in gated]
-    vacant = [each for each in planned if _is_vacant(cycle.cache.nodes[each.node], each)]
+    blocked = set(breaking_rules(cycle.cluster, planned, Scenario.NOW))
+    vacant = [
+        each for each in planned if each not in blocked and _is_vacant(cycle.cache.nodes[each.node], each)
+    ]
     if len(vacant) < len(planned):
         cycle.cluster.dirty.keep(gang.key)  # It waits for somebody else's pod to go.
     if not vacant or (gang.grant.running_at is None and not _can_start(gang, vacant)):
@@ -53,13 +57,13 @@ def _is_vacant(state: NodeState, assignment: Assignment) -> bool:
     """Whether the pod would fit this moment. Other gangs' planned assignments do not count."""
     if state.has_room_for(assignment, Scenario.NOW):
         return True
-    free = Counter(state.node.allocatable if state.node else {})
+    free, shape = Counter(state.node.allocatable if state.node else {}), assignment.info.shape
     for other in state.assignments:
-        if other.pod or other.gang in (None, assignment.gang):
+        if (other.pod or other.gang in (None, assignment.gang)) and not assignment.displaces(other):
             free.subtract(dict(other.info.shape.requests))
-    info, now = assignment.info, Scenario.NOW
-    clash = state.ports_taken(info.shape, now, assignment) or state.repels(info, now, assignment)
-    return not clash and all(free[resource] >= 0 for resource, _ in info.shape.requests)
+            if other is not assignment and shape.clashes(other.info.shape):
+                return False
+    return all(free[resource] >= 0 for resource, _ in shape.requests)
 
 
 def _can_start(gang: Gang, vacant: list[Assignment]) -> bool:
@@ -88,9 +92,20 @@ def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, membersh
     reservation = cycle.cluster.kueue.reservations.get(gang.key)
     flavor = reservation.flavor(assignment.position.pod_set) if reservation else FlavorConstraints()
     fence = None
-    if pod.info.shape.unjudged:
+    if assignment.info.shape.unjudged or _pin_would_break_spread(cycle, assignment):
         fence = _fence(cycle, gang, assignment) + _not_on_avoided_nodes(cycle, gang) + flavor.selector
     return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, flavor.tolerations, membership)
+
+
+def _pin_would_break_spread(cycle: Cycle, assignment: Assignment) -> bool:
+    """To the scheduler a pinned pod has one domain. Below `minDomains`, that may hold only `maxSkew`."""
+    present = cycle.cache.nodes[assignment.node].assignments
+    return any(
+        sum(spread.term.selects(each.info.namespace, each.info.labels, {}) for each in present)
+        > spread.max_skew
+        for spread in assignment.info.rules.spread
+        if spread.min_domains > 1 and spread.honors_affinity
+    )
 
 
 def _fence(cycle: Cycle, gang: Gang, assignment: Assignment) -> Selector:

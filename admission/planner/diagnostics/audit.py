@@ -11,6 +11,10 @@ from admission.planner.state.pools import Pool
 
 def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
     name, resource = pool.spec.name, pool.spec.resource
+    if (devices := pool.spec.device_class) and (
+        problem := cluster.surroundings.devices.problem_of(pool.spec)
+    ):
+        yield Problem("DeviceClassUnusable", f"pool {name} names DeviceClass {devices}, which {problem}")
     if not pool.nodes:
         yield Problem("EmptyPool", f"pool {name} has no node that offers {resource}; check its nodeSelector")
     # The default pool, unless somebody defined it, is by definition what the others leave.

@@ -10,11 +10,13 @@ from admission.model.quantities import ONE
 from admission.model.reasons import Reason, State
 from admission.planner.cluster_state import ClusterState
 from admission.planner.diagnostics.audit import pool_problems, queue_problems
-from admission.planner.placement.prefilter import feasible_nodes
+from admission.planner.placement.prefilter import feasible_nodes, might_fit
 from admission.planner.quota.usage import QuotaFigures, guaranteed_in
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
+
+SAMPLE = 8  # of the shapes in a group of waiting gangs, for a gauge
 
 
 class PoolUsage(NamedTuple):
@@ -69,13 +71,19 @@ def queue_reports(cluster: ClusterState) -> dict[str, QueueReport]:
 
 
 def _usage(cluster: ClusterState, policy: QueuePolicy) -> Iterator[PoolUsage]:
-    for name, pool in cluster.pools.items():
-        usage = cluster.quotas.peek(policy.name, name)
-        if usage.gangs or any(quota.pool == name for quota in policy.quotas):
-            figures = usage.figures(pool.capacity)  # Only Kueue knows what its queues borrow.
-            yield PoolUsage(
-                name, pool.spec.resource, figures._replace(borrowed=0) if policy.local_queue else figures
+    in_use = {usage.pool for usage in cluster.quotas.of_queue(policy.name) if usage.gangs and usage.pool}
+    for name in (*cluster.pools, *sorted(in_use - cluster.pools.keys())):
+        if name in in_use or any(quota.pool == name for quota in policy.quotas):
+            usage, pool = cluster.quotas.peek(policy.name, name), cluster.pools.get(name)
+            figures = usage.figures(pool.capacity if pool else usage.in_use)
+            if policy.local_queue:  # Only Kueue knows what its queues borrow.
+                figures = figures._replace(borrowed=0)
+            resource = (
+                pool.spec.resource
+                if pool
+                else cluster.pools.resource_for(name, next(iter(usage.gangs.values())).worker.shape)
             )
+            yield PoolUsage(name, resource, figures)
 
 
 def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
@@ -103,19 +111,38 @@ def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
 
 
 def awaited_pools(cluster: ClusterState, reasons: Container[Reason]) -> set[str]:
-    return {pool for alike in _waiting_alike(cluster, reasons) for pool in cluster.pools_for(alike[0])}
+    awaited = set[str]()
+    for alike in _waiting_alike(cluster, reasons):
+        for pool in cluster.pools_for(alike[0]):
+            if pool not in awaited and _could_use(cluster, alike, pool):
+                awaited.add(pool)
+    return awaited
+
+
+def _could_use(cluster: ClusterState, alike: list[Gang], pool: str) -> bool:
+    """Whether one of them would fit the empty pool, and its queue's limit there."""
+    usage = cluster.quotas.peek(alike[0].job.queue, pool)
+    return cluster.charge(alike[0], pool) <= usage.available(Scenario.NO_PODS) and any(
+        might_fit(cluster, demand, pool, Scenario.NO_PODS) for demand in _sample(alike)
+    )
+
+
+def _sample(alike: list[Gang]) -> Iterable[Demand]:
+    return dict.fromkeys(gang.demand for gang in alike[:: len(alike) // SAMPLE + 1])
 
 
 def nodes_lacking(cluster: ClusterState, reasons: Container[Reason]) -> dict[str, int]:
     """A gang with several pools counts in its first. What is free counts as far as one gang can use it."""
-    wanted, usable = Counter[str](), Counter[str]()
-    for alike in _waiting_alike(cluster, reasons):
-        demand = alike[0].demand
+    wanted, usable, looked_at = Counter[str](), Counter[str](), 0
+    for alike in sorted(_waiting_alike(cluster, reasons), key=lambda each: -each[0].demand.workers):
         for pool in cluster.pools_for(alike[0])[:1]:
             resource = cluster.pools.resource(pool)
-            wanted[pool] += len(alike) * demand.charge(resource)
-            room = min(feasible_nodes(cluster, demand.worker, pool, Scenario.NOW).total, demand.workers - 1)
-            usable[pool] = max(usable[pool], room * demand.worker.amount(resource))
+            wanted[pool] += len(alike) * alike[0].demand.charge(resource)
+            for demand in _sample(alike) if (looked_at := looked_at + 1) <= 16 * SAMPLE else ():
+                room = min(
+                    feasible_nodes(cluster, demand.worker, pool, Scenario.NOW).total, demand.workers - 1
+                )
+                usable[pool] = max(usable[pool], room * demand.worker.amount(resource))
     return {
         name: math.ceil((wanted[name] - usable[name]) / (pool.per_node or ONE))
         for name, pool in cluster.pools.items()
@@ -123,16 +150,32 @@ def nodes_lacking(cluster: ClusterState, reasons: Container[Reason]) -> dict[str
 
 
 def _waiting_alike(cluster: ClusterState, reasons: Container[Reason] | None = None) -> Iterable[list[Gang]]:
-    """The waiting gangs, grouped so that the same pools are open to all in a group."""
-    groups: dict[tuple[str, Demand], list[Gang]] = defaultdict(list)
+    """The waiting gangs, grouped so that all in a group have the same pools and the same charges there."""
+    resources = list({pool.spec.resource for pool in cluster.pools.values()})
+    keys: dict[Demand, tuple[int, ...]] = {}
+    groups: dict[tuple[str, tuple[int, ...]], list[Gang]] = defaultdict(list)
     for gang in cluster.gangs.values():
         if (
             gang.state is State.QUEUED
             and not gang.gone
             and (reasons is None or gang.status.reason in reasons)
         ):
-            groups[gang.job.queue, gang.demand].append(gang)
+            if (key := keys.get(demand := gang.demand)) is None:
+                amounts = [shape.amount(resource) for shape in demand.shapes for resource in resources]
+                key = keys[demand] = (demand.workers, *amounts)
+            groups[gang.job.queue, key].append(gang)
     return groups.values()
+
+
+def foreign_holders(cluster: ClusterState, pool: str) -> list[tuple[str, str, int]]:
+    resource = cluster.pools.resource(pool)
+    nodes = cluster.pools[pool].nodes if pool in cluster.pools else ()
+    others = (each for node in nodes for each in cluster.cache.nodes[node].assignments if each.foreign)
+    return [
+        (f"{each.info.namespace}/{each.foreign}", each.node, amount)
+        for each in others
+        if (amount := each.info.shape.amount(resource))
+    ]
 
 
 def failing_nodes(cluster: ClusterState) -> list[FailingNode]:

@@ -30,6 +30,7 @@ class JobReport(NamedTuple):
     writing: bool
     retry_at: float  # after a write that failed
 
+    evicts: bool  # whether it may, where its queue's policy does
     resizable: bool
     elastic_state: ElasticState
     dry_run: DryRun | None
@@ -69,6 +70,7 @@ def report_on(cluster: ClusterState, gang: Gang) -> JobReport:
         gang.status,
         gang.write.in_flight,
         gang.write.retry_at,
+        gang.resolved.preempts and not gang.has_evicted_in_vain,
         gang.resizable,
         gang.elastic_state,
         gang.dry_run,

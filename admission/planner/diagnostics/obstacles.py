@@ -17,8 +17,8 @@ def obstacle_for(cluster: ClusterState, gang: Gang, now: float) -> tuple[Reason,
     if not gang.resolved.allowed:
         message = f"queue {queue} does not select namespace {gang.job.namespace}; name a queue that does"
         return Reason.NAMESPACE_NOT_ALLOWED, message
-    if missing := gang.resolved.missing_class:
-        return Reason.INVALID, f"there is no {missing}; create it, or name another"
+    if gang.resolved.blocker:
+        return gang.resolved.blocker
     if policy.held:
         return Reason.QUEUE_HELD, f"queue {queue} admits nothing while its stopPolicy is {policy.stop_policy}"
     if status.not_before and status.not_before > now:
@@ -48,7 +48,12 @@ def _old_pods(cluster: ClusterState, gang: Gang, now: float) -> str:
                 continue
             return f"pod {pod.name} on node {node.name}, which is not ready; {fix}"
     stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, now))
-    return f"pod {listed(stuck)}, which will not go" if stuck else f"{gang.job.operator} to stop its old pods"
+    if stuck:
+        return f"pod {listed(stuck)}, which will not go"
+    deadlines = [pod.deadline for pod in gang.pods.values() if not pod.finished]
+    if deadlines and None not in deadlines:
+        return f"its old pods to end, as they must by {format_time(max(filter(None, deadlines)))}"
+    return f"{gang.job.operator} to stop its old pods"
 
 
 def _preempted_pods(cluster: ClusterState, gang: Gang) -> tuple[Reason, str]:

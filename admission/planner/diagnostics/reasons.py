@@ -1,24 +1,30 @@
 """Says why a gang waits, with the numbers, for its status annotation and for `tidegate explain`."""
 
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from admission.model.errors import shortened
 from admission.model.pods import WORKERS
 from admission.model.quantities import format_amount
 from admission.model.reasons import Reason
-from admission.model.shapes import Shape
+from admission.model.rules import Rules
+from admission.model.selectors import matches
+from admission.model.shapes import PodInfo
 from admission.model.times import format_time
-from admission.model.words import amount_of, counted, describe_shape, listed, pool_or_cluster
+from admission.model.words import amount_of, counted, describe_rules, describe_shape, listed, pool_or_cluster
 from admission.planner.cluster_state import ClusterState
 from admission.planner.diagnostics.obstacles import obstacle_for
-from admission.planner.placement.prefilter import feasible_nodes, might_fit
-from admission.planner.placement.requests import whole_gang
+from admission.planner.diagnostics.ruled_out import NodeCensus
+from admission.planner.placement.prefilter import might_fit, surely_fits
+from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
 from admission.planner.state.demand import Demand
-from admission.planner.state.feasibility import ANYWHERE, TOLERATE_ALL
+from admission.planner.state.feasibility import TOLERATE_ALL, exact_sum
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import NodeState, Scenario
+from admission.planner.state.node_table import HUGE
+from admission.planner.state.nodes import Scenario
+from admission.planner.state.tables import Memo
 
 # Of the reasons in several pools, the one nearest to a start is given.
 _NEAREST_FIRST = (
@@ -29,6 +35,35 @@ _NEAREST_FIRST = (
     Reason.INSUFFICIENT_QUOTA,
     Reason.BACKOFF,
     Reason.NEVER_FITS,
+)
+_SHORTAGES = (Reason.FRAGMENTED, Reason.INSUFFICIENT_NODES, Reason.INSUFFICIENT_QUOTA)
+MOST_POOLS = 3  # that one message speaks of
+LONGEST_MESSAGE = 2000
+
+
+def _without_affinity_to_others(info: PodInfo) -> PodInfo:
+    own = tuple(term for term in info.rules.affinity if matches(term.selector, info.labels))
+    return info if own == info.rules.affinity else info._replace(rules=info.rules._replace(affinity=own))
+
+
+_TOLERATE = "add a toleration for the taint to the pod template"
+_RELAXATIONS: tuple[tuple[str, Callable[[PodInfo], PodInfo]], ...] = (
+    (_TOLERATE, lambda info: info.having(tolerations=(TOLERATE_ALL,))),
+    ("widen its node selector or node affinity", lambda info: info.having(selector=(), terms=None)),
+    (
+        "use claims that more nodes can reach at once",
+        lambda info: info.having(confinements=(), attachments=())._replace(
+            rules=info.rules._replace(sharing=())
+        ),
+    ),
+    ("start the pods that its pod affinity selects, or relax that", _without_affinity_to_others),
+    (
+        "relax its pod affinity, anti-affinity or topology spread",
+        lambda info: info.having(alone=bool(info.shape.ports))._replace(
+            rules=Rules(sharing=info.rules.sharing)
+        ),
+    ),
+    ("do without host ports", lambda info: info.having(ports=(), alone=False) if info.shape.ports else info),
 )
 
 
@@ -41,25 +76,40 @@ class Diagnoser:
     """Remembers what it has worked out about each shape, so make a new one when the cluster has moved on."""
 
     def __init__(self, cluster: ClusterState, now: float) -> None:
-        self._cluster, self._now = cluster, now
-        self._fits: dict[tuple[Demand, str, Scenario], bool] = {}
-        self._ruled_out: dict[tuple[Shape, str, Scenario], Counter[str]] = {}
+        self._cluster, self._now, self.nodes = cluster, now, NodeCensus(cluster)
+        self._fits = Memo[tuple[Demand, str, Scenario], bool](4096)
 
     def diagnose(self, gang: Gang) -> Diagnosis:
-        if obstacle := obstacle_for(self._cluster, gang, self._now):
-            return Diagnosis(*obstacle)
-        if found := [self.in_pool(gang, pool) for pool in self._cluster.pools_for(gang)]:
-            return min(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
-        resources = {pool.spec.resource for pool in self._cluster.pools.values()}
-        problem = f"has no quota in a pool of {listed(sorted(filter(gang.demand.charge, resources)))}"
-        return Diagnosis(
-            Reason.NEVER_FITS, f"queue {gang.job.queue} {problem}; use another queue, or have one added"
+        reason, message = obstacle_for(self._cluster, gang, self._now) or self._in_its_pools(gang)
+        if reason in _SHORTAGES and gang.has_evicted_in_vain:
+            last = f": {gang.status.last_requeue.message}" if gang.status.last_requeue else ""
+            until = "until it has run, or is paused and resumed"
+            message += f"; it evicts nobody more {until}, having evicted in vain{last}"
+        elif reason in _SHORTAGES and not gang.resolved.preempts:
+            message += "; it evicts nobody, because its PriorityClass has preemptionPolicy Never"
+        return Diagnosis(reason, shortened(message, LONGEST_MESSAGE))
+
+    def _in_its_pools(self, gang: Gang) -> Diagnosis:
+        found = [self.in_pool(gang, pool) for pool in self._cluster.pools_for(gang)]
+        if not found:
+            resources = {pool.spec.resource for pool in self._cluster.pools.values()}
+            problem = f"has no quota in a pool of {listed(sorted(filter(gang.demand.charge, resources)))}"
+            return Diagnosis(
+                Reason.NEVER_FITS, f"queue {gang.job.queue} {problem}; use another queue, or have one added"
+            )
+        nearest, *others = sorted(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
+        if nearest.reason not in (*_SHORTAGES, Reason.NEVER_FITS):
+            return nearest
+        clauses = (
+            clause for each in (nearest, *others[: MOST_POOLS - 1]) for clause in each.message.split("; ")
         )
+        return Diagnosis(nearest.reason, "; ".join(dict.fromkeys(clauses))) if others else nearest
 
     def in_pool(self, gang: Gang, pool: str) -> Diagnosis:
         return (
             self._never_fits(gang, pool)
             or self._lacks_quota(gang, pool)
+            or self._lacks_resource_quota(gang)
             or self._lacks_nodes(gang, pool)
             or self._is_behind_another(gang, pool)
             or Diagnosis(Reason.PENDING, "about to be admitted")
@@ -73,12 +123,23 @@ class Diagnoser:
         if self._fit(gang, pool, Scenario.NO_PODS):
             return None
         shortage = f"{self._shortage(gang, pool, Scenario.NO_PODS)}, even when empty"
-        if not self._only_taints_bar(gang.demand, pool):
-            return Diagnosis(Reason.NEVER_FITS, f"{shortage}; ask for less, or add nodes")
-        if gang.dry_run and gang.dry_run.error:
+        advice = self._advice(gang, pool)
+        if advice is _TOLERATE and gang.dry_run and gang.dry_run.error:
             tried = "its pods were refused in a dry run, which is repeated until it shows their tolerations"
             return Diagnosis(Reason.BACKOFF, f"{tried}: {gang.dry_run.error}")
-        return Diagnosis(Reason.NEVER_FITS, f"{shortage}; add a toleration for the taint to the pod template")
+        return Diagnosis(Reason.NEVER_FITS, f"{shortage}; {advice}")
+
+    def _advice(self, gang: Gang, pool: str) -> str:
+        """The first thing that, if it alone were different, would let the gang fit an empty pool."""
+        request = replace(whole_gang(self._cluster, gang, pool), avoid=(), suspect=(), metered=False)
+        for advice, relax in _RELAXATIONS:
+            auxiliaries = tuple((position, relax(info)) for position, info in request.auxiliaries)
+            relaxed = replace(request, worker=relax(request.worker), auxiliaries=auxiliaries)
+            if relaxed != request and self._can_place(relaxed, Scenario.NO_PODS):
+                return advice
+        if request.topology and self._can_place(replace(request, topology=None), Scenario.NO_PODS):
+            return "ask for fewer workers, or for a wider required-topology"
+        return "ask for less, or add nodes"
 
     def _lacks_quota(self, gang: Gang, pool: str) -> Diagnosis | None:
         usage, charge = self._cluster.quotas.peek(gang.job.queue, pool), self._cluster.charge(gang, pool)
@@ -91,6 +152,12 @@ class Diagnoser:
             return Diagnosis(Reason.NEVER_FITS, f"{needs} may never use more than {limit}; ask for less")
         use = f"{format_amount(usage.used(Scenario.NOW))} of its limit of {format_amount(int(usage.limit))}"
         return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{needs} uses {use} in pool {pool}")
+
+    def _lacks_resource_quota(self, gang: Gang) -> Diagnosis | None:
+        short = self._cluster.shortage_of(gang, Scenario.NO_PODS) or self._cluster.shortage_of(
+            gang, Scenario.NOW
+        )
+        return Diagnosis(*short.explain(gang.job.namespace)) if short else None
 
     def _lacks_nodes(self, gang: Gang, pool: str) -> Diagnosis | None:
         if self._fit(gang, pool, Scenario.NOW):
@@ -110,78 +177,66 @@ class Diagnoser:
         message = f"it fits, but the free nodes are kept for {blocker}, which is owed them first"
         return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
 
-    def _only_taints_bar(self, demand: Demand, pool: str) -> bool:
-        worker, *others = (shape.having(tolerations=(TOLERATE_ALL,)) for shape in demand.shapes)
-        demands = (demand, Demand(worker, demand.workers, tuple(others)))
-        as_it_is, tolerant = (might_fit(self._cluster, each, pool, Scenario.NO_PODS) for each in demands)
-        return tolerant and not as_it_is
-
     def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:
-        key = (gang.demand, pool, scenario)
-        if key not in self._fits or gang.failures.avoid or gang.worker.repulsions:
-            request = whole_gang(self._cluster, gang, pool)
-            request = replace(request, avoid=()) if scenario is Scenario.NO_PODS else request
-            self._fits[key] = would_place(self._cluster, request, scenario) is not None
-        return self._fits[key]
+        cluster, key = self._cluster, (gang.demand, pool, scenario)
+        special = cluster.is_special(gang, self._now)
+        if not special and key in self._fits:
+            return self._fits[key]
+        fits = might_fit(cluster, gang.demand, pool, scenario)
+        if fits:
+            request = whole_gang(cluster, gang, pool, metered=False)
+            fits = self._can_place(
+                replace(request, avoid=()) if request.avoid and scenario is Scenario.NO_PODS else request,
+                scenario,
+            )
+        return fits if special else self._fits.keep(key, fits)
+
+    def _can_place(self, request: Request, scenario: Scenario) -> bool:
+        return (
+            surely_fits(self._cluster, request, scenario)
+            or would_place(self._cluster, request, scenario) is not None
+        )
 
     def _free_but_scattered(self, gang: Gang, pool: str) -> int:
         """The pool's resource that is free, if nothing but its spread over nodes keeps the workers off."""
-        resource, shape = self._cluster.pools.resource(pool), gang.worker.shape
-
-        def room(amount: int) -> int:
-            only_that = shape.having(requests=((resource, amount),), alone=False, ports=())
-            return self._cluster.feasibility.of(only_that, pool, Scenario.NOW).total
-
-        scattered = pool and (gang.demand.topology or room(shape.amount(resource) or 1) < gang.demand.workers)
-        return room(1) if scattered else 0
+        cluster, shape = self._cluster, gang.worker.shape
+        resource = cluster.pools.resource(pool)
+        if not pool or cluster.feasibility.free(resource, pool, Scenario.NOW) < cluster.charge(gang, pool):
+            return 0
+        free = cluster.table.free(resource, Scenario.NOW)[cluster.feasibility.allowed(shape, pool)]
+        free = free[free > 0]
+        whole = exact_sum(free // (min(shape.amount(resource), HUGE) or 1))
+        return exact_sum(free) if gang.demand.topology or whole < gang.demand.workers else 0
 
     def _shortage(self, gang: Gang, pool: str, scenario: Scenario) -> str:
-        cluster, demand, where = self._cluster, gang.demand, pool_or_cluster(pool)
-        room = feasible_nodes(cluster, demand.worker, pool, scenario).total if demand.workers else 0
+        demand, where = gang.demand, pool_or_cluster(pool)
+        room = self.nodes.room(gang.worker, pool, scenario) if demand.workers else 0
         needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
         if room < demand.workers:
-            return f"{needs}; {where} has room for {room}{self._why_not(demand.worker, pool, scenario)}"
+            return f"{needs}; {where} has room for {room}{self._why_not(gang.worker, pool, scenario)}"
         others = list(zip(gang.job.pod_sets, gang.resolved.pod_infos, strict=True))[WORKERS + 1 :]
-        for pod_set, (shape, *_) in others:
-            if not feasible_nodes(cluster, shape, pool, scenario).total:
-                needs = f"needs a node for its {pod_set.name}, with {describe_shape(shape)}"
-                return f"{needs}; none has room{self._why_not(shape, pool, scenario)}"
+        for pod_set, info in others:
+            # Its affinity may be to the workers, which are not there yet.
+            info = info._replace(rules=info.rules._replace(affinity=())) if info.rules.affinity else info
+            if not self.nodes.room(info, pool, scenario):
+                needs = f"needs a node for its {pod_set.name}, with {describe_shape(info.shape)}"
+                return f"{needs}; none has room{self._why_not(info, pool, scenario)}"
         if demand.topology:
             return f"{needs}, within one {demand.topology}; none in {where} has room for all"
         if avoid := gang.failures.avoid:
             again = f"it tries again at {format_time(min(avoid.values()))}"
             sooner = "or once the node is uncordoned or the job paused and resumed"
             return f"{needs}; {gang.failures.describe(avoid)}; {again}, {sooner}"
-        own = "".join(f"its {pod_set.name} or " for pod_set, _ in others)
-        return f"{needs}; {where} has room for {room}, but not beside {own}rival pods"
+        if rules := listed(
+            list(dict.fromkeys(rule for info in gang.resolved.pod_infos for rule in describe_rules(info)))
+        ):
+            return f"{needs}; {where} has room for {room}, but not with {rules}"
+        own = " or ".join(f"its {pod_set.name}" for pod_set, _ in others) or "other pods"
+        return f"{needs}; {where} has room for {room}, but not beside {own}"
 
-    def _why_not(self, shape: Shape, pool: str, scenario: Scenario) -> str:
-        causes = self.ruled_out(shape, pool, scenario).most_common(4)
-        phrases = [f"{counted(number, 'node')} {why}" for why, number in causes]
+    def _why_not(self, info: PodInfo, pool: str, scenario: Scenario) -> str:
+        phrases = [
+            f"{counted(number, 'node')} {why}"
+            for why, number in self.nodes.ruled_out(info, pool, scenario)[:4]
+        ]
         return f" ({', '.join(phrases)})" if phrases else ""
-
-    def ruled_out(self, shape: Shape, pool: str, scenario: Scenario) -> Counter[str]:
-        """The nodes that cannot take such a pod, counted by why not."""
-        key = (shape, pool, scenario)
-        if key not in self._ruled_out:
-            index, nodes = feasible_nodes(self._cluster, shape, pool, scenario), self._cluster.cache.nodes
-            names = nodes if index.pool == ANYWHERE else self._cluster.pools[pool].nodes
-            causes = (_objection(nodes[name], shape, scenario) for name in names if not index.entry(name))
-            self._ruled_out[key] = Counter(sorted(filter(None, causes)))
-        return self._ruled_out[key]
-
-
-def _objection(state: NodeState, shape: Shape, scenario: Scenario) -> str | None:
-    if state.node is None:
-        return None
-    if objection := state.node.objection(shape, ever=scenario is Scenario.NO_PODS):
-        return objection
-    for at, words in (
-        (Scenario.NO_PODS, "with too little {}"),
-        (min(scenario, Scenario.NO_GANGS), "with {} taken by other pods"),
-        (scenario, "with {} in use"),
-    ):
-        for resource, amount in shape.requests:
-            if state.free[at].get(resource, 0) < amount:
-                return words.format("pod capacity" if resource == "pods" else resource)
-    return "with a host port taken"

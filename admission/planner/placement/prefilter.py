@@ -1,11 +1,14 @@
-"""Quick tests that rule a gang out before any search."""
+"""Quick tests that settle most questions before any search."""
 
-from itertools import islice
+from collections.abc import Iterable
 
-from admission.model.shapes import Shape
+from admission.model.rules import NO_RULES
+from admission.model.shapes import PodInfo, Shape
 from admission.planner.cluster_state import ClusterState
+from admission.planner.placement.requests import Request
 from admission.planner.state.demand import Demand
-from admission.planner.state.feasibility import ANYWHERE, FeasibilityIndex
+from admission.planner.state.feasibility import Feasible
+from admission.planner.state.node_table import ANYWHERE
 from admission.planner.state.nodes import Scenario
 
 
@@ -14,22 +17,39 @@ def scope_of(cluster: ClusterState, shape: Shape, pool: str) -> str:
     return pool if shape.amount(cluster.pools.resource(pool)) else ANYWHERE
 
 
-def feasible_nodes(cluster: ClusterState, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
+def feasible_nodes(cluster: ClusterState, shape: Shape, pool: str, scenario: Scenario) -> Feasible:
     return cluster.feasibility.of(shape, scope_of(cluster, shape, pool), scenario)
+
+
+def fits_anywhere(cluster: ClusterState, shape: Shape, pool: str, scenario: Scenario) -> bool:
+    return cluster.feasibility.fits_anywhere(shape, scope_of(cluster, shape, pool), scenario)
 
 
 def might_fit(cluster: ClusterState, demand: Demand, pool: str, scenario: Scenario) -> bool:
     """Whether each shape has room on its own. This never says no to a gang that fits."""
-    if demand.workers and not _has_room(cluster, demand.workers, demand.worker, pool, scenario):
+    if demand.workers and feasible_nodes(cluster, demand.worker, pool, scenario).total < demand.workers:
         return False
-    return all(_has_room(cluster, 1, shape, pool, scenario) for shape in demand.auxiliaries)
+    return all(fits_anywhere(cluster, shape, pool, scenario) for shape in demand.auxiliaries)
 
 
-def _has_room(cluster: ClusterState, count: int, shape: Shape, pool: str, scenario: Scenario) -> bool:
-    scope, nodes, found = scope_of(cluster, shape, pool), cluster.cache.nodes, 0
-    if scenario <= Scenario.NO_GANGS or scope == ANYWHERE:  # Most nodes will do, so a few can save an index.
-        for name in islice(cluster.pools[scope].nodes if scope else nodes, 2 * count + 8):
-            found += nodes[name].capacity_for(shape, scenario)
-            if found >= count:
-                return True
-    return cluster.feasibility.of(shape, scope, scenario).total >= count
+def is_plain(cluster: ClusterState, infos: Iterable[PodInfo]) -> bool:
+    """Whether only their shapes decide where these pods fit."""
+    return not any(
+        each.rules is not NO_RULES or each.shape.attachments or cluster.is_repelled(each) for each in infos
+    )
+
+
+def surely_fits(cluster: ClusterState, request: Request, scenario: Scenario) -> bool:
+    """Whether the workers fit even without the nodes of the other pods. This never says yes wrongly."""
+    if request.topology or request.closed_nodes(cluster) is not None or request.shortage(cluster, scenario):
+        return False
+    others = len(request.auxiliaries)
+    workers = feasible_nodes(cluster, request.worker.shape, request.pool, scenario)
+    return (
+        (not request.workers or workers.total - others * workers.most >= request.workers)
+        and all(
+            len(feasible_nodes(cluster, i.shape, request.pool, scenario)) >= others
+            for _, i in request.auxiliaries
+        )
+        and is_plain(cluster, (info for info, _ in request.pods))
+    )

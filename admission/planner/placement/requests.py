@@ -1,6 +1,6 @@
 """What a search for nodes is asked to place."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from admission.model.pods import Position
@@ -8,7 +8,9 @@ from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
-from admission.planner.state.nodes import Domain, Preemptibility
+from admission.planner.state.node_table import Mask
+from admission.planner.state.nodes import Preemptibility, Scenario
+from admission.planner.state.resource_quotas import Shortage
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,27 +23,54 @@ class Request:
     auxiliaries: tuple[tuple[Position, PodInfo], ...] = ()
     topology: str | None = None  # a label on whose value all workers must agree
     max_workers: int = 0  # how far it may grow later
-    near: tuple[Domain, ...] = ()  # where its present workers are
-    beside: tuple[str, ...] = ()  # the nodes of the present workers that make up its minimum
+    near: tuple[str, ...] = ()  # the nodes of its present workers
+    beside: tuple[str, ...] = ()  # those of the ones that make up its minimum
     avoid: Collection[str] = ()  # nodes on which it keeps failing
     suspect: Collection[str] = ()  # nodes on which it has failed, to use only if no other will do
-    reserved: Container[str] = ()  # nodes that are kept for another gang
+    reserved: Mask | None = None  # nodes that are kept for another gang
+    metered: bool = True  # False for pods that a ResourceQuota has let through already
+    final: bool = False  # It looks ahead, but the gang will start on the nodes that it finds.
 
     @property
     def demand(self) -> Demand:
         shapes = tuple(info.shape for _, info in self.auxiliaries)
         return Demand(self.worker.shape, self.workers, shapes, self.topology)
 
-    def bars(self, node: str) -> bool:
-        return node in self.reserved or node in self.avoid
+    @property
+    def pods(self) -> list[tuple[PodInfo, int]]:
+        """With how many of each."""
+        workers = [(self.worker, self.workers)] if self.workers else []
+        return [*workers, *((info, 1) for _, info in self.auxiliaries)]
 
     def without_suspects(self) -> "Request":
         return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())
 
+    def is_metered(self, cluster: ClusterState) -> bool:
+        pods = self.pods
+        return (
+            self.metered and bool(pods) and pods[0][0].namespace in cluster.cache.resource_quotas.namespaces
+        )
 
-def whole_gang(cluster: ClusterState, gang: Gang, pool: str, reserved: Container[str] = ()) -> Request:
+    def shortage(self, cluster: ClusterState, scenario: Scenario) -> Shortage | None:
+        """In its namespace's ResourceQuotas."""
+        if not self.is_metered(cluster):
+            return None
+        quotas = cluster.cache.resource_quotas
+        cluster.cache.spend(len(quotas.namespaces[self.pods[0][0].namespace]))
+        return quotas.shortage(self.pods, scenario)
+
+    def closed_nodes(self, cluster: ClusterState) -> Mask | None:
+        if not self.avoid:
+            return self.reserved
+        avoided = cluster.table.mask_of(self.avoid)
+        return avoided if self.reserved is None else avoided | self.reserved
+
+
+def whole_gang(
+    cluster: ClusterState, gang: Gang, pool: str, reserved: Mask | None = None, metered: bool = True
+) -> Request:
     """A waiting gang, at its minimum."""
-    return more_members(cluster, gang, gang.demand.workers, gang.job.auxiliaries(), pool, reserved)
+    return more_members(cluster, gang, gang.demand.workers, gang.job.auxiliaries(), pool, reserved, metered)
 
 
 def more_members(
@@ -50,13 +79,12 @@ def more_members(
     workers: int,
     auxiliaries: Iterable[Position] = (),
     pool: str | None = None,
-    reserved: Container[str] = (),
+    reserved: Mask | None = None,
+    metered: bool = True,
 ) -> Request:
     """By default, in the pool in which the gang is admitted."""
     others = tuple((position, gang.info_at(position)) for position in auxiliaries)
     present = list(gang.assignments.workers()) if gang.admitted else []
-    domains = dict.fromkeys(cluster.cache.node_state(each.node).domain for each in present)
-    firm = (each.node for each in present if each.preemptibility is Preemptibility.FIRM)
     return Request(
         gang.pool if pool is None else pool,
         gang.worker,
@@ -64,9 +92,10 @@ def more_members(
         others,
         gang.job.required_topology,
         max_workers=gang.job.max_workers,
-        near=tuple(filter(None, domains)),
-        beside=tuple(firm) if others else (),
+        near=tuple(each.node for each in present),
+        beside=tuple(each.node for each in present if others and each.preemptibility < Preemptibility.SPARE),
         avoid=gang.failures.avoid,
         suspect=gang.failures.by_node,
         reserved=reserved,
+        metered=metered,
     )

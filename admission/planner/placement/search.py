@@ -1,41 +1,55 @@
 """Finds nodes for a gang: tightly packed, and in the smallest rack or block that holds it.
 
 The search is greedy. It tries topology domains from the narrowest level to the widest, and at each level
-prefers the smallest domain that leaves the gang room to grow. Inside a domain, workers fill the fullest
-feasible nodes first (best fit), which keeps whole nodes free for large pods. Each auxiliary pod then goes
-beside one of the workers. If the workers have left no place for one, the order is turned round: auxiliary
-pods go first, where they displace the fewest workers. If that fails too, the next domain is tried.
+prefers the smallest domain that leaves the gang room to grow. Labels on which the pods' own rules make them
+agree narrow every domain further. Inside a domain, workers fill the fullest feasible nodes first (best fit),
+which keeps whole nodes free for large pods. Each auxiliary pod then goes beside one of the workers. If the
+workers have left no place for one, the order is turned round: auxiliary pods go first, where they displace
+the fewest workers. If that fails too, the next domain is tried.
 
-In the NO_PODS and NO_GANGS scenarios the question is which nodes to wait for, so those that are nearest to
-being free come first instead.
+In the scenarios without pods, gangs or elastic workers, the question is which nodes to wait for or to clear.
+So those that are nearest to being free come first instead.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from itertools import chain, islice, takewhile
+from operator import and_
+
+import numpy as np
 
 from admission.model.pods import FIRST_WORKER, Position
 from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
+from admission.planner.placement.filling import fill, pairs
+from admission.planner.placement.ordering import best_domains, best_nodes, levels_apart
+from admission.planner.placement.pod_rules import PodRules, Skew, attracts, breaking_rules, repels
 from admission.planner.placement.prefilter import feasible_nodes, might_fit, scope_of
 from admission.planner.placement.requests import Request
-from admission.planner.placement.transaction import Transaction, trial
-from admission.planner.state.feasibility import ANYWHERE, Entry, FeasibilityIndex
-from admission.planner.state.nodes import Assignment, Domain, NodeState, Preemptibility, Scenario
+from admission.planner.placement.transaction import Transaction
+from admission.planner.state.feasibility import Feasible
+from admission.planner.state.node_table import ANYWHERE, HUGE, Mask, Numbers
+from admission.planner.state.nodes import Assignment, NodeState, Preemptibility, Scenario
 
 SPREAD_OVER = 128  # nodes that are compared for an auxiliary pod that cannot be with its workers
+LEAST_DOMAINS = 3  # that are tried at one level,
+DOMAINS_EFFORT = 4000  # and further ones for as long as this lasts
 
-Area = list[Domain]  # Domains to fill in turn. The empty domain is the whole pool.
+Area = Mask | None  # None is all nodes.
 
 
 def place(transaction: Transaction, request: Request, scenario: Scenario) -> list[Assignment] | None:
     """Adds assignments for the whole request to the transaction, or none."""
-    if not might_fit(transaction.cluster, request.demand, request.pool, scenario):
+    cluster = transaction.cluster
+    if request.shortage(cluster, scenario):
         return None
     # Another rack is better than a node on which the gang has failed.
     if request.suspect and (assignments := place(transaction, request.without_suspects(), scenario)):
         return assignments
     search = _Search(transaction, request, scenario)
-    for area in search.areas():
+    for number, area in enumerate(search.areas()):
+        if number == 1 and not might_fit(cluster, request.demand, request.pool, scenario):
+            break
         if (assignments := search.place_all(area)) is not None:
             return assignments
     return None
@@ -43,10 +57,13 @@ def place(transaction: Transaction, request: Request, scenario: Scenario) -> lis
 
 def place_some(transaction: Transaction, request: Request, scenario: Scenario) -> list[Assignment]:
     """Adds as many of the requested workers as there is room for, nearest to the present ones first."""
+    cluster, count = transaction.cluster, request.workers
+    if request.is_metered(cluster):
+        count = cluster.cache.resource_quotas.room_for(request.worker, count, scenario)
+    if count <= 0 or not feasible_nodes(cluster, request.worker.shape, request.pool, scenario).total:
+        return []
     search = _Search(transaction, request, scenario)
-    if request.workers > 0 and search.index(request.worker).total:
-        return search.place_workers(search.around_present_workers())
-    return []
+    return search.place_workers(search.around_present_workers(), count)
 
 
 def assume(cluster: ClusterState, request: Request, scenario: Scenario) -> list[Assignment] | None:
@@ -59,7 +76,7 @@ def assume(cluster: ClusterState, request: Request, scenario: Scenario) -> list[
 
 def would_place(cluster: ClusterState, request: Request, scenario: Scenario) -> list[Assignment] | None:
     """As `place`, but nothing changes."""
-    with trial(cluster) as transaction:
+    with Transaction(cluster) as transaction:
         return place(transaction, request, scenario)
 
 
@@ -72,113 +89,184 @@ def _is_empty(state: NodeState) -> bool:
 class _Search:
     def __init__(self, transaction: Transaction, request: Request, scenario: Scenario) -> None:
         self.transaction, self.request, self.scenario = transaction, request, scenario
-        self.cluster = transaction.cluster
-        self.nodes, self.pool = self.cluster.cache.nodes, self.cluster.pools.get(request.pool)
-        levels = self.pool.spec.topology if self.pool else ()
-        self.depth = len(levels)
+        self.cluster = cluster = transaction.cluster
+        self.nodes, self.table = cluster.cache.nodes, cluster.table.refresh()
+        self.topology = cluster.pools[request.pool].spec.topology if request.pool in cluster.pools else ()
         # How many labels of a domain the workers must share. No domain is deep enough for an unknown label.
-        self.required = 0 if not request.topology else (*levels, request.topology).index(request.topology) + 1
+        self.required = (
+            (*self.topology, request.topology).index(request.topology) + 1 if request.topology else 0
+        )
+        self.near, self.suspect = self.table.rows_of(request.near), self.table.rows_of(request.suspect)
+        self.closed = request.closed_nodes(cluster)
+        self.tied = False  # whether the workers' rules tie them to one domain
+        cluster.cache.spend(24)
 
-    def index(self, info: PodInfo) -> FeasibilityIndex:
-        return feasible_nodes(self.cluster, info.shape, self.request.pool, self.scenario)
+    def feasible(self, info: PodInfo, area: Area, rules: PodRules) -> Feasible:
+        nodes = feasible_nodes(self.cluster, info.shape, self.request.pool, self.scenario)
+        for mask in (area, None if self.closed is None else ~self.closed, rules.open_nodes()):
+            nodes = nodes if mask is None else nodes.within(mask)
+        return nodes
 
     # Which domains to try.
 
     def areas(self) -> Iterator[Area]:
         request = self.request
-        if request.near or not request.workers:
-            yield self.around_present_workers() if request.workers else [()]
+        if self.near or not request.workers:
+            yield self.around_present_workers() if request.workers else None
             return
-        for depth in range(self.depth, max(self.required, 1) - 1, -1):
-            totals = self.index(request.worker).by_domain.items()
-            holding = [(d, n) for d, n in totals if len(d) == depth and n >= request.workers and d[-1]]
-            most = request.max_workers  # The smallest that leaves room to grow, or else the largest.
-            holding.sort(key=lambda each: (each[1] < most, abs(each[1] - most), each[0]))
-            yield from ([domain] for domain, _ in holding)
-        if not self.required:
-            yield [()]
+        rules = PodRules(self.cluster, request.worker, self.scenario)
+        nodes, self.tied = self.feasible(request.worker, None, rules), bool(rules.together)
+        if nodes.total < request.workers or self.required > len(self.topology):
+            return
+        for together in dict.fromkeys(((*rules.preferably_together, *rules.together), tuple(rules.together))):
+            for depth in range(len(self.topology), self.required - 1, -1):
+                if keys := (*together, *self.topology[:depth]):
+                    domains = best_domains(
+                        self.cluster, request, self.scenario, nodes, keys, labelled=depth > 0
+                    )
+                    yield from self._while_effort_lasts(domains)
+                else:
+                    yield None
+
+    def _while_effort_lasts(self, domains: Iterator[Mask]) -> Iterator[Mask]:
+        until = self.cluster.cache.effort + DOMAINS_EFFORT
+        yield from islice(domains, LEAST_DOMAINS)
+        yield from takewhile(lambda _: self.cluster.cache.effort < until, domains)
 
     def around_present_workers(self) -> Area:
-        near = self.request.near or ((),)
-        widening = (domain[:depth] for depth in range(self.depth, self.required - 1, -1) for domain in near)
-        return [domain for domain in dict.fromkeys(widening) if len(domain) >= self.required]
+        if not self.required:
+            return None
+        if self.required > len(self.topology) or not self.near:
+            return self.table.mask(0)
+        return ~levels_apart(self.table, self.topology[: self.required], self.near).astype(np.bool_)
 
     # Placing in one area.
 
     def place_all(self, area: Area) -> list[Assignment] | None:
-        start = self.transaction.checkpoint()
-        workers = self.place_workers(area)
-        if len(workers) == self.request.workers:
+        start, count = self.transaction.checkpoint(), self.request.workers
+        workers = self.place_workers(area, count, least=count)
+        if len(workers) == count:
             if (auxiliaries := self._place_auxiliaries(area, workers)) is not None:
-                return workers + auxiliaries
+                return self._in_rank_order(workers, auxiliaries)
             self.transaction.rollback(start)
-            if (auxiliaries := self._place_auxiliaries(area, None)) is not None:
-                workers = self.place_workers(area)
-                if len(workers) == self.request.workers:
-                    return workers + auxiliaries
+            if count and (auxiliaries := self._place_auxiliaries(area, None)) is not None:
+                workers = self._place_workers_around(area, auxiliaries)
+                if len(workers) == count and not any(
+                    breaking_rules(self.cluster, auxiliaries, self.scenario)
+                ):
+                    return self._in_rank_order(workers, auxiliaries)
         self.transaction.rollback(start)
         return None
 
-    def place_workers(self, area: Area) -> list[Assignment]:
-        """As many of them as fit."""
-        info, count, assignments = self.request.worker, self.request.workers, list[Assignment]()
-        for node, fit in self._candidates(info, area) if count else ():
-            assignments += [self._assignment(node, info) for _ in range(min(fit, count - len(assignments)))]
-            if len(assignments) == count:
-                break
+    def place_workers(
+        self, area: Area, count: int, later: Collection[Assignment] = (), least: int = 0
+    ) -> list[Assignment]:
+        """As many of them as fit, or none if that is fewer than `least`."""
+        if not count:
+            return []
+        info = self.request.worker
+        rules = PodRules(self.cluster, info, self.scenario, later=later)
+        rows = fill(self._in_order(info, self.feasible(info, area, rules), self.near), count, rules.spacings)
+        self.cluster.cache.spend(len(rules.spacings) * (len(self.nodes) // 8 + len(rows)))
+        if len(rows) < least:
+            return []
+        assignments = [self._assignment(self.table.names[row], info) for row in rows]
         self.transaction.add(assignments)
         return assignments
+
+    def _place_workers_around(self, area: Area, auxiliaries: list[Assignment]) -> list[Assignment]:
+        """First one near each auxiliary pod that has an affinity to them."""
+        workers, count = list[Assignment](), self.request.workers
+        for each in auxiliaries:
+            if keys := attracts(self.cluster, self.request.worker, each.info):
+                near = self._near_any(keys, [self.table.rows[each.node]])
+                if len(workers) < count and not near[self.table.rows_of(w.node for w in workers)].any():
+                    workers += self.place_workers(near if area is None else near & area, 1, auxiliaries)
+        return workers + self.place_workers(area, count - len(workers), auxiliaries)
+
+    def _near_any(self, keys: list[str], rows: Numbers | list[int]) -> Mask:
+        return reduce(and_, (self.table.sharing(key, rows) for key in keys))
+
+    def _for_workers(self, area: Area) -> Feasible:
+        worker = self.request.worker
+        return self.feasible(worker, area, PodRules(self.cluster, worker, self.scenario))
 
     def _place_auxiliaries(self, area: Area, workers: list[Assignment] | None) -> list[Assignment] | None:
         """After these workers, or with None ahead of them."""
         assignments = []
         for position, info in self.request.auxiliaries:
-            node = self._least_costly(info, area) if workers is None else self._beside(info, workers, area)
+            # Ahead of the workers, an affinity to them can only keep it near the nodes that they could have.
+            keys = attracts(self.cluster, self.request.worker, info) if workers is None else []
+            unattracted = info._replace(rules=info.rules._replace(affinity=())) if keys else info
+            rules = PodRules(self.cluster, unattracted, self.scenario)
+            # One that uses the pool's resource trains too, so it belongs in the workers' domain.
+            inside = self._trains(info) or (workers is None and self.tied and rules.together)
+            nodes = self.feasible(info, area if inside else None, rules)
+            if keys:
+                nodes = nodes.within(self._near_any(keys, self._for_workers(area).rows))
+            for skew in (each for each in rules.spacings if isinstance(each, Skew)):
+                nodes = nodes.within(skew.rooms() > 0)
+            node = (
+                self._least_costly(info, nodes, area)
+                if workers is None
+                else self._beside(info, nodes, workers)
+            )
             if node is None:
                 return None
             assignments.append(self._assignment(node, info, position))
             self.transaction.add(assignments[-1:])
         return assignments
 
-    def _beside(self, info: PodInfo, workers: list[Assignment], area: Area) -> str | None:
+    def _trains(self, info: PodInfo) -> bool:
+        return scope_of(self.cluster, info.shape, self.request.pool) != ANYWHERE
+
+    def _beside(self, info: PodInfo, feasible: Feasible, workers: list[Assignment]) -> str | None:
         """One of its own workers' nodes, so that losing a node stops no job that has no worker there.
 
         Failing that, auxiliary pods are spread. A search that looks ahead only needs to know that there is a
         place, and must evict nobody for a better one: the gang is placed again when it starts.
         """
-        request, nodes, for_real = self.request, self.nodes, self.scenario is Scenario.NOW
-        scope = scope_of(self.cluster, info.shape, request.pool)
-        own_nodes = chain(request.beside, (each.node for each in workers))
-        for node in dict.fromkeys(own_nodes) if for_real else ():
-            fits = scope in (ANYWHERE, nodes[node].pool) and nodes[node].capacity_for(
-                info.shape, self.scenario
-            )
-            if fits and node not in request.suspect and self._is_open(node, info):
-                return node
-        names = self._candidates_for_auxiliary(info, area)
-        best = next(names, None)
-        if best is None or not for_real or scope != ANYWHERE:
+        request, nodes, names = self.request, self.nodes, self.table.names
+        for_real = self.scenario is Scenario.NOW or request.final
+        own = self.table.rows_of(dict.fromkeys(chain(request.beside, (each.node for each in workers))))
+        if for_real:
+            fits = feasible.by_row(len(names))
+            for row in own:
+                if fits[row] and row not in self.suspect and self._attachable(info, row, 1):
+                    return names[row]
+        in_order = (names[row] for row, _ in self._in_order(info, feasible, [*self.near, *own]))
+        best = next(in_order, None)
+        if best is None or not for_real or self._trains(info):
             return best
-        for node in islice(names, SPREAD_OVER):
+        for node in islice(in_order, SPREAD_OVER):
             if not nodes[best].auxiliaries or node in request.suspect or _is_empty(nodes[node]):
                 break
             if nodes[node].auxiliaries < nodes[best].auxiliaries:
                 best = node
         return best
 
-    def _least_costly(self, info: PodInfo, area: Area) -> str | None:
+    def _least_costly(self, info: PodInfo, feasible: Feasible, area: Area) -> str | None:
         """The node on which this pod takes the place of the fewest workers."""
-        worker, scenario, transaction = self.request.worker, self.scenario, self.transaction
+        table, worker = self.table, self.request.worker
+        rows = np.array([row for row, _ in self._in_order(info, feasible, self.near)], np.int64)
+        if not len(rows):
+            return None
+        before = self._for_workers(area).by_row(len(table.names))[rows]
+        after = before * (not (repels(self.cluster, info, worker) or info.shape.clashes(worker.shape)))
+        for resource, amount in worker.shape.requests:
+            left = table.free(resource, self.scenario)[rows] - min(info.shape.amount(resource), HUGE)
+            after = np.clip(left // min(amount, HUGE), 0, after)
+        self.cluster.cache.spend(8 + len(rows) // 32)
+        return table.names[int(rows[np.argmin(before - after)])]
 
-        def cost(node: str) -> int:
-            state, checkpoint = self.nodes[node], transaction.checkpoint()
-            before = state.capacity_for(worker.shape, scenario)
-            transaction.add([self._assignment(node, info)])
-            after = 0 if state.repels(worker, scenario) else state.capacity_for(worker.shape, scenario)
-            transaction.rollback(checkpoint)
-            return before - after
-
-        return min(list(self._candidates_for_auxiliary(info, area)), key=cost, default=None)
+    def _in_rank_order(self, workers: list[Assignment], auxiliaries: list[Assignment]) -> list[Assignment]:
+        """An auxiliary pod that trains has the first rank, so the first workers must be the nearest to it."""
+        lead = next((each for each in auxiliaries if self._trains(each.info)), None)
+        if lead and workers and self.topology:
+            rows = self.table.rows
+            apart = levels_apart(self.table, self.topology, [rows[lead.node]])
+            workers = sorted(workers, key=lambda each: apart[rows[each.node]])
+        return workers + auxiliaries
 
     def _assignment(self, node: str, info: PodInfo, position: Position = FIRST_WORKER) -> Assignment:
         # It must count in the scenario in which it was found, or the search would use its node twice.
@@ -187,54 +275,20 @@ class _Search:
 
     # Nodes, best first.
 
-    def _candidates_for_auxiliary(self, info: PodInfo, area: Area) -> Iterator[str]:
-        """One that uses the pool's resource trains too, so it belongs in the workers' domain."""
-        if self.index(info).pool == ANYWHERE:
-            area = [()]
-        elif not self.required:
-            area = [*area, ()]
-        return (node for node, _ in self._candidates(info, area))
+    def _in_order(self, info: PodInfo, nodes: Feasible, near: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Each row, with how many such pods fit on it."""
+        topology = self.topology if self._trains(info) else ()
+        found = pairs(
+            *best_nodes(self.cluster, info.shape, self.scenario, nodes, topology, near, self.suspect)
+        )
+        if not info.shape.attachments:
+            return found
+        return ((row, room) for row, fit in found if (room := self._attachable(info, row, fit)))
 
-    def _candidates(self, info: PodInfo, area: Area) -> Iterator[tuple[str, int]]:
-        """Each node, with how many such pods fit on it."""
-        index, seen, last_resorts = self.index(info), set[str](), []
-        for domain in area:
-            for node, fit in self._in_order(index, domain):
-                if node not in seen and self._is_open(node, info):
-                    seen.add(node)
-                    if node in self.request.suspect:
-                        last_resorts.append((node, fit))
-                    else:
-                        yield node, fit
-        yield from last_resorts
-
-    def _is_open(self, node: str, info: PodInfo) -> bool:
-        return not self.request.bars(node) and not self.nodes[node].repels(info, self.scenario)
-
-    def _in_order(self, index: FeasibilityIndex, domain: Domain) -> Iterable[tuple[str, int]]:
-        entries: Iterator[Entry]
-        if domain and self.pool and index.pool != ANYWHERE:
-            names = self.pool.domains[domain] if index.by_domain[domain] else ()
-            entries = filter(None, map(index.entry, names))
-        else:
-            domain, entries = (), index.fullest_first()
-        if self.scenario <= Scenario.NO_GANGS:
-            entries = self._nearest_to_free(index, entries, few=bool(domain))
-        elif index.pool != ANYWHERE and self.depth:
-            entries = iter(sorted(entries, key=lambda entry: self._fewest_racks(index, len(domain), entry)))
-        return ((node, fit) for _, node, fit, _ in entries)
-
-    def _nearest_to_free(
-        self, index: FeasibilityIndex, entries: Iterator[Entry], few: bool
-    ) -> Iterator[Entry]:
-        """A few entries are sorted. For many, it is cheaper to walk the pool's ranking and skip the rest."""
-        ranking = self.cluster.feasibility.ranking(index.pool)
-        ranked = ranking.emptiest_first()
-        if few or 8 * len(index) < len(ranking):
-            ranked = iter(sorted(filter(None, (ranking.entry(each[1]) for each in entries)), reverse=True))
-        return filter(None, (index.entry(node) for _, node, _, _ in ranked))
-
-    def _fewest_racks(self, index: FeasibilityIndex, depth: int, entry: Entry) -> tuple[object, ...]:
-        """The subdomains with the most room come first, so that the gang spans few of them."""
-        slack, node, _, where = entry
-        return [(-index.by_domain[where[: d + 1]], where[d]) for d in range(depth, self.depth)], slack, node
+    def _attachable(self, info: PodInfo, row: int, most: int) -> int:
+        if not info.shape.attachments:
+            return most
+        name = self.table.names[row]
+        present = [each.info for each in self.nodes[name].assignments if each.preemptibility <= self.scenario]
+        self.cluster.cache.spend(3 + len(info.shape.attachments) // 16)
+        return self.cluster.surroundings.volumes.room_for(info, name, present, most)

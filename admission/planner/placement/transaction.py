@@ -1,7 +1,6 @@
 """Changes to the node cache that undo themselves, unless they are committed."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Self
 
 from admission.planner.cluster_state import ClusterState
@@ -49,10 +48,3 @@ class Transaction:
     def keep(self, assignments: Iterable[Assignment]) -> None:
         """Commits just these additions."""
         self._kept.update(assignments)
-
-
-@contextmanager
-def trial(cluster: ClusterState) -> Iterator[Transaction]:
-    """A transaction that is never committed, and so costs the indexes that it does not read nothing."""
-    with cluster.feasibility.unjournaled(), Transaction(cluster) as transaction:
-        yield transaction

@@ -10,7 +10,7 @@ from admission.planner.state.nodes import Assignment
 
 
 def has_write_in_flight(targets: list[Candidate]) -> bool:
-    return any(each.gang.write.in_flight for each in targets)
+    return any(each.gang and each.gang.write.in_flight for each in targets)
 
 
 def commit_preemption(cycle: Cycle, preemptor: Gang, preemption: Preemption) -> bool:
@@ -21,7 +21,9 @@ def commit_preemption(cycle: Cycle, preemptor: Gang, preemption: Preemption) -> 
     if has_write_in_flight(preemption.targets):
         return False
     for target in preemption.targets:
-        if target.evicts:
+        if target.gang is None:  # The scheduler preempts it, when the preemptor's pod is pinned to its node.
+            preemptor.failures.note_eviction(cycle.now)
+        elif target.evicts:
             _evict(cycle, target.gang, preemptor)
     shrink(cycle, preemption.targets, Cause.WAITING_GANG, f"to make room for {preemptor.key}", preemptor)
     cycle.cache.add(preemption.assignments)
@@ -34,7 +36,7 @@ def _evict(cycle: Cycle, victim: Gang, preemptor: Gang) -> None:
     else:
         cause, why = Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
     preemptor.failures.note_eviction(cycle.now)
-    cycle.requeue(victim, cause, f"{preemptor.key} {why}", preemptors=preemptor.key)
+    cycle.requeue(victim, cause, f"{preemptor.key} {why}", preemptor=preemptor.key)
     # It goes with the victim's write, so that it is not posted if that fails.
     message = f"evicting {victim.key}, because this job {why}"
     cycle.post(victim, EventReason.PREEMPTING, message, cause, about=preemptor.job)
@@ -46,7 +48,7 @@ def shrink(
     """Takes spare workers from their gangs, in one resize for each. Skips a gang that was just evicted."""
     by_gang: dict[Gang, list[Assignment]] = {}
     for target in targets:
-        if target.gang.admitted:
+        if target.gang and target.gang.admitted:
             by_gang.setdefault(target.gang, []).extend(target.assignments)
     for gang, assignments in by_gang.items():
         cycle.unassign(gang, assignments)

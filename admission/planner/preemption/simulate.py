@@ -1,153 +1,243 @@
-"""Finds what to preempt so that a gang fits. Nothing here outlasts the search."""
+"""Tries a request on the cluster without some of its pods. Nothing here outlasts the search."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
+from admission.model.rules import NO_RULES
 from admission.planner.cluster_state import ClusterState
-from admission.planner.placement.prefilter import might_fit
+from admission.planner.placement.fit import all_fit
+from admission.planner.placement.pod_rules import bears_on, breaking_rules
+from admission.planner.placement.prefilter import feasible_nodes, might_fit
 from admission.planner.placement.requests import Request
 from admission.planner.placement.search import place
-from admission.planner.placement.transaction import Transaction, trial
-from admission.planner.preemption.candidates import Candidate, lost_work
-from admission.planner.preemption.policy import PreemptionPolicy
+from admission.planner.placement.transaction import Transaction
+from admission.planner.preemption.candidates import Candidate
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
+from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Scenario
 
-RETRIES = 8  # searches after one whose targets the policy forbade
-LONE_VICTIMS = 8  # gangs tried alone in place of several
+MOST_RECONSIDERED = 12  # targets, each of which costs another placement
+SMALL_CLUSTER = 64  # nodes
 
 
 class Preemption(NamedTuple):
     targets: list[Candidate]
     assignments: list[Assignment]  # the preemptor's, once the targets have gone; not yet in the cache
 
+    @property
+    def evictions(self) -> list[Candidate]:
+        return [each for each in self.targets if each.evicts]
+
 
 class Simulation:
     """Remove until it fits, then fill back.
 
-    Candidates are removed from the cache in the order given, skipping those that free neither a node that
-    the preemptor could use nor quota that it lacks, until the preemptor can be placed. A placement costs far
-    more than a removal, so after one fails the next waits until a quarter more has been removed. Then the
-    candidates are put back, the last first, and each one that fits beside the preemptor stays. Those that
-    do not are the targets.
+    Candidates are removed from the cache in the order given, skipping those that cannot matter, until the
+    preemptor can be placed. A placement costs far more than a removal, so after one fails the next waits
+    until a quarter more has been removed. Then the candidates are put back, the last first, and each one
+    that fits beside the preemptor stays. If few are left, each is also tried with the preemptor placed anew.
+    Those that cannot stay are the targets.
     """
 
     def __init__(
         self, cluster: ClusterState, request: Request, usage: QuotaUsage | None = None, charge: int = 0
     ) -> None:
         """With a `usage`, the preemptor's `charge` must also fit below that queue's limit."""
-        self._cluster, self._request, self._usage = cluster, request, usage
+        self.cluster, self.request, self._usage = cluster, request, usage
         self._over_limit = charge - usage.available(Scenario.VACATED) if usage else 0
-        self.effort = 0  # assignments considered, over all runs
+        self._infos, self._demand = [info for info, _ in request.pods], request.demand
+        self.lacks_resource_quota = request.shortage(cluster, Scenario.VACATED) is not None
+        self._has_rules = any(info.rules is not NO_RULES or cluster.is_repelled(info) for info in self._infos)
+        resource = self._resource = cluster.pools.resource(request.pool)
+        free = cluster.feasibility.free(resource, request.pool, Scenario.VACATED) if resource else 0
+        cluster.cache.spend(30)
+        self._lacking = self._demand.charge(resource) - free
 
-    def run(self, candidates: Iterable[Candidate]) -> Preemption | None:
-        with trial(self._cluster) as transaction:
-            removed, assignments = self._remove_until_it_fits(transaction, candidates)
+    @cached_property
+    def useful_nodes(self) -> Mask:
+        cluster, request = self.cluster, self.request
+        useful, closed = cluster.table.mask(0), request.closed_nodes(cluster)
+        for info in self._infos:
+            ceiling = Scenario.NO_PODS if cluster.foreign.any_below(info.priority) else Scenario.NO_GANGS
+            useful[feasible_nodes(cluster, info.shape, request.pool, ceiling).rows] = True
+        return useful if closed is None else useful & ~closed
+
+    @cached_property
+    def queues_in_the_way(self) -> Container[str] | None:
+        """No other queue has a candidate that matters. None unless that is quick to find out."""
+        cluster, rows = self.cluster, self.useful_nodes.nonzero()[0]
+        if (
+            self.lacks_resource_quota
+            or self._has_rules
+            or 4 * len(rows) > len(cluster.cache.nodes) - SMALL_CLUSTER
+        ):
+            return None
+        cluster.cache.spend(len(rows) // 2)
+        nodes = (cluster.cache.nodes[cluster.table.names[row]] for row in rows.tolist())
+        gangs = {each.gang for node in nodes for each in node.assignments}
+        own = [self._usage.queue] if self._usage else []
+        return {*own, *(cluster.gangs[key].job.queue for key in gangs if key)}
+
+    def matters(self, candidate: Candidate) -> bool:
+        """Whether it is on a node that the preemptor could use, or is in its way by a quota or a rule."""
+        useful, rows, first = self.useful_nodes, self.cluster.table.rows, self._infos[0]
+        return (candidate.usage is self._usage and self._over_limit > 0 and candidate.charge > 0) or any(
+            (each.node in rows and useful[rows[each.node]])
+            or (self.lacks_resource_quota and each.info.namespace == first.namespace)
+            or (self._has_rules and any(bears_on(self.cluster, info, each.info) for info in self._infos))
+            for each in candidate.assignments
+        )
+
+    def fits_without(self, candidates: Sequence[Candidate]) -> bool:
+        with Transaction(self.cluster) as transaction:
+            return self._place(transaction, *self._remove(transaction, candidates)) is not None
+
+    def might_fit_without(self, candidates: Sequence[Candidate], scenario: Scenario, more: float) -> bool:
+        """A prefilter. At most `more` of the pool's resource can be had besides."""
+        if self._lacking - sum(map(self._amount, candidates)) > more:
+            return False
+        with Transaction(self.cluster) as transaction:
+            self._remove(transaction, candidates)
+            self.cluster.cache.spend(16)
+            return might_fit(self.cluster, self._demand, self.request.pool, scenario)
+
+    def run(self, candidates: Iterable[Candidate], evicted: Sequence[Candidate] = ()) -> Preemption | None:
+        """Those in `evicted` are targets in any case."""
+        with Transaction(self.cluster) as transaction:
+            over_limit, lacking = self._remove(transaction, evicted)
+            removed, assignments = self._remove_until_it_fits(transaction, candidates, over_limit, lacking)
             if assignments is None:
                 return None
-            return Preemption(self._fill_back(transaction, removed, assignments), assignments)
+            targets = self._fill_back(transaction, removed, assignments, over_limit)
+            if len(targets) + len(evicted) > 1 and len(targets) <= MOST_RECONSIDERED:
+                targets, assignments = self._reconsider(
+                    transaction, targets, assignments, over_limit, lacking
+                )
+            if foreign := [each for target in targets if not target.gang for each in target.assignments]:
+                assignments = self._displacing(transaction, foreign, assignments)
+            return None if assignments is None else Preemption([*evicted, *targets], assignments)
+
+    def _displacing(
+        self, transaction: Transaction, foreign: list[Assignment], found: list[Assignment]
+    ) -> list[Assignment] | None:
+        """These pods stay until the gang's are pinned, so it is not placed again when it starts.
+
+        The scheduler preempts only on a pod's own node, and by its priority.
+        """
+        transaction.remove(found)
+        final = place(transaction, replace(self.request, final=True), Scenario.VACATED)
+        transaction.add(foreign)
+        if final and all_fit(self.cluster, final, Scenario.VACATED):
+            return final
+        transaction.remove(final or ())
+        transaction.add(found)
+        return found if all_fit(self.cluster, found, Scenario.VACATED) else None
+
+    def _remove(self, transaction: Transaction, candidates: Sequence[Candidate]) -> tuple[float, float]:
+        """Returns how much quota, and how much of the pool's resource, is lacking then."""
+        transaction.remove(each for candidate in candidates for each in candidate.assignments)
+        return self._still_lacking(candidates, self._over_limit, self._lacking)
+
+    def _still_lacking(
+        self, freed: Sequence[Candidate], over_limit: float, lacking: float
+    ) -> tuple[float, float]:
+        return over_limit - sum(map(self._quota_freed, freed)), lacking - sum(map(self._amount, freed))
+
+    def _place(self, transaction: Transaction, over_limit: float, lacking: float) -> list[Assignment] | None:
+        if over_limit > 0 or lacking > 0:
+            return None
+        self.cluster.cache.spend(20)
+        fits = might_fit(self.cluster, self._demand, self.request.pool, Scenario.VACATED)
+        return place(transaction, self.request, Scenario.VACATED) if fits else None
 
     def _remove_until_it_fits(
-        self, transaction: Transaction, candidates: Iterable[Candidate]
+        self, transaction: Transaction, candidates: Iterable[Candidate], over_limit: float, lacking: float
     ) -> tuple[list[Candidate], list[Assignment] | None]:
-        request, removed, over_limit, next_try = self._request, list[Candidate](), self._over_limit, 0
-
-        def try_to_place() -> list[Assignment] | None:
-            return place(transaction, request, Scenario.VACATED) if over_limit <= 0 else None
-
-        if (assignments := try_to_place()) is not None:
+        removed, tried_at = list[Candidate](), 0
+        if (assignments := self._place(transaction, over_limit, lacking)) is not None:
             return removed, assignments
-        demand = request.demand
         for candidate in candidates:
-            self.effort += len(candidate.assignments)
-            frees_quota = candidate.usage is self._usage and over_limit > 0
-            if not frees_quota and not any(map(self._is_on_a_useful_node, candidate.assignments)):
+            self.cluster.cache.spend(2)
+            if not self.matters(candidate):
                 continue
             transaction.remove(candidate.assignments)
             removed.append(candidate)
-            over_limit -= self._quota_freed(candidate)
-            due = len(removed) >= next_try and over_limit <= 0
-            if due and might_fit(self._cluster, demand, request.pool, Scenario.VACATED):
-                if (assignments := try_to_place()) is not None:
+            over_limit, lacking = over_limit - self._quota_freed(candidate), lacking - self._amount(candidate)
+            if len(removed) > tried_at * 5 // 4 and over_limit <= 0 and lacking <= 0:
+                if (assignments := self._place(transaction, over_limit, lacking)) is not None:
                     return removed, assignments
-                next_try = len(removed) * 5 // 4 + 1
-        return removed, try_to_place() if removed else None
+                tried_at = len(removed)
+        return removed, self._place(transaction, over_limit, lacking) if len(removed) > tried_at else None
 
     def _fill_back(
-        self, transaction: Transaction, removed: list[Candidate], assignments: list[Assignment]
+        self,
+        transaction: Transaction,
+        removed: list[Candidate],
+        assignments: list[Assignment],
+        over_limit: float,
     ) -> list[Candidate]:
-        nodes, targets, evicted = self._cluster.cache.nodes, list[Candidate](), set[Gang]()
-        over_limit = self._over_limit - sum(map(self._quota_freed, removed))
+        nodes, targets, evicted = self.cluster.cache.nodes, list[Candidate](), set[Gang | None]()
+        over_limit -= sum(map(self._quota_freed, removed))
         ours_on: dict[str, list[Assignment]] = {}
         for assignment in assignments:
             ours_on.setdefault(assignment.node, []).append(assignment)
         for candidate in reversed(removed):
-            transaction.add(candidate.assignments)
             quota = self._quota_freed(candidate)
-            rivals = (ours for theirs in candidate.assignments for ours in ours_on.get(theirs.node, ()))
-            fits = over_limit + quota <= 0 and all(
-                nodes[a.node].has_room_for(a, Scenario.VACATED) for a in rivals
-            )
-            if fits and candidate.gang not in evicted:  # An evicted gang's spare workers go with it.
-                over_limit += quota
-                continue
-            transaction.remove(candidate.assignments)
+            if over_limit + quota <= 0 and candidate.gang not in evicted:  # Spare workers go with their gang.
+                transaction.add(candidate.assignments)
+                rivals = (ours for theirs in candidate.assignments for ours in ours_on.get(theirs.node, ()))
+                has_room = all(
+                    nodes[a.node].has_room_for(a, Scenario.VACATED, displacing=False) for a in rivals
+                )
+                if has_room and self._is_allowed_beside(candidate, assignments):
+                    over_limit += quota
+                    continue
+                transaction.remove(candidate.assignments)
             targets.append(candidate)
             if candidate.evicts:
                 evicted.add(candidate.gang)
         return targets
 
+    def _is_allowed_beside(self, candidate: Candidate, assignments: list[Assignment]) -> bool:
+        cluster = self.cluster
+        if self.lacks_resource_quota and cluster.cache.resource_quotas.is_exceeded(
+            self._infos, Scenario.VACATED
+        ):
+            return False
+        theirs = (each.info for each in candidate.assignments) if self._has_rules else ()
+        if any(bears_on(cluster, info, other) for other in theirs for info in self._infos):
+            return not any(breaking_rules(cluster, assignments, Scenario.VACATED, displacing=False))
+        return True
+
+    def _reconsider(
+        self,
+        transaction: Transaction,
+        targets: list[Candidate],
+        assignments: list[Assignment],
+        over_limit: float,
+        lacking: float,
+    ) -> tuple[list[Candidate], list[Assignment]]:
+        """Whole gangs are left to the caller, which also knows what else could be shrunk in their place."""
+        evicted = {each.gang for each in targets if each.evicts}
+        for target in [each for each in targets if each.gang not in evicted]:
+            rest, checkpoint = [each for each in targets if each is not target], transaction.checkpoint()
+            short = self._still_lacking(rest, over_limit, lacking)
+            if max(short) <= 0:
+                transaction.remove(assignments)
+                transaction.add(target.assignments)
+                if (others := self._place(transaction, *short)) is None:
+                    transaction.rollback(checkpoint)
+                else:
+                    targets, assignments = rest, others
+        return targets, assignments
+
+    def _amount(self, candidate: Candidate) -> int:
+        return sum(each.info.shape.amount(self._resource) for each in candidate.assignments)
+
     def _quota_freed(self, candidate: Candidate) -> int:
-        return candidate.charge if candidate.usage is self._usage else 0
-
-    def _is_on_a_useful_node(self, assignment: Assignment) -> bool:
-        request, state = self._request, self._cluster.cache.node_state(assignment.node)
-        members = (request.worker, *(info for _, info in request.auxiliaries))
-        return not request.bars(assignment.node) and any(
-            state.capacity_for(info.shape, Scenario.NO_GANGS) for info in members
-        )
-
-
-def find_preemption(simulation: Simulation, policy: PreemptionPolicy, evicting: bool) -> Preemption | None:
-    """Simulates with spare workers first, so that gangs are evicted only as far as those do not suffice.
-
-    If the policy forbids one of the targets, the search is repeated without that one. If several gangs
-    would be evicted, a few single ones that would lose less work are tried in their place.
-    """
-    forbidden: set[Assignment] = set()
-
-    def simulate(evictions: Iterable[Candidate]) -> Preemption | None:
-        candidates = chain(policy.spare_candidates(evicting), evictions)
-        return simulation.run(each for each in candidates if forbidden.isdisjoint(each.assignments))
-
-    for _ in range(RETRIES):
-        found = simulate(policy.eviction_candidates() if evicting else ())
-        if found is None:
-            return None
-        if violation := policy.violation(found.targets):
-            forbidden.update(violation.assignments)
-            continue
-        for victim in _cheaper_alone(policy, found.targets):
-            if (better := simulate([victim])) and not policy.violation(better.targets):
-                return better
-        return found
-    return None
-
-
-def _cheaper_alone(policy: PreemptionPolicy, targets: list[Candidate]) -> list[Candidate]:
-    """Evicting the cheapest first can add up to more lost work than one larger gang would lose."""
-    cycle, evictions = policy.totals.cycle, [each for each in targets if each.evicts]
-    if len(evictions) < 2:
-        return []
-    lost = sum(lost_work(cycle, each.gang, each.charge) for each in evictions)
-    largest = max(each.charge for each in evictions)
-    classes = {(each.usage, each.gang.priority) for each in evictions}
-    return [
-        each
-        for each in policy.eviction_candidates()
-        if each.charge > largest
-        and (each.usage, each.gang.priority) in classes
-        and lost_work(cycle, each.gang, each.charge) < lost
-    ][:LONE_VICTIMS]
+        if candidate.usage is None or candidate.usage is not self._usage:
+            return 0
+        return max(candidate.charge, self._amount(candidate)) if candidate.evicts else candidate.charge

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
 
@@ -19,16 +19,26 @@ class ReclaimableTotals:
         self.cycle, self.pool, self.as_of = cycle, pool, cycle.moves
         pools, feasibility = cycle.cluster.pools, cycle.cluster.feasibility
         self.free = feasibility.free(pools.resource(pool), pool, Scenario.VACATED) if pool in pools else 0
-        self.usages = [usage for usage in cycle.cluster.quotas if usage.pool == pool]
+        self.usages = cycle.cluster.quotas.in_pool(pool)
         # The queues that have spare workers, with their shares, the largest share first.
         self.with_spare = [(usage, usage.share(Scenario.VACATED)) for usage in self.usages if usage.spare]
         self.with_spare.sort(key=lambda each: -each[1])
         self._spare_of_first = [0, *accumulate(usage.spare for usage, _ in self.with_spare)]
+        self._displaceable: dict[float, int] = {}
         self.spare = self._spare_of_first[-1]
 
     def spare_above(self, share: float) -> int:
         """The spare workers' charge in the queues whose share is larger than this."""
         return self._spare_of_first[bisect_left(self.with_spare, -share, key=lambda each: -each[1])]
+
+    def displaceable(self, below: float) -> int:
+        """At most so much is held by other people's pods of a lower priority."""
+        if below not in self._displaceable:
+            cluster = self.cycle.cluster
+            self._displaceable[below] = cluster.foreign.requests_below(
+                below, cluster.pools.resource(self.pool)
+            )
+        return self._displaceable[below]
 
     @cached_property
     def borrowers(self) -> list[QuotaUsage]:
@@ -51,22 +61,33 @@ class ReclaimableTotals:
         Also asks for a pass when one more becomes evictable. Failed searches are then worth repeating.
         """
         evictable = usage.evictable
-        if evictable and evictable.valid_until <= self.cycle.now:
-            self.cycle.cluster.backoff.note_change()
+        if (
+            evictable
+            and evictable.valid_until <= self.cycle.now
+            and usage not in self.cycle.counted_evictable
+        ):
+            self.cycle.cluster.preemption_backoff.note_change()
             evictable = None
-        evictable = evictable or usage.cache_evictable(self._find_evictable(usage))
+        if evictable is None:
+            nobody = EvictableGangs({}, {}, math.inf)
+            evictable = usage.cache_evictable(self._with_evictable(nobody, usage, usage.gangs.values()))
+        elif usage.newcomers:
+            evictable = usage.cache_evictable(self._with_evictable(evictable, usage, usage.newcomers))
+        self.cycle.counted_evictable.add(usage)
         self.cycle.wake(evictable.valid_until)
         return evictable
 
-    def _find_evictable(self, usage: QuotaUsage) -> EvictableGangs:
+    def _with_evictable(
+        self, known: EvictableGangs, usage: QuotaUsage, more: Iterable[Gang]
+    ) -> EvictableGangs:
         cycle, policy = self.cycle, self.cycle.cluster.queues.get(usage.queue)
-        gangs, by_priority, valid_until = dict[Gang, int](), Counter[int](), math.inf
-        for gang in usage.gangs.values():
-            if policy and gang.admitted and gang.pool == self.pool and not gang.grant.from_kueue:
+        gangs, by_priority, valid_until = known
+        for gang in more:
+            if policy and gang.admitted and gang.pool == usage.pool and not gang.grant.from_kueue:
                 safe_until = max(gang.grant.admitted_at + policy.min_runtime, gang.write.retry_at)
                 if safe_until > cycle.now or gang.key in cycle.admitted:
                     valid_until = min(valid_until, safe_until)
                 else:
-                    gangs[gang] = cycle.cluster.quotas.charges(gang.key)[usage.queue, self.pool].firm
-                    by_priority[gang.priority] += gangs[gang]
+                    gangs[gang] = cycle.cluster.quotas.charges(gang.key)[usage.queue, usage.pool].firm
+                    by_priority[gang.priority] = by_priority.get(gang.priority, 0) + gangs[gang]
         return EvictableGangs(gangs, by_priority, valid_until)

@@ -15,7 +15,7 @@ class Charge:
 
     @property
     def firm(self) -> int:
-        return self.amounts[Preemptibility.FIRM]
+        return self.amounts[Preemptibility.FIRM] + self.amounts[Preemptibility.MOVABLE]
 
     @property
     def total(self) -> int:
@@ -31,11 +31,13 @@ Charges = dict[QuotaKey, Charge]
 
 def charges_of(gang: Gang, pools: Pools) -> Charges:
     """A gang is charged for its grant or for its pods, whichever is more."""
+    if not (gang.pods or gang.admitted or gang.job.status.grant or gang.nomination is not None):
+        return {}
     charges: Charges = defaultdict(Charge)
     own, members = (gang.job.queue, gang.pool), gang.assignments.by_position
     unassigned = 0  # the part of its grant that has no node at present
     if gang.admitted or gang.nomination is not None:
-        resource, charge = pools.resource(gang.pool), charges[own]
+        resource, charge = pools.resource_for(gang.pool, gang.worker.shape), charges[own]
         for each in members.values():
             charge.amounts[each.preemptibility] += each.info.shape.amount(resource)
         if gang.admitted:
@@ -45,7 +47,7 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
 
     for each in gang.assignments.former:
         if each.pod and (key := each.pod.charged_to):
-            amount = each.info.shape.amount(pools.resource(key[1]))
+            amount = each.info.shape.amount(pools.resource_for(key[1], each.info.shape))
             if key == own and gang.admitted:
                 # Its successor cannot exist until it has gone, so one charge will do for both.
                 covered = amount if each.position in members else min(amount, unassigned)
@@ -58,7 +60,10 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
         # The write that lowers or ends a grant may fail, so the old grant counts until it is answered.
         charge = charges[gang.job.queue, stored.pool]
         granted = gang.demand._replace(workers=gang.job.workers_in(stored))
-        charge.add(Preemptibility.LEAVING, max(0, granted.charge(pools.resource(stored.pool)) - charge.total))
+        charge.add(
+            Preemptibility.LEAVING,
+            max(0, granted.charge(pools.resource_for(stored.pool, granted.worker)) - charge.total),
+        )
     if gang.nomination is not None:
         charges[own].nominated = charges[own].firm
     return dict(charges)

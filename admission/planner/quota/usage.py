@@ -1,7 +1,7 @@
 """What each queue may use, and does use, in each pool. Amounts are in the pool's resource."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -41,8 +41,10 @@ class QuotaUsage:
     limit: float = math.inf
     weight: float = 1
     gangs: dict[JobKey, Gang] = field(default_factory=dict)  # those that are charged here
+    elastic: dict[JobKey, Gang] = field(default_factory=dict)  # those of them that are admitted and elastic
     nominated: int = 0  # quota held for gangs that await preemption; it is part of `firm`
-    evictable: EvictableGangs | None = None  # a cache, dropped whenever a charge changes
+    evictable: EvictableGangs | None = None  # a cache, dropped when a charge of one of its gangs changes
+    newcomers: dict[Gang, None] = field(default_factory=dict)  # those that the cache has not looked at
     _charged: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))
 
     # Sums of the charges, kept ready because every pass reads them for every queue.
@@ -104,15 +106,20 @@ class QuotaUsage:
         return QuotaFigures(guaranteed, limit, self.in_use, max(0, self.in_use - guaranteed))
 
     def cache_evictable(self, evictable: EvictableGangs) -> EvictableGangs:
-        self.evictable = evictable
+        self.evictable, self.newcomers = evictable, {}
         return evictable
 
-    def _add(self, charge: Charge, sign: int) -> None:
+    def _add(self, gang: Gang, charge: Charge, sign: int) -> None:
         self._charged = [was + sign * each for was, each in zip(self._charged, charge.amounts, strict=True)]
         self._used = list(accumulate(self._charged))
         self.firm, self.spare = self._used[Scenario.AT_MINIMUM], self._charged[Preemptibility.SPARE]
         self.nominated += sign * charge.nominated
-        self.evictable = None
+        if sign > 0:
+            self.newcomers[gang] = None
+        else:
+            self.newcomers.pop(gang, None)
+            if self.evictable and gang in self.evictable.gangs:
+                self.evictable = None
 
 
 class Quotas:
@@ -120,6 +127,8 @@ class Quotas:
 
     def __init__(self) -> None:
         self._usages: dict[QuotaKey, QuotaUsage] = {}
+        self._by_queue: dict[str, list[QuotaUsage]] = {}
+        self._by_pool: dict[str, list[QuotaUsage]] = {}
         self._charges: dict[JobKey, Charges] = {}
         self._outdated = True
 
@@ -129,8 +138,20 @@ class Quotas:
     def usage(self, queue: str, pool: str) -> QuotaUsage:
         """A job that asks for no pool's resource is counted under the pool "", which has no limit."""
         if (usage := self._usages.get((queue, pool))) is None:
-            usage = self._usages[queue, pool] = QuotaUsage(queue, pool)
+            usage = self._enter(QuotaUsage(queue, pool))
         return usage
+
+    def _enter(self, usage: QuotaUsage) -> QuotaUsage:
+        self._usages[usage.queue, usage.pool] = usage
+        self._by_queue.setdefault(usage.queue, []).append(usage)
+        self._by_pool.setdefault(usage.pool, []).append(usage)
+        return usage
+
+    def of_queue(self, queue: str) -> Sequence[QuotaUsage]:
+        return self._by_queue.get(queue, ())
+
+    def in_pool(self, pool: str) -> Sequence[QuotaUsage]:
+        return self._by_pool.get(pool, ())
 
     def peek(self, queue: str, pool: str) -> QuotaUsage:
         """As `usage`, for a report: one that does not exist yet is not kept."""
@@ -139,17 +160,25 @@ class Quotas:
     def charges(self, key: JobKey) -> Charges:
         return self._charges.get(key, {})
 
-    def put_charges(self, gang: Gang, charges: Charges) -> None:
+    def put_charges(self, gang: Gang, charges: Charges) -> bool:
+        """Returns whether they have changed."""
+        same = charges == self.charges(gang.key)
+        if same and not charges:
+            return False
         for key, charge in self._charges.pop(gang.key, {}).items():
             usage = self._usages[key]
-            usage._add(charge, -1)
+            usage._add(gang, charge, -1)
             del usage.gangs[gang.key]
+            usage.elastic.pop(gang.key, None)
         for key, charge in charges.items():
             usage = self.usage(*key)
-            usage._add(charge, +1)
+            usage._add(gang, charge, +1)
             usage.gangs[gang.key] = gang
+            if gang.admitted and gang.job.elastic:
+                usage.elastic[gang.key] = gang
         if charges:
             self._charges[gang.key] = charges
+        return not same
 
     def invalidate(self) -> None:
         """A policy has changed, or a pool, and with it what a quota in nodes is worth."""
@@ -158,8 +187,9 @@ class Quotas:
     def refresh(self, policies: Iterable[QueuePolicy], pools: Pools) -> None:
         if not self._outdated:
             return
-        self._usages = {key: usage for key, usage in self._usages.items() if usage.gangs}
-        for usage in self:
+        in_use = [usage for usage in self if usage.gangs]
+        self._usages, self._by_queue, self._by_pool = {}, {}, {}
+        for usage in map(self._enter, in_use):
             usage.guaranteed, usage.limit, usage.evictable = 0, math.inf, None
         for policy in policies:
             for quota in policy.quotas:

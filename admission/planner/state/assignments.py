@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, ValuesView
 
 from admission.model.keys import JobKey
 from admission.model.pods import WORKERS, Pod, Position
-from admission.planner.state.nodes import Assignment, NodeCache, Preemptibility
+from admission.planner.state.cache import NodeCache
+from admission.planner.state.nodes import Assignment, Preemptibility
 
 
 class GangAssignments:
@@ -77,17 +78,17 @@ class GangAssignments:
         for pod in pods:
             if pod.node is None or pod.finished:
                 continue
-            assignment = known.get(pod.uid)
-            if assignment and assignment.node == pod.node and assignment.info == pod.info:
+            assignment, info = known.get(pod.uid), pod.info_with_devices
+            if assignment and assignment.node == pod.node and assignment.info == info:
                 del known[pod.uid]
                 assignment.update_pod(pod)
             else:
-                assignment = Assignment(pod.node, pod.info, Preemptibility.FIRM, gang, pod.position, pod, now)
+                assignment = Assignment(pod.node, info, Preemptibility.FIRM, gang, pod.position, pod, now)
                 cache.add([assignment])
             if is_member(pod) and pod.position not in self.by_position:
                 self.add(assignment)
                 # It may be marked LEAVING by a decision whose write has failed.
-                if assignment.preemptibility is not Preemptibility.SPARE:
+                if assignment.preemptibility not in (Preemptibility.MOVABLE, Preemptibility.SPARE):
                     cache.set_preemptibility(assignment, Preemptibility.FIRM)
             else:
                 cache.set_preemptibility(assignment, preemptibility_of_former(pod))

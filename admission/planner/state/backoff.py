@@ -1,24 +1,33 @@
-"""Backs off from preemption searches that have failed, which keeps a pass short whatever the backlog.
+"""Backs off from searches that have failed, which keeps a pass short whatever the backlog.
 
 Cheap failures are simply repeated in the next pass. Beyond FREE_EFFORT, a failed search is remembered: it is
-not repeated until something has changed and RETRY_AFTER has passed. Beyond EFFORT_PER_PASS, new searches
-wait for the next pass.
+not repeated until something has changed, nor sooner than keeps all remembered searches to a small share of
+the time. Beyond EFFORT_PER_PASS, new searches wait for the next pass.
 """
 
 import math
 from collections.abc import Hashable
+from typing import NamedTuple
 
-# Effort is the number of assignments that failed searches have considered.
-FREE_EFFORT = 200
-EFFORT_PER_PASS = 600
-RETRY_AFTER = 20.0
+FREE_EFFORT = 600
+EFFORT_PER_PASS = 1200
+SECONDS_PER_EFFORT = 5e-6 / 0.02  # so that repeated searches take a fiftieth of the time
+LONGEST_BACKOFF = 20.0
 NEXT_PASS_AFTER = 0.1
+
+
+class _Failure(NamedTuple):
+    at: float
+    effort: int
+    retry_at: float  # if something has changed
+    void_at: float  # even if nothing has
 
 
 class SearchBackoff:
     def __init__(self) -> None:
-        self._failed_at: dict[Hashable, float] = {}  # the oldest first
-        self._changed_at = -math.inf
+        self._failures: dict[Hashable, _Failure] = {}  # the oldest first
+        self._remembered = 0  # their effort
+        self.changed_at = -math.inf
         self._now = 0.0
         self._effort = 0
 
@@ -28,24 +37,31 @@ class SearchBackoff:
             self.note_change()
 
     def note_change(self) -> None:
-        self._changed_at = self._now
-        while self._failed_at:
-            search, moment = next(iter(self._failed_at.items()))
-            if moment + RETRY_AFTER > self._now:
+        self.changed_at = self._now
+        while self._failures:
+            search, failure = next(iter(self._failures.items()))
+            if failure.at + LONGEST_BACKOFF > self._now:
                 break
-            del self._failed_at[search]
+            self._forget(search)
 
     def retry_at(self, search: Hashable) -> float:
-        """When a search is next worth making. With no change since it failed, that is never."""
-        if (failed_at := self._failed_at.get(search)) is not None:
-            if self._changed_at < failed_at:
-                return math.inf
-            if self._now < failed_at + RETRY_AFTER:
-                return failed_at + RETRY_AFTER
+        """When a search is next worth making."""
+        if failure := self._failures.get(search):
+            moment = (
+                failure.retry_at if self.changed_at >= failure.at else max(failure.retry_at, failure.void_at)
+            )
+            if self._now < moment:
+                return moment
         return self._now + NEXT_PASS_AFTER if self._effort > EFFORT_PER_PASS else self._now
 
-    def add(self, search: Hashable, effort: int) -> None:
+    def add(self, search: Hashable, effort: int, void_at: float = math.inf) -> None:
         self._effort += effort
-        self._failed_at.pop(search, None)
+        self._forget(search)
         if self._effort > FREE_EFFORT:
-            self._failed_at[search] = self._now
+            self._remembered += effort
+            wait = min(LONGEST_BACKOFF, max(FREE_EFFORT, self._remembered) * SECONDS_PER_EFFORT)
+            self._failures[search] = _Failure(self._now, effort, self._now + wait, void_at)
+
+    def _forget(self, search: Hashable) -> None:
+        if failure := self._failures.pop(search, None):
+            self._remembered -= failure.effort

@@ -1,5 +1,6 @@
 """The shape of a whole gang."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from admission.model.shapes import NOTHING, Shape
@@ -12,6 +13,7 @@ class Demand(NamedTuple):
     workers: int
     auxiliaries: tuple[Shape, ...] = ()  # one for each pod that is not a worker
     topology: str | None = None  # a label on whose value all workers must agree
+    context: tuple[Hashable, ...] = ()  # all else that decides: its rules about other pods, a ResourceQuota
 
     @property
     def shapes(self) -> tuple[Shape, ...]:

@@ -1,169 +1,146 @@
-"""Indexes of the nodes on which each pod shape fits.
+"""On which nodes a pod shape fits, and how many times, leaving its rules about other pods aside.
 
-There is one for each shape, pool and scenario that has been asked about. An index is lazy: when it is read,
-it looks again at just the nodes that the cache's journal names since its last read. So a pass costs what has
-changed, times the shapes that it asks about, and not the size of the cluster.
+An answer starts from the nodes that let the shape on, and is narrowed by one request after another. Each
+step is remembered until the scenario changes. A request that is binding nowhere returns the answer that it
+was given, so the jobs of a sweep over memory or CPU mostly share one.
 """
 
-from collections import Counter
-from collections.abc import Iterator, KeysView
-from contextlib import contextmanager
+import numpy as np
 
-from sortedcontainers import SortedList
-
-from admission.model.quantities import ONE
 from admission.model.shapes import NOTHING, Shape, Toleration
-from admission.planner.state.nodes import Domain, NodeCache, NodeState, Scenario
+from admission.planner.state.cache import NodeCache
+from admission.planner.state.node_table import HUGE, Mask, NodeTable, Numbers
+from admission.planner.state.nodes import Scenario
+from admission.planner.state.tables import Memo
 
-ANYWHERE = ""  # in place of a pool's name
 TOLERATE_ALL = Toleration(operator="Exists")
-_ANY_POD = NOTHING.having(requests=(("pods", ONE),), tolerations=(TOLERATE_ALL,))
-# A node's slack (how much of its pool's resource is free), its name, how many pods fit, and its domain.
-Entry = tuple[int, str, int, Domain]
+ANY_POD = NOTHING.having(tolerations=(TOLERATE_ALL,))
+UNBOUNDED = 2**20  # pods on one node
 
 
-class FeasibilityIndex:
-    """The nodes of one pool on which one shape fits, in one scenario."""
+class Feasible:
+    """Rows of the node table, in the order of their nodes' names, with how many pods fit on each."""
 
-    def __init__(
-        self, shape: Shape, pool: str, scenario: Scenario, journal: list[str], slack_at: Scenario
-    ) -> None:
-        self.shape, self.pool, self.scenario = shape, pool, scenario
-        self.total = 0
-        self.by_domain: Counter[Domain] = Counter()
-        self.journal, self.read_to = journal, len(journal)
-        self.unread: set[str] = set()  # nodes to look at again, besides those in the journal
-        self._entries: dict[str, Entry] = {}
-        self._ordered: SortedList[Entry] | None = None  # Most are only asked for their total.
-        self._slack_at = slack_at
+    __slots__ = ("_harmless", "_lasting", "_most", "fits", "rows", "total")
+
+    def __init__(self, rows: Numbers, fits: Numbers, lasting: bool = False) -> None:
+        """A `lasting` one serves every scenario, so it may not remember what is free."""
+        self._lasting = lasting
+        self.rows, self.fits, self.total = rows, fits, int(fits.sum())
+        self._most: int | None = None
+        self._harmless: dict[str, int] = {}  # by resource: the largest request that would change nothing
 
     def __len__(self) -> int:
-        return len(self._entries)
-
-    def fullest_first(self) -> Iterator[Entry]:
-        """Best fit: nodes outside every pool, then those with the least of their pool's resource free."""
-        return iter(self._in_order())
-
-    def emptiest_first(self) -> Iterator[Entry]:
-        return reversed(self._in_order())
-
-    def _in_order(self) -> "SortedList[Entry]":
-        if self._ordered is None:
-            self._ordered = SortedList(self._entries.values())
-        return self._ordered
+        return len(self.rows)
 
     @property
-    def nodes(self) -> KeysView[str]:
-        return self._entries.keys()
+    def most(self) -> int:
+        """On one node."""
+        if self._most is None:
+            self._most = int(self.fits.max(initial=0))
+        return self._most
 
-    def clear(self) -> None:
-        self.total, self.by_domain, self._entries, self._ordered = 0, Counter(), {}, None
+    def within(self, mask: Mask) -> "Feasible":
+        kept = mask[self.rows]
+        return Feasible(self.rows[kept], self.fits[kept])
 
-    def entry(self, node: str) -> Entry | None:
-        return self._entries.get(node)
+    def by_row(self, size: int) -> Numbers:
+        fits = np.zeros(size, np.int64)
+        fits[self.rows] = self.fits
+        return fits
 
-    def update(self, name: str, node_state: NodeState | None) -> None:
-        new = None
-        if (
-            node_state
-            and self.pool in (ANYWHERE, node_state.pool)
-            and (fit := node_state.capacity_for(self.shape, self.scenario))
-        ):
-            new = (node_state.free[self._slack_at].get(node_state.resource, -1), name, fit, node_state.domain)
-        old = self._entries.get(name)
-        if old == new:
-            return
-        if old:
-            del self._entries[name]
-            self._count(old, -old[2])
-        if new:
-            self._entries[name] = new
-            self._count(new, new[2])
+    def is_harmless(self, resource: str, amount: int) -> bool:
+        return amount <= self._harmless.get(resource, 0)
 
-    def _count(self, entry: Entry, fit: int) -> None:
-        self.total += fit
-        if self._ordered is not None:
-            (self._ordered.add if fit > 0 else self._ordered.remove)(entry)
-        if domain := entry[3]:
-            for depth in range(1, len(domain) + 1):
-                self.by_domain[domain[:depth]] += fit
+    def narrowed(self, resource: str, amount: int, column: Numbers) -> "Feasible":
+        free = column[self.rows]
+        fits = np.minimum(self.fits, free // min(amount, HUGE))
+        if not self._lasting and np.array_equal(fits, self.fits):
+            # The exact bound costs more, and pays only if a second amount is asked about.
+            self._harmless[resource] = int((free // fits).min()) if resource in self._harmless else amount
+            return self
+        kept = fits > 0
+        return Feasible(self.rows, fits) if kept.all() else Feasible(self.rows[kept], fits[kept])
 
 
-class FeasibilityIndexes:
-    def __init__(self, cache: NodeCache) -> None:
-        self._cache = cache
-        self._indexes: dict[tuple[Shape, str, Scenario, Scenario], FeasibilityIndex] = {}
-        self._units: dict[str, Shape] = {}
-        self._recently_read: list[FeasibilityIndex] = []
+class Feasibility:
+    def __init__(self, cache: NodeCache, table: NodeTable) -> None:
+        self._cache, self._table = cache, table
+        self._versions = [-1] * len(Scenario)
+        self._answers = [Memo[object, Feasible](128) for _ in Scenario]
+        self._sums: list[dict[tuple[str, str], int]] = [{} for _ in Scenario]
+        self._roots, self._roots_version = Memo[object, Feasible](128), -1
 
-    def of(self, shape: Shape, pool: str, scenario: Scenario) -> FeasibilityIndex:
-        return self._current(shape, pool, scenario, scenario)
+    def _current(self, scenario: Scenario) -> "Memo[object, Feasible]":
+        if (version := self._table.version(scenario)) != self._versions[scenario]:
+            self._versions[scenario], self._sums[scenario] = version, {}
+            self._answers[scenario].clear()
+        return self._answers[scenario]
 
-    def ranking(self, pool: str) -> FeasibilityIndex:
-        """A pool's nodes by how much of each is free once spare workers have left."""
-        return self._current(_ANY_POD, pool, Scenario.NO_PODS, Scenario.AT_MINIMUM)
+    def of(self, shape: Shape, pool: str, scenario: Scenario) -> Feasible:
+        answers = self._current(scenario)
+        found = self._root(shape.constraints, pool, scenario is Scenario.NO_PODS)
+        if shape.ports:
+            key = (found, scenario, self._cache.pods.ports_version)
+            if (known := answers.get(key)) is None:
+                known = answers.keep(key, found.within(~self.ports_taken(shape, scenario)))
+            found = known
+        for resource, amount in shape.requests:
+            if not found.total:
+                break
+            if not found.is_harmless(resource, amount):
+                step = (found, resource, amount)
+                if (known := answers.get(step)) is None:
+                    known = answers.keep(
+                        step, found.narrowed(resource, amount, self._table.free(resource, scenario))
+                    )
+                found = known
+        return found
+
+    def fits_anywhere(self, shape: Shape, pool: str, scenario: Scenario) -> bool:
+        """A small pod fits on most nodes, so a look at a few is likely to settle it."""
+        rows = self._root(shape.constraints, pool, scenario is Scenario.NO_PODS).rows
+        nodes = self._cache.nodes
+        for row in rows[:: len(rows) // 4 + 1].tolist() if not shape.ports else ():
+            free = nodes[self._table.names[row]].free[scenario]
+            if all(free.get(resource, 0) >= amount for resource, amount in shape.requests):
+                return True
+        return self.of(shape, pool, scenario).total > 0
+
+    def allowed(self, shape: Shape, pool: str) -> Numbers:
+        """The rows of the nodes that would take it now, if enough were free."""
+        return self._root(shape.constraints, pool, ever=False).rows
+
+    def _root(self, constraints: Shape, pool: str, ever: bool) -> Feasible:
+        table, key = self._table.refresh(), (constraints, pool, ever)
+        if self._roots_version != table.nodes_version:
+            self._roots_version = table.nodes_version
+            self._roots.clear()
+        if (root := self._roots.get(key)) is None:
+            mask, rows = table.allowing(constraints, ever=ever) & table.in_pool(pool), table.by_name()
+            rows = rows[mask[rows]]
+            root = self._roots.keep(
+                key, Feasible(rows, np.full(len(rows), 1 if constraints.alone else UNBOUNDED), lasting=True)
+            )
+        return root
+
+    def ports_taken(self, shape: Shape, scenario: Scenario) -> Mask:
+        by_ports = self._cache.pods.by_ports
+        rivals = [each for theirs, group in by_ports.items() if shape.clashes(theirs) for each in group]
+        return self._table.mask_of(each.node for each in rivals if each.preemptibility <= scenario)
 
     def free(self, resource: str, pool: str, scenario: Scenario) -> int:
         """How much of a resource is free on the pool's ready, uncordoned nodes."""
-        return self.of(self._unit(resource), pool, scenario).total
+        self._current(scenario)
+        sums = self._sums[scenario]
+        if (resource, pool) not in sums:
+            free = self._table.free(resource, scenario)[self._root(ANY_POD, pool, False).rows]
+            sums[resource, pool] = exact_sum(free[free > 0])
+        return sums[resource, pool]
 
-    def _unit(self, resource: str) -> Shape:
-        if resource not in self._units:
-            self._units[resource] = NOTHING.having(requests=((resource, 1),), tolerations=(TOLERATE_ALL,))
-        return self._units[resource]
 
-    def _current(self, shape: Shape, pool: str, scenario: Scenario, slack_at: Scenario) -> FeasibilityIndex:
-        cache, key = self._cache, (shape, pool, scenario, slack_at)
-        index = self._indexes.get(key)
-        if index is None:
-            journal = cache.idle_journal if slack_at <= Scenario.NO_GANGS else cache.journal
-            index = self._indexes[key] = FeasibilityIndex(shape, pool, scenario, journal, slack_at)
-            index.unread.update(cache.nodes)
-            self._recently_read.append(index)
-        elif index.read_to < len(index.journal):
-            index.unread.update(index.journal[index.read_to :])
-            index.read_to = len(index.journal)
-        if len(index.unread) > 4 and scenario > Scenario.NO_GANGS and pool != ANYWHERE:
-            self._pass_over_full_nodes(index)
-        if index.unread:
-            self._recently_read.append(index)
-            for name in index.unread:
-                index.update(name, cache.nodes.get(name))
-            index.unread = set()
-        return index
-
-    def _pass_over_full_nodes(self, index: FeasibilityIndex) -> None:
-        """On a busy cluster, most nodes have none of the shape's first resource free, and need no check."""
-        if index.shape.requests and (unit := self._unit(index.shape.requests[0][0])) is not index.shape:
-            open_nodes, doubtful = self.of(unit, index.pool, index.scenario), index.nodes & index.unread
-            if len(doubtful) > len(open_nodes):
-                index.clear()
-                index.unread = set(open_nodes.nodes)
-            else:
-                index.unread = doubtful | (open_nodes.nodes & index.unread)
-
-    @contextmanager
-    def unjournaled(self) -> Iterator[None]:
-        """Around changes that cancel out. Only the indexes that are read meanwhile need to hear of them."""
-        journal, idle_journal = self._cache.journal, self._cache.idle_journal
-        journal_mark, idle_mark, first = len(journal), len(idle_journal), len(self._recently_read)
-        yield
-        for index in self._recently_read[first:]:
-            mark = journal_mark if index.journal is journal else idle_mark
-            if index.read_to > mark:
-                index.unread.update(index.journal[mark : index.read_to])
-                index.read_to = mark
-        del journal[journal_mark:], idle_journal[idle_mark:]
-
-    def trim_journals(self) -> None:
-        """An index that has not been read for half of a long journal is cheaper to build anew."""
-        self._recently_read = []
-        for journal in (self._cache.journal, self._cache.idle_journal):
-            if len(journal) > 16 * len(self._cache.nodes) + 1000:
-                cut = len(journal) // 2
-                del journal[:cut]
-                for key, index in list(self._indexes.items()):
-                    if index.journal is journal:
-                        index.read_to -= cut
-                        if index.read_to < 0:
-                            del self._indexes[key]
+def exact_sum(amounts: Numbers) -> int:
+    """Thousandths of bytes, over a large pool, would overflow."""
+    if not len(amounts) or int(amounts.max()) * len(amounts) < HUGE:
+        return int(amounts.sum())
+    return sum(amounts.tolist())

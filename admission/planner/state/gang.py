@@ -1,5 +1,6 @@
 """A job with its pods and assignments: what the planner decides about."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,10 @@ from admission.model.reasons import State
 from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Grant, Status
 from admission.planner.state.assignments import GangAssignments
+from admission.planner.state.cache import NodeCache
 from admission.planner.state.demand import NO_DEMAND, Demand
 from admission.planner.state.failures import FailureHistory
-from admission.planner.state.nodes import NodeCache, Preemptibility
+from admission.planner.state.nodes import Assignment, Preemptibility
 from admission.planner.state.pod_events import PodEvents
 from admission.planner.state.resolve import Resolved
 
@@ -82,6 +84,7 @@ class Gang:
     failures: FailureHistory = field(default_factory=FailureHistory)
     pod_events: PodEvents = field(default_factory=PodEvents)
     dry_run: DryRun | None = None
+    moving: frozenset[str] = frozenset()  # the UIDs of workers that leave once their successors train
     _elastic_state: ElasticState = NOT_STARTED
     _observed_version: int | None = None  # of the assignments, when that was read
 
@@ -119,8 +122,26 @@ class Gang:
         return self.assignments.worker_count
 
     @property
-    def has_anti_affinity(self) -> bool:
-        return any(info.repulsions for info in self.resolved.pod_infos)
+    def displaces_below(self) -> float:
+        """The scheduler would preempt pods of a lower priority for its pods."""
+        info = self.resolved.pod_infos[WORKERS if self.demand.workers else -1]
+        return info.priority if info.preempts else -math.inf
+
+    @property
+    def has_evicted_in_vain(self) -> bool:
+        """Whether it has had its one chance: a start that failed, or any victim if it cannot be judged."""
+        status = self.status
+        if status.has_evicted and status.failed_starts:
+            return True
+        has_evicted = status.has_evicted or self.failures.victim_seen
+        return has_evicted and any(shape.unjudged for shape in self.demand.shapes)
+
+    def may_evict(self, now: float) -> bool:
+        return (
+            self.resolved.preempts
+            and now >= self.failures.no_evictions_until
+            and not self.has_evicted_in_vain
+        )
 
     @property
     def elastic_state(self) -> ElasticState:
@@ -224,7 +245,7 @@ class Gang:
 
     def drop_plans(self, cache: NodeCache) -> None:
         self.assignments.remove(cache, self.assignments.planned())
-        self.nomination = None
+        self.nomination, self.moving = None, frozenset()
 
     def forget_assignments(self) -> None:
         """For when the cache that held them has been thrown away."""
@@ -243,7 +264,7 @@ class Gang:
     # Decisions. They are written at the end of the pass, if the gang is dirty or the Cycle has noted it.
 
     def move_to(self, state: State, **status: Any) -> None:
-        self.state, self.nomination = state, None
+        self.state, self.nomination, self.moving = state, None, frozenset()
         self.amend_status(**status)
 
     def amend_status(self, **changes: Any) -> None:
@@ -251,6 +272,12 @@ class Gang:
 
     def nominate(self, pool: str | None) -> None:
         self.nomination = pool
+
+    def start_moving(self, workers: Iterable[Assignment]) -> None:
+        self.moving = frozenset(each.pod.uid for each in workers if each.pod)
+
+    def stop_moving(self) -> None:
+        self.moving = frozenset()
 
     def set_replicas(self, replicas: int) -> None:
         self.replicas = replicas

@@ -15,6 +15,8 @@ class DirtyGangs:
     def __init__(self) -> None:
         self.changed = True  # whether any event has come since the last pass
         self.keys: dict[JobKey, None] = {}
+        self.synced: dict[JobKey, None] = {}  # rebuilt, and not yet decided about
+        self._left = self._setbacks = self._cut_short = 0
         self._timers: dict[JobKey, float] = {}
 
     @property
@@ -36,12 +38,41 @@ class DirtyGangs:
     def cancel_timer(self, key: JobKey) -> None:
         self._timers.pop(key, None)
 
-    def take(self, now: float) -> Iterable[JobKey]:
+    def take(self, now: float) -> list[JobKey]:
         for key in [key for key, moment in self._timers.items() if moment <= now]:
             self.keys[key] = None
             del self._timers[key]
-        keys, self.keys, self.changed = self.keys, {}, False
+        keys, self.keys, self.changed = list(self.keys), {}, False
         return keys
+
+    def note_synced(self, key: JobKey, needs_a_look: bool = True) -> None:
+        if needs_a_look:
+            self.synced[key] = None
+        else:
+            self.synced.pop(key, None)
+
+    def note_progress(self, left: int) -> bool:
+        """`left` counts what a pass has not taken in. Returns whether that is nothing."""
+        self._setbacks += left >= self._left > 0
+        self._left = left
+        self.changed |= self.behind
+        return not left
+
+    @property
+    def behind(self) -> bool:
+        return self._left > 0
+
+    def may_cut_short(self) -> bool:
+        self._cut_short = (self._cut_short + 1) % 8
+        return self._cut_short > 0
+
+    def note_whole_pass(self) -> None:
+        self._cut_short = self._setbacks = 0
+
+    @property
+    def urgency(self) -> int:
+        """Grows while events outrun the passes, so that decisions are not put off for good."""
+        return 1 + self._setbacks // 4
 
 
 class Gangs(dict[JobKey, Gang]):

@@ -1,13 +1,17 @@
 """The gangs that wait only for capacity, indexed so that a pass need not walk a long queue."""
 
-from bisect import bisect_left, bisect_right, insort
-from dataclasses import dataclass, field
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from sortedcontainers import SortedDict, SortedList
 
 from admission.model.keys import JobKey
+from admission.model.shapes import Shape
 from admission.planner.state.demand import Demand
+from admission.planner.state.feasibility import ANY_POD
 from admission.planner.state.gang import Gang, Rank
 
 
@@ -17,19 +21,8 @@ class PendingEntry(NamedTuple):
     since: float
     demand: Demand
     charges: tuple[tuple[str, int], ...]  # in each pool that is open to the gang
-
-
-@dataclass(slots=True, eq=False)
-class EquivalenceClass:
-    """The gangs of one bucket that have the same demand. If the first does not fit, none does."""
-
-    charge: int
-    demand: Demand
-    ranks: list[Rank] = field(default_factory=list)
-
-    def first_after(self, rank: Rank | None) -> Rank | None:
-        index = bisect_right(self.ranks, rank) if rank else 0
-        return self.ranks[index] if index < len(self.ranks) else None
+    displaces_below: float
+    metered_in: str | None  # its namespace, if that has a ResourceQuota
 
 
 class PriorityBucket(NamedTuple):
@@ -37,56 +30,113 @@ class PriorityBucket(NamedTuple):
 
     pool: str
     priority: int
+    displaces_below: float
+
+
+class GroupKey(NamedTuple):
+    charge: int
+    workers: int
+    auxiliaries: int
+    metered_in: str | None
+
+
+def _lesser(one: Shape, other: Shape) -> Shape:
+    if one is other:
+        return one
+    theirs = dict(other.requests)
+    requests = tuple((name, min(amount, theirs[name])) for name, amount in one.requests if name in theirs)
+    base = one.constraints if one.constraints is other.constraints else ANY_POD
+    return one if requests == one.requests and base is one.constraints else base.having(requests=requests)
+
+
+def _floor(one: Demand, other: Demand) -> Demand:
+    auxiliaries = tuple(map(_lesser, one.auxiliaries, other.auxiliaries))
+    return Demand(_lesser(one.worker, other.worker), one.workers, auxiliaries)
+
+
+class DemandGroup:
+    """The gangs of one bucket that have the same size and charge, as the jobs of a sweep do."""
+
+    __slots__ = ("_loose", "charge", "demands", "floor", "key", "ranks")
+
+    def __init__(self, key: GroupKey, first: Demand) -> None:
+        self.key, self.charge = key, key.charge
+        self.floor = first  # asks for no more than any of them, so if it does not fit, none does
+        self.ranks: list[Rank] = []
+        self.demands = Counter[Demand]()
+        self._loose = False
+
+    def add(self, entry: PendingEntry) -> None:
+        insort(self.ranks, entry.rank)
+        self.demands[entry.demand] += 1
+        if len(self.demands) > 1 and self.demands[entry.demand] == 1:
+            self.floor = _floor(self.floor, entry.demand)
+
+    def remove(self, entry: PendingEntry) -> None:
+        del self.ranks[bisect_left(self.ranks, entry.rank)]
+        self.demands[entry.demand] -= 1
+        if not self.demands[entry.demand]:
+            del self.demands[entry.demand]
+            self._loose = True
+
+    def tighten(self) -> None:
+        """Raises the floor, which stays where it was when gangs leave."""
+        if self._loose:
+            self.floor, self._loose = reduce(_floor, self.demands), False
 
 
 class PendingQueue:
     def __init__(self) -> None:
         self.gangs: SortedDict[Rank, Gang] = SortedDict()
         self.waiting_since: SortedList[float] = SortedList()
-        self.buckets: dict[PriorityBucket, list[EquivalenceClass]] = {}  # the smallest charge first
+        self.buckets: dict[PriorityBucket, list[DemandGroup]] = {}  # the smallest charge first
+        self._groups: dict[tuple[PriorityBucket, GroupKey], DemandGroup] = {}
 
     def add(self, entry: PendingEntry, gang: Gang) -> None:
         self.gangs[entry.rank] = gang
         self.waiting_since.add(entry.since)
-        for pool, charge in entry.charges:
-            classes = self.buckets.setdefault(PriorityBucket(pool, -entry.rank[0]), [])
-            peers = _find(classes, entry.demand, charge)
-            if peers is None:
-                peers = EquivalenceClass(charge, entry.demand)
-                insort(classes, peers, key=lambda each: each.charge)
-            insort(peers.ranks, entry.rank)
+        for bucket, key in _places(entry):
+            if (group := self._groups.get((bucket, key))) is None:
+                group = self._groups[bucket, key] = DemandGroup(key, entry.demand)
+                insort(self.buckets.setdefault(bucket, []), group, key=lambda each: each.charge)
+            group.add(entry)
 
     def remove(self, entry: PendingEntry) -> None:
         del self.gangs[entry.rank]
         self.waiting_since.remove(entry.since)
-        for pool, charge in entry.charges:
-            classes = self.buckets[bucket := PriorityBucket(pool, -entry.rank[0])]
-            peers = _find(classes, entry.demand, charge)
-            assert peers
-            del peers.ranks[bisect_left(peers.ranks, entry.rank)]
-            if not peers.ranks:
-                classes.remove(peers)
-            if not classes:
-                del self.buckets[bucket]
+        for bucket, key in _places(entry):
+            (group := self._groups[bucket, key]).remove(entry)
+            if not group.ranks:
+                self.buckets[bucket].remove(self._groups.pop((bucket, key)))
+                if not self.buckets[bucket]:
+                    del self.buckets[bucket]
 
 
-def _find(classes: list[EquivalenceClass], demand: Demand, charge: int) -> EquivalenceClass | None:
-    return next((each for each in classes if each.charge == charge and each.demand == demand), None)
+def _places(entry: PendingEntry) -> list[tuple[PriorityBucket, GroupKey]]:
+    size = entry.demand.workers, len(entry.demand.auxiliaries)
+    return [
+        (
+            PriorityBucket(pool, -entry.rank[0], entry.displaces_below),
+            GroupKey(charge, *size, entry.metered_in),
+        )
+        for pool, charge in entry.charges
+    ]
 
 
 class PendingQueues:
     def __init__(self) -> None:
         self.queues: dict[str, PendingQueue] = {}  # those that are not empty
-        self._entries: dict[JobKey, PendingEntry] = {}
+        self.entries: dict[JobKey, PendingEntry] = {}
+        self._preemptors: dict[JobKey, bool] = {}
         self._blockers: dict[tuple[str, str], JobKey] = {}  # by queue and pool, as of the last pass
 
     def __contains__(self, key: JobKey) -> bool:
-        return key in self._entries
+        return key in self.entries
 
     def put(self, gang: Gang, entry: PendingEntry | None) -> None:
-        if entry == self._entries.get(gang.key):
+        if entry == self.entries.get(gang.key):
             return
-        if old := self._entries.pop(gang.key, None):
+        if old := self.entries.pop(gang.key, None):
             self.queues[old.queue].remove(old)
             if not self.queues[old.queue].gangs:
                 del self.queues[old.queue]
@@ -94,7 +144,7 @@ class PendingQueues:
             if entry.queue not in self.queues:
                 self.queues[entry.queue] = PendingQueue()
             self.queues[entry.queue].add(entry, gang)
-            self._entries[gang.key] = entry
+            self.entries[gang.key] = entry
 
     def blocker(self, queue: str, pool: str) -> JobKey | None:
         """The gang that this queue's others were not allowed to overtake in the pool."""
@@ -103,6 +153,18 @@ class PendingQueues:
     def note_blocker(self, key: JobKey, pool: str, queue: str = "") -> None:
         """Without a queue, it may keep every queue's gangs waiting."""
         self._blockers.setdefault((queue, pool), key)
+
+    def note_preemptors(self, keys: Iterable[JobKey], evicted: bool) -> None:
+        """A gang's pods are leaving for these, because it was shrunk or evicted."""
+        for key in keys:
+            self._preemptors[key] = evicted or self._preemptors.get(key, False)
+
+    def take_preemptors(self) -> list[tuple[JobKey, bool]]:
+        """Those of them that still wait, each with whether it has evicted."""
+        taken, self._preemptors = self._preemptors, {}
+        return sorted(
+            (each for each in taken.items() if each[0] in self), key=lambda each: self.entries[each[0]].rank
+        )
 
     def clear_blockers(self) -> None:
         self._blockers = {}

@@ -1,15 +1,17 @@
 """Which nodes make up each pool, and so what a quota in nodes is worth."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
 from admission.model import keys
+from admission.model.devices import is_device_set
 from admission.model.nodes import PASSING, Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool
 from admission.model.selectors import Requirement, Selector, matches
 from admission.model.shapes import Shape, Taint
-from admission.planner.state.nodes import Domain, NodeCache, NodeState
+from admission.planner.state.cache import NodeCache
+from admission.planner.state.nodes import NodeState
 
 
 @dataclass
@@ -18,7 +20,6 @@ class Pool:
     nodes: dict[str, int] = field(default_factory=dict)  # with how much of the resource each offers
     capacity: int = 0
     sizes: Counter[int] = field(default_factory=Counter)
-    domains: defaultdict[Domain, set[str]] = field(default_factory=lambda: defaultdict(set))
     tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise usable
     taints: Counter[Taint] = field(default_factory=Counter)  # theirs, except those of a passing trouble
     ceded: set[str] = field(default_factory=set)  # nodes that it matches, but that count in another pool
@@ -36,32 +37,20 @@ class Pool:
     def matches(self, node: Node) -> bool:
         return node.allocatable.get(self.spec.resource, 0) > 0 and matches(self.spec.selector, node.labels)
 
-    def may_suit_in_part(self, shape: Shape) -> bool:
-        """Whether its nodes may differ in a way that matters to this shape."""
-        return bool(shape.selector or shape.terms or self.tainted or len(self.sizes) > 1)
-
     def add(self, node: Node, node_state: NodeState) -> None:
-        domain = tuple(node.labels.get(label, "") for label in self.spec.topology)
-        node_state.join_pool(self.spec.name, self.spec.resource, domain)
+        node_state.join_pool(self.spec.name, self.spec.resource)
         size = self.nodes[node.name] = node.allocatable[self.spec.resource]
         self.capacity += size
         self.sizes[size] += 1
         if node.taints and node.ready and not node.cordoned:
             self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
             self.taints.update(self.tainted[node.name])
-        for depth in range(len(domain)):
-            self.domains[domain[: depth + 1]].add(node.name)
 
-    def remove(self, name: str, node_state: NodeState) -> None:
+    def remove(self, name: str) -> None:
         size = self.nodes.pop(name)
         self.capacity -= size
         self.sizes -= Counter([size])
         self.taints -= Counter(self.tainted.pop(name, ()))
-        for depth in range(len(node_state.domain)):
-            domain = node_state.domain[: depth + 1]
-            self.domains[domain].remove(name)
-            if not self.domains[domain]:
-                del self.domains[domain]
 
     def fence(self, cache: NodeCache) -> Selector:
         """Requirements that keep a pod off other pools' nodes."""
@@ -79,13 +68,13 @@ class Pools(dict[str, Pool]):
         super().__init__({name: Pool(specs[name]) for name in in_order})
         for name, node_state in cache.nodes.items():
             self.assign(name, node_state)
-            cache.note_change(name)
+            cache.note_replaced(name)
 
     def assign(self, name: str, node_state: NodeState) -> None:
         for pool in self.values():
             pool.ceded.discard(name)
             if name in pool.nodes:
-                pool.remove(name, node_state)
+                pool.remove(name)
         node_state.join_pool()
         for pool in self.values():
             if node_state.node and pool.matches(node_state.node):
@@ -97,3 +86,13 @@ class Pools(dict[str, Pool]):
     def resource(self, name: str) -> str:
         """What the pool's quota counts; nothing, for no pool."""
         return self[name].spec.resource if name in self else ""
+
+    def resource_for(self, name: str, shape: Shape) -> str:
+        """Also for a pool that has been deleted under a running job: that most likely counted its devices."""
+        resource, asked = self.resource(name), (each for each, _ in shape.requests if each != "pods")
+        if not name or shape.amount(resource):
+            return resource
+        if name not in self:
+            return next(asked, "")
+        lost_its_class = name == DEFAULT_POOL and not self[name].spec.device_class
+        return next(filter(is_device_set, asked), resource) if lost_its_class else resource

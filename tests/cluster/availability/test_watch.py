@@ -47,6 +47,13 @@ async def test_changes_arrive_in_order_past_a_bad_object(box, follow, until, cap
     assert "cannot parse this" in caplog.text
 
 
+async def test_a_first_list_from_the_cache_misses_nothing(box, follow):
+    box.add_nodes(40), box.add_node("late", labels={"pool": "x"})
+    watch, record = await follow(begins_from_cache=True)
+    await watch.catch_up()
+    assert sorted(record) == sorted(f"+{node['metadata']['name']}" for node in box.api.list("nodes"))
+
+
 async def test_a_quiet_watch_proves_itself_without_listing_again(follow, proxy, until):
     watch, _ = await follow()
     await until(lambda: len(proxy.seen("watch", "nodes")) == 2)

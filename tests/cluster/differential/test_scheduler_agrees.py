@@ -1,34 +1,26 @@
 """The real kube-scheduler binds what the planner places, and refuses what the planner refuses.
 
-The planner runs in this process, so that no repair can hide a wrong placement. It judges each job's
-template; the pods are then made by the API server, and ungated with the controller's own patch.
+It judges each job's template. The pods are then made by the API server, and ungated with the controller's
+own patch.
 """
 
 import random
-import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import pytest
 
-from admission.controller.observer import Observer, key_of
-from admission.kinds.mpijob.parse import KIND
-from admission.kinds.mpijob.review import review_job
-from admission.kinds.registry import role_of
 from admission.model import keys
-from admission.model.keys import JobKey
-from admission.model.patches import Ungate, ungate_patch
-from admission.model.pods import parse_pod
 from admission.model.quantities import ONE, format_amount
+from admission.planner.placement.pod_rules import PodRules
 from admission.planner.placement.requests import Request
-from admission.planner.placement.search import place_some, would_place
+from admission.planner.placement.search import place_some
 from admission.planner.placement.transaction import Transaction
-from admission.planner.state.feasibility import ANYWHERE
+from admission.planner.state.node_table import ANYWHERE
 from admission.planner.state.nodes import Scenario
-from admission.planner.view import View
 from sandbox import Sandbox, nodes, wait_for
-from sandbox.builders import foreign_pod, manifest, mpijob
+from sandbox.builders import foreign_pod, manifest
 from tests.support import shapes
-from webhooks.reviews.pods import review_pod
+from tests.support.differential import Cluster
 
 CLUSTERS, NODES, FOREIGN_PODS, SHAPES = 8, 20, 10, 35
 REFUSALS_OF_A_KIND = 3  # tried in each cluster
@@ -50,82 +42,6 @@ def bare():
         yield box
 
 
-class Cluster:
-    """Some of the sandbox's nodes, and a planner that sees those alone."""
-
-    def __init__(self, api, name):
-        self.api, self.name, self.view = api, name, View()
-        self.state = self.view._cluster
-        self._feeds = {feed.resource.plural: feed.put for feed in Observer(self.view).feeds}
-        self._templates, self._made = {}, Counter()
-        for resource in ("namespaces", "limitranges", "runtimeclasses"):
-            self.show(resource, *api.list(resource))
-
-    def show(self, resource, *objects):
-        for obj in objects:
-            self._feeds[resource](key_of(obj), obj)
-        self.view.sync(time.time())
-
-    def submit(self, name, namespace, template):
-        """Returns the job's gang."""
-        job = mpijob(f"{self.name}-{name}", namespace=namespace)
-        job["spec"]["mpiReplicaSpecs"]["Worker"]["template"] = template
-        self.show("mpijobs", review_job(job, None, None)[0])
-        key = JobKey(*key_of(job), KIND)
-        self._templates[key] = template
-        return self.state.gangs[key]
-
-    def may_sit(self, gang, node):
-        others = self.state.cache.nodes.keys() - {node}
-        return bool(would_place(self.state, Request(ANYWHERE, gang.worker, 1, avoid=others), Scenario.NOW))
-
-    def ungate(self, gang, node, trial):
-        namespace, job, _ = gang.key
-        name = f"{job}-worker-{self._made[job]}"
-        self._made[job] += 1
-        labels = dict(gang.worker.labels) | {"trial": f"{self.name}-{trial}"}
-        pod = manifest("v1", "Pod", name, spec=self._templates[gang.key]["spec"])
-        pod["metadata"] |= {"namespace": namespace, "labels": labels}
-        gated = self.api.create(review_pod(pod, None))
-        patch = ungate_patch(Ungate(parse_pod(gated, role_of(gated)), node, ("research", "default")))
-        headers = {"Content-Type": "application/strategic-merge-patch+json"}
-        self.api.request("PATCH", self.api.path("pods", name, namespace), patch, headers)
-
-    def expect_bound(self):
-        def bound():
-            pods = self.api.list("pods", labels=f"trial={self.name}-placed")
-            for pod in pods:
-                planned = pod["metadata"]["annotations"][keys.NODE]
-                assert pod["spec"].get("nodeName") == planned, f"{refusal(pod)} {self._describe(pod)}"
-            return [pods]
-
-        return wait_for(bound, "the scheduler to bind every placement")[0]
-
-    def expect_refused(self):
-        """Returns the scheduler's reasons."""
-
-        def judged():
-            pods = self.api.list("pods", labels=f"trial={self.name}-refused")
-            return all("nodeName" in pod["spec"] or refusal(pod) for pod in pods) and pods
-
-        pods = wait_for(judged)
-        assert not [self._describe(pod) for pod in pods if "nodeName" in pod["spec"]]
-        for namespace in shapes.NAMESPACES:  # or the scheduler would try them again for each new node
-            path = self.api.path("pods", None, namespace)
-            self.api.request("DELETE", path, labelSelector=f"trial={self.name}-refused")
-        return list(map(refusal, pods))
-
-    def _describe(self, pod):
-        key = role_of(pod).job
-        node = self.state.cache.nodes[pod["metadata"]["annotations"][keys.NODE]].node
-        return f"{key}: {self._templates[key]}, judged as {self.state.gangs[key].worker}, on {node}"
-
-
-def refusal(pod):
-    conditions = pod["status"].get("conditions", ())
-    return next((each["message"] for each in conditions if each.get("reason") == "Unschedulable"), None)
-
-
 def add_foreign_pod(cluster, rng, name, node_names):
     """It is put on a node whether or not it fits. Some have ended, and some are terminating."""
     api, namespace = cluster.api, rng.choice(shapes.NAMESPACES)
@@ -141,7 +57,7 @@ def add_foreign_pod(cluster, rng, name, node_names):
     cluster.show("pods", api.get("pods", name, namespace))
 
 
-def kind_of_refusal(node_state, info):
+def kind_of_refusal(cluster, node_state, info):
     """Only for spreading the sample. None for a refusal that the planner makes on purpose, and alone."""
     shape, free = info.shape, node_state.free[Scenario.NOW]
     if (node_state.node.cordoned or not node_state.node.ready) and any(
@@ -149,11 +65,11 @@ def kind_of_refusal(node_state, info):
     ):
         return None  # The scheduler lets a pod that tolerates everything onto a node that is out of service.
     causes = [name for name, amount in shape.requests if free.get(name, 0) < amount]
-    causes += filter(None, [node_state.node.objection(shape)])
-    causes += ["ports"] if node_state.ports_taken(shape, Scenario.NOW) else []
-    others = [each.info for each in node_state.assignments]
-    causes += ["repels"] if any(map(info.repels, others)) else []
-    causes += ["is repelled"] if any(other.repels(info) for other in others) else []
+    table, others = cluster.state.table, [each.info for each in node_state.assignments]
+    row = table.refresh().rows[node_state.node.name]
+    causes += [why for why, nodes in table.sets.objections(shape, ever=False) if table.mask(nodes)[row]][:1]
+    causes += ["ports"] if any(shape.clashes(other.shape) for other in others) else []
+    causes += [why for why, nodes in PodRules(cluster.state, info, Scenario.NOW).exclusions if nodes[row]][:1]
     return causes[0] if len(causes) == 1 else "several"
 
 
@@ -187,7 +103,9 @@ def test_on_random_clusters_the_scheduler_binds_what_is_placed_and_refuses_what_
         refused = defaultdict(list)
         for gang in gangs:
             for node, node_state in cluster.state.cache.nodes.items():
-                if not cluster.may_sit(gang, node) and (kind := kind_of_refusal(node_state, gang.worker)):
+                if not cluster.may_sit(gang, node) and (
+                    kind := kind_of_refusal(cluster, node_state, gang.worker)
+                ):
                     refused[kind].append((gang, node))
         for pairs in refused.values():
             for gang, node in rng.sample(pairs, min(len(pairs), REFUSALS_OF_A_KIND)):

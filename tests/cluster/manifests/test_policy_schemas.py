@@ -79,6 +79,7 @@ BAD = [
     (pool("p" * 64), "shorten the name to 63 characters"),
     *((pool(resource=name), "such as nvidia.com/gpu") for name in ("gpu", "nodes", "")),
     *((pool(perNode=amount), "a quantity above zero") for amount in (0, -8, "0", "eight")),
+    *((pool(deviceClass=name), "the name of a DeviceClass") for name in ("", "nvidia.com/gpu", "GPU")),
     (pool(topology=["a", "a"]), "a label is listed twice"),
     (pool(topology=["the rack"]), "not a label name"),
 ]  # fmt: skip
@@ -95,6 +96,7 @@ GOOD = [
         resource="nvidia.com/mig-1g.10gb", perNode="56", nodeSelector=expression(operator="In", values=["a"])
     ),
     pool(resource="cpu", perNode="500m"),
+    pool(deviceClass="gpu.nvidia.com"),
 ]
 
 

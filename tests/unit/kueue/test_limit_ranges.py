@@ -6,7 +6,7 @@ from admission.capacity.kueue.workloads import parse_workload
 from admission.kinds.mpijob.parse import parse_job
 from admission.kinds.mpijob.review import review_job
 from admission.model.policies import QueuePolicy
-from admission.model.surroundings import RuntimeClass
+from admission.model.surroundings import LimitRange, RuntimeClass
 from admission.planner.view import View
 from sandbox.builders import container, mpijob
 
@@ -21,7 +21,7 @@ def workloads(limit_ranges, **worker):
     view = View()
     view.put_runtime_class("kata", RuntimeClass((("cpu", 250),)))
     for name, defaults in limit_ranges.items():
-        view.put_limit_range(("default", name), defaults)
+        view.put_limit_range(("default", name), LimitRange(defaults))
 
     def stored(workload):
         workload["metadata"] |= {"uid": "u", "resourceVersion": "1"}

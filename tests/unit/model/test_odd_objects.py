@@ -36,7 +36,7 @@ def test_a_quantity_beyond_64_bits_hides_no_object(huge):
     node = parse_node(nodes.node("n", resources={"ephemeral-storage": huge}))
     assert (node.allocatable["ephemeral-storage"], node.allocatable[keys.GPU]) == (LARGEST, 8 * ONE)
     limits = [{"type": "Container", "defaultRequest": {"cpu": huge}}]
-    assert parse_limit_range({"spec": {"limits": limits}}) == (("cpu", LARGEST),)
+    assert parse_limit_range({"spec": {"limits": limits}}).requests == (("cpu", LARGEST),)
     assert parse_runtime_class({"overhead": {"podFixed": {"cpu": huge}}}).overhead == (("cpu", LARGEST),)
 
 

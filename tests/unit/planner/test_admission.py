@@ -5,7 +5,7 @@ import pytest
 from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.reservations import QuotaReservation
-from admission.model.surroundings import RuntimeClass
+from admission.model.surroundings import LimitRange, RuntimeClass
 from admission.planner.plan import plan
 from sandbox.builders import container
 from tests.support.world import NS, World, job_key
@@ -140,7 +140,7 @@ def test_a_job_that_asks_for_no_pools_resource_is_a_gang_but_is_not_charged():
 
 def test_a_namespaces_defaults_and_a_runtimes_overhead_count():
     world = World(nodes=1)
-    world.view.put_limit_range((NS, "range"), (("cpu", 60 * ONE),))
+    world.view.put_limit_range((NS, "range"), LimitRange((("cpu", 60 * ONE),)))
     world.view.put_runtime_class("vm", RuntimeClass(overhead=(("cpu", 4001),)))
     world.submit("train", worker={"runtimeClassName": "vm"}, launcher={"containers": [cpu(0)]})
     assert "64.001 cpu" in world.settle().why("train").message
@@ -176,9 +176,7 @@ def test_a_decision_counts_as_taken_until_its_write_is_answered():
 
 def test_a_pod_with_a_constraint_that_cannot_be_judged_is_not_pinned():
     world = World(nodes=1)
-    world.submit(
-        "train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
-    )
+    world.submit("train", worker=world.unjudged())
     assert world.settle().pods["train-worker-0"].unpinned
     assert not world.pods["train-launcher"].unpinned
 

@@ -241,7 +241,7 @@ def test_an_elastic_job_grows_elsewhere_after_a_worker_hung():
 def test_a_pod_that_cannot_be_pinned_is_fenced_off_the_node_that_keeps_rejecting_it():
     world = rejecting(2, "n0")
     world.node("n1", unschedulable=True)
-    world.submit("train", worker={"volumes": [{"name": "data", "persistentVolumeClaim": {}}]})
+    world.submit("train", worker=world.unjudged())
     world.settle().node("n1")
     fence = [each.fence for each in world.wait(5).ungates if each.pod.worker][-1]
     assert [matches(fence, world.nodes[name].labels) for name in ("n0", "n1")] == [False, True]

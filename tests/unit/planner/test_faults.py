@@ -75,7 +75,13 @@ def break_after(monkeypatch, owner, name, when):
     [
         (Allocator, "allocate", lambda _, gang, __: gang.job.name == "odd", job_key("odd"), {"old", "plain"}),
         (planning, "ungate", lambda _, gang: gang.job.name == "odd", job_key("odd"), {"old", "plain"}),
-        (Allocator, "policy_in", lambda _, usage, *__: usage.queue == "b", "queue b", {"old", "plain"}),
+        (
+            Allocator,
+            "preemption_policy",
+            lambda _, usage, *__: usage.queue == "b",
+            "queue b",
+            {"old", "plain"},
+        ),
         (planning, "share", lambda _: True, "step share", {"old", "odd", "plain"}),
     ],
     ids=["placing a job", "ungating its pods", "going through a queue", "sharing"],

@@ -8,6 +8,7 @@ import pytest
 from admission.model import keys
 from admission.model.reasons import State
 from admission.planner import queries
+from admission.planner.actions import turns
 from admission.planner.plan import plan
 from tests.support.storm import QUEUES, Storm
 
@@ -34,6 +35,16 @@ def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed):
     world.restart()
     assert plan(world.view, world.now).changes == []
     assert (usage(world), world.pods) == (before, pods)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(turns, "FEW_QUEUES", 0)
+        patched.setattr(turns, "EFFORT_PER_PASS", 1)
+        world = Storm(seed).rage().wait(7200)
+    world.restart()
+    assert plan(world.view, world.now).changes == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)

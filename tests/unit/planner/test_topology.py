@@ -1,6 +1,11 @@
 """Gangs go into the smallest rack or block that holds them, and grow nearby."""
 
+from itertools import groupby
+
+import pytest
+
 from admission.model import keys
+from sandbox.builders import container
 from tests.support.world import World
 
 
@@ -51,3 +56,32 @@ def test_a_required_topology_is_strict_for_admission_and_for_growth():
     assert "within one rack" in world.settle().why("train").message
     world.remove("other")
     assert racks_of(world.wait(3600), "train") == ["a2"] * 3
+
+
+def two_racks(nodes, **queue):
+    world = World()
+    for index in range(2 * nodes):
+        world.node(f"n{index:02}", labels={"rack": "ab"[index // nodes]})
+    world.pool("default", topology=["rack"])
+    world.queue("research", 2 * nodes, **queue)
+    return world
+
+
+@pytest.mark.parametrize("required", [{}, {keys.REQUIRED_TOPOLOGY: "rack"}], ids=["preferred", "required"])
+def test_the_rack_nearest_to_free_is_held_for_a_starved_gang(required):
+    world = two_racks(8)
+    world.queue("other", 0, reserveAfter="1m")
+    world.queue("research", 8)
+    world.submit("eight", 8), world.submit("four", 4)
+    world.settle().submit("starved", 8, queue="other", annotations=required)
+    world.wait(61).submit("small")
+    assert world.settle().why("small").reason == "BehindStarvedJob"
+
+
+@pytest.mark.parametrize("workers", [2, 4, 5])
+def test_ranks_follow_the_racks_when_the_launcher_trains(workers):
+    world = two_racks(3)
+    world.submit("train", workers, launcher={"containers": [container(8)]})
+    nodes = [world.settle().pods["train-launcher"].node, *world.workers("train")]
+    racks = [rack for rack, _ in groupby(world.nodes[node].labels["rack"] for node in nodes)]
+    assert len(racks) == 1 + (workers > 2)

@@ -6,7 +6,7 @@ from admission.model import keys
 from admission.model.quantities import ONE
 from admission.planner.placement.requests import Request
 from admission.planner.placement.search import place
-from admission.planner.placement.transaction import Transaction, trial
+from admission.planner.placement.transaction import Transaction
 from admission.planner.state.nodes import Scenario
 from tests.support.world import World, job_key
 
@@ -28,9 +28,8 @@ def free_nodes(cluster):
     return cluster.feasibility.free(keys.GPU, "default", Scenario.NOW) // (8 * ONE)
 
 
-@pytest.mark.parametrize("begin", [Transaction, trial])
-def test_additions_and_removals_count_at_once_and_are_undone_even_by_an_error(cluster, begin):
-    with pytest.raises(ZeroDivisionError), begin(cluster) as transaction:
+def test_additions_and_removals_count_at_once_and_are_undone_even_by_an_error(cluster):
+    with pytest.raises(ZeroDivisionError), Transaction(cluster) as transaction:
         transaction.remove(cluster.gangs[job_key("train")].assignments.members())
         assert free_nodes(cluster) == 4
         place_one(transaction), place_one(transaction)

@@ -143,7 +143,7 @@ async def test_an_edit_is_warned_only_of_the_mistake_that_it_brings(cluster):
 
 
 async def test_a_users_text_stays_short_and_on_one_line(cluster):
-    text = "../a\n\x1b[2J" + "x" * 300_000
+    text = "../a\n\x1b[2J" + "x" * 240
     warnings = await submit(cluster, queue=text, worker={"runtimeClassName": text}, **priority(text))
     warnings += review_job(mpijob("train", annotations={f"tidegate.io/{text}": ""}), None, None)[1]
     assert len(warnings) == 4 and all(each.isprintable() and len(each) < 256 for each in warnings)

@@ -12,7 +12,7 @@ from admission.planner import queries
 from admission.planner.queries import SMALL_GROWTH_DELAYS, WORTHWHILE, Explainer, JobReport
 from admission.planner.view import View
 from tidegate.reports.explain import capacity
-from tidegate.reports.snapshot import FOR_CAPACITY, Snapshot
+from tidegate.reports.snapshot import Snapshot
 
 
 def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
@@ -102,7 +102,7 @@ def _growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
         yield f"none while the stopPolicy of queue {queue} is {policy.stop_policy}"
     elif not policy.name and QUEUE_POLICIES not in snapshot.denied:
         yield f"none, because there is no QueuePolicy {queue} any more"
-    elif not snapshot.sees_all(FOR_CAPACITY):
+    elif not snapshot.sees_capacity_for(report):
         yield f"up to {counted(report.job.max_workers, 'worker')}, as quota and nodes come free"
     else:
         yield from _limits_to_growth(snapshot, report)

@@ -7,7 +7,7 @@ from admission.model.pods import WORKERS
 from admission.model.quantities import format_amount
 from admission.model.selectors import Selector
 from admission.model.shapes import Shape
-from admission.model.words import amount_of, counted, describe_shape, pool_or_cluster
+from admission.model.words import amount_of, counted, describe_rules, describe_shape, pool_or_cluster
 from admission.planner import queries
 from admission.planner.queries import Explainer, JobReport, PoolFit
 from admission.planner.view import View
@@ -33,6 +33,7 @@ def needs(report: JobReport) -> Iterator[str]:
         yield f"it is elastic: {low} to {high} processes, on {job.min_workers} to {job.max_workers} workers"
     if job.required_topology:
         yield f"all workers within one {job.required_topology}"
+    yield from dict.fromkeys(rule for info in report.resolved.pod_infos for rule in describe_rules(info))
     if unjudged := dict.fromkeys(name for shape in demand.shapes for name in shape.unjudged):
         yield f"{', '.join(unjudged)}, which only the scheduler judges"
 
@@ -102,12 +103,23 @@ def ruled_out(explainer: Explainer, report: JobReport, pool: str, when_empty: bo
 
 
 def holders(view: View, report: JobReport, fit: PoolFit) -> list[str]:
-    """The other jobs that are charged in the pool, largest first."""
-    others = (each for each in queries.holders(view, fit.pool) if each[0] != report.key)
-    held = sorted((-amount, str(key), queue) for key, queue, amount in others)
-    return at_most(
-        [
-            f"{name} (queue {queue}): {amount_of(-less, fit.resource)} in pool {fit.pool}"
-            for less, name, queue in held
-        ]
-    )
+    """The other jobs that are charged in the pool, and then the pods of no queue; the largest first."""
+    jobs = [
+        (f"{key} (queue {queue})", n)
+        for key, queue, n in queries.holders(view, fit.pool)
+        if key != report.key
+    ]
+    pods = [
+        (f"pod {pod} (in no queue, on node {node})", n)
+        for pod, node, n in queries.foreign_holders(view, fit.pool)
+    ]
+    return [
+        line
+        for held in (jobs, pods)
+        for line in at_most(
+            [
+                f"{name}: {amount_of(amount, fit.resource)} in pool {fit.pool}"
+                for name, amount in sorted(held, key=lambda each: (-each[1], each[0]))
+            ]
+        )
+    ]

@@ -9,23 +9,23 @@ from admission.model.words import amount_of, counted, pool_or_cluster
 from admission.planner import queries
 from admission.planner.queries import Explainer, JobReport, PoolFit
 from tidegate.reports.explain import capacity
-from tidegate.reports.snapshot import FOR_CAPACITY, Snapshot
+from tidegate.reports.snapshot import Snapshot
 
 _SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED)
 _RELABEL = f"`kubectl label {{kind}} {{name}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
 REMEDIES = {
     Reason.PENDING: "the controller has yet to look at it; after a minute, run `tidegate doctor`",
-    Reason.INVALID: "create what the job names, or correct the job",
+    Reason.INVALID: "create or mend what the job names, or correct the job",
     Reason.QUEUE_NOT_FOUND: f"have QueuePolicy {{queue}} created, or move the job with {_RELABEL}",
     Reason.NAMESPACE_NOT_ALLOWED: f"have the queue's namespaceSelector widened, or move it with {_RELABEL}",
     Reason.QUEUE_HELD: "an administrator must set the stopPolicy of queue {queue} to None",
     Reason.NEVER_FITS: "waiting will not help: the job, its queue's quota or the nodes must change",
-    Reason.INSUFFICIENT_QUOTA: "other jobs of queue {queue} must end, or its limit must be raised",
+    Reason.INSUFFICIENT_QUOTA: "other jobs of queue {queue} must end, or the quota named must be raised",
     Reason.INSUFFICIENT_NODES: "other pods must end, or nodes must be added or brought back",
     Reason.FRAGMENTED: "pods must end so that enough is free in one place; smaller workers would fit sooner",
     Reason.BEHIND_STARVED_JOB: "the job that is owed the free nodes must start, or be paused",
     Reason.MAKING_ROOM: "nothing to do: the pods in its way are leaving",
-    Reason.STOPPING: "its old pods must go; unless the reason says when they will, check {operator}",
+    Reason.STOPPING: "its old pods must go",
     Reason.BACKOFF: "mend what stopped its last start; pausing and resuming it skips the wait",
     Reason.WAITING_FOR_KUEUE: "Kueue must admit its Workload; see `kubectl get workloads -n {namespace}`",
 }
@@ -33,7 +33,7 @@ REMEDIES = {
 
 def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
     view, explainer = snapshot.view, Explainer(snapshot.view, snapshot.now)
-    whole = snapshot.sees_all(FOR_CAPACITY)
+    whole = snapshot.sees_capacity_for(report)
     pools = queries.pools_for(view, report.key) if whole and report.policy.name else []
     fits = [queries.fit(view, report.key, pool) for pool in pools]
     # For a job that never fits, what matters is what rules a node out even when it is empty.
@@ -67,14 +67,17 @@ def _to_start(
     snapshot: Snapshot, explainer: Explainer, report: JobReport, fits: list[PoolFit]
 ) -> Iterator[str]:
     job, reason, policy = report.job, report.status.reason, report.policy
-    if reason in REMEDIES:
+    if reason is Reason.INSUFFICIENT_QUOTA and "; ResourceQuota " in report.status.message:
+        yield f"other pods or claims of namespace {job.namespace} must go, or its ResourceQuota be raised"
+    elif reason in REMEDIES:
         yield REMEDIES[reason].format(
             kind=job.key.kind.lower(),
             name=job.name,
             namespace=job.namespace,
             queue=job.queue,
-            operator=job.operator,
         )
+    if reason is Reason.STOPPING and job.operator in report.status.message:
+        yield f"if that lasts, check {job.operator}"
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):
         for fit in fits:
             yield from _gap(explainer, report, fit)
@@ -107,7 +110,7 @@ def _gap(explainer: Explainer, report: JobReport, fit: PoolFit) -> Iterator[str]
             lacks.append(f"room for {counted(missing, 'worker')}")
         if lacks:
             yield f"{place}: it lacks {' and '.join(lacks)}"
-        if fit.pool and not report.policy.local_queue and over <= 0:
+        if fit.pool and not report.policy.local_queue and over <= 0 and report.evicts:
             yield (
                 f"{place}: it is within the guarantee, so borrowers past their minRuntime give way if that "
                 "makes it fit"

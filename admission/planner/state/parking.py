@@ -1,0 +1,98 @@
+"""Parks queues in which nothing could start, so that a pass costs what has changed and not every queue.
+
+A parked queue keeps its place in the order and the nodes that it reserves. It is looked at again when one of
+its own gangs changes, when one of its timers is due, or when a node has gained room and is still unreserved
+at its turn. Anything else that could help it, such as another queue beginning to borrow, is noticed within
+LONGEST. Few queues are cheap, and are never parked.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from admission.model.keys import JobKey
+from admission.planner.state.feasibility import ANY_POD
+from admission.planner.state.gang import Gang, Rank
+from admission.planner.state.node_table import Mask, NodeTable, Numbers
+from admission.planner.state.nodes import Scenario
+
+FEW_QUEUES = 32
+SHORTEST, LONGEST = 20.0, 60.0
+
+
+class Order(NamedTuple):
+    """Compares the next gangs of different queues. The lowest goes first."""
+
+    standing: int
+    share: float
+    starved_since: float
+    rank: Rank
+
+
+@dataclass(slots=True)
+class Reservation:
+    gang: Gang
+    pool: str
+    against_all: bool  # or else only against borrowers
+    rows: Numbers | None = None  # They are chosen only when somebody might take them.
+
+    def choose(self, rows: Numbers) -> None:
+        self.rows = rows
+
+
+class Turn(NamedTuple):
+    """What a queue's turn came to, if nothing started."""
+
+    order: Order
+    reservations: list[Reservation]
+    blockers: list[tuple[JobKey, str]]  # with the pools that they close
+    void_at: float
+
+
+class Parked(NamedTuple):
+    turn: Turn
+    number: int  # of the pass
+    at: float
+    retry_at: float  # if anything has changed
+
+
+class Parking:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self.queues: dict[str, Parked] = {}
+        self._number, self._parked, self._nodes_version = 0, 0, -1
+        self._gained_in = np.zeros(0, np.int64)  # by row: the pass in which the node last gained room
+        self._room: list[Numbers] = []
+
+    def park(self, queue: str, turn: Turn, now: float) -> None:
+        self._parked += 1
+        wait = SHORTEST + (LONGEST - SHORTEST) * (self._parked * 0.618 % 1)  # so that few are due at once
+        self.queues[queue] = Parked(turn, self._number, now, math.ceil(now + wait))  # One pass serves many.
+
+    def unpark(self, queue: str) -> None:
+        self.queues.pop(queue, None)
+
+    def _measure(self) -> list[Numbers]:
+        table = self._table
+        return [table.slack(Scenario.NOW), table.slack(Scenario.AT_MINIMUM), table.free("pods", Scenario.NOW)]
+
+    def begin_pass(self) -> None:
+        room, self._number = self._measure(), self._number + 1
+        if self._nodes_version != self._table.nodes_version:
+            self._nodes_version = self._table.nodes_version
+            self._gained_in = np.full(len(room[0]), self._number)
+        else:
+            for now, before in zip(room, self._room, strict=True):
+                self._gained_in[now > before] = self._number
+        self._room = [each.copy() for each in room]
+
+    def end_pass(self) -> None:
+        self._room = list(map(np.minimum, self._room, self._measure()))
+
+    def latest_gain(self, reserved: Mask | None) -> int:
+        """The last pass in which a node gained room that it still has, and that is not reserved."""
+        table = self._table
+        usable = (table.slack(Scenario.AT_MINIMUM) > 0) & table.allowing(ANY_POD)
+        return int(self._gained_in[usable if reserved is None else usable & ~reserved].max(initial=0))
