@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -114,8 +114,20 @@ class PreemptionPolicy:
                 cycle, (each for each in _only(among, usages) if self.may_shrink(each, within_guarantee))
             )
 
-    def hopes_for_guarantee(self) -> bool:
-        return self._may_reclaim(self.charge)
+    def to_reach_guarantee(self, evictions: Iterable[Candidate]) -> list[Candidate]:
+        """The first of these that put it inside the guarantee, less any that it can do without; or none."""
+        chosen, charge = [], self.charge
+        for each in evictions:
+            if each.usage is self.usage and not self.usage.within_guarantee(charge):
+                chosen.append(each)
+                charge -= each.charge
+        needed = []
+        for each in reversed(chosen) if self.usage.within_guarantee(charge) else ():
+            if self.usage.within_guarantee(charge + each.charge):
+                charge += each.charge
+            else:
+                needed.append(each)
+        return needed
 
     def eviction_candidates(self, among: Container[str] | None) -> Iterator[Candidate]:
         """Borrowers' gangs before its own queue's; each queue's lowest priority; then the least work lost.
@@ -125,7 +137,7 @@ class PreemptionPolicy:
         totals, cluster, ranked = self.totals, self.totals.cycle.cluster, []
         borrowers = (
             [each for each in totals.borrowers if each is not self.usage]
-            if self.hopes_for_guarantee()
+            if self._may_reclaim(self.charge)
             else []
         )
         for usage in _only(among, (*borrowers, *self._outranked)):
@@ -151,18 +163,31 @@ class PreemptionPolicy:
         The candidates are optimistic. Only the final choice shows whether the preemptor ends up inside its
         guarantee, and whether a queue would lose more than it borrows.
         """
-        within_guarantee = self.is_within_guarantee(targets)
+        take = self._taker(self.is_within_guarantee(targets))
+        return next((each for each in sorted(targets, key=lambda each: each.charge) if not take(each)), None)
+
+    def allowed_in_order(
+        self, candidates: Iterable[Candidate], evicted: Sequence[Candidate]
+    ) -> Iterator[Candidate]:
+        """The earliest candidates of which any choice is allowed beside those evictions."""
+        take = self._taker(self.is_within_guarantee(evicted))
+        if all(map(take, sorted(evicted, key=lambda each: each.charge))):
+            yield from filter(take, candidates)
+
+    def _taker(self, within_guarantee: bool) -> Callable[[Candidate], bool]:
+        """Says whether one more target is allowed, and counts it if so."""
         evicted, shrunk = Counter[QuotaUsage](), Counter[QuotaUsage]()
-        for target in sorted(targets, key=lambda each: each.charge):
+
+        def take(target: Candidate) -> bool:
             usage = target.usage
             if usage is None or usage.queue == self.usage.queue or not usage.pool:
-                continue
+                return True
             if target.evicts:
                 allowed = within_guarantee and usage.borrowed(Scenario.AT_MINIMUM) > evicted[usage]
             else:
                 borrows = usage.borrowed(Scenario.VACATED) > shrunk[usage]
                 allowed = within_guarantee or (borrows and self.may_shrink(usage, False))
-            if not allowed:
-                return target
-            (evicted if target.evicts else shrunk)[usage] += target.charge
-        return None
+            (evicted if target.evicts else shrunk)[usage] += target.charge * allowed
+            return allowed
+
+        return take

@@ -59,15 +59,22 @@ class _TargetSearch:
     def _allowed(
         self, candidates: Callable[[], Iterable[Candidate]], evicted: Sequence[Candidate] = ()
     ) -> Preemption | None:
-        """Simulates, and again without each target that the policy forbids."""
+        """Simulates, and again without each target that the policy forbids.
+
+        A large queue can have too many of those. The last try offers only what is allowed in any case.
+        """
+        simulation, policy = self._simulation, self._policy
         gone, forbidden = {each.gang for each in evicted}, set[Assignment]()
         for _ in range(RETRIES):
             offered = (c for c in candidates() if c.gang not in gone and forbidden.isdisjoint(c.assignments))
-            found = self._simulation.run(offered, evicted)
-            if found is None or (violation := self._policy.violation(found.targets)) is None:
+            found = simulation.run(offered, evicted)
+            if found is None or (violation := policy.violation(found.targets)) is None:
                 return found
             forbidden.update(violation.assignments)
-        return None
+            if not self._has_time:
+                break
+        offered = (each for each in candidates() if each.gang not in gone and simulation.matters(each))
+        return simulation.run(policy.allowed_in_order(offered, evicted), evicted)
 
     def _spare(self, within_guarantee: bool) -> Iterator[Candidate]:
         return self._policy.spare_candidates(within_guarantee, self._simulation.queues_in_the_way)
@@ -150,12 +157,20 @@ class _TargetSearch:
     # Evicting.
 
     def by_evicting_in_order(self) -> Preemption | None:
+        """Borrowers give way only inside the guarantee, so first come the evictions that get it there."""
         policy = self._policy
+        if policy.is_within_guarantee(()):
+            return self._reclaiming([])
+        own = list(policy.eviction_candidates([policy.usage.queue]))
+        found = self._allowed(lambda: chain(self._with_foreign_pods(self._spare(False)), own))
+        in_the_way = {each.gang for each in found.evictions} if found else None
+        first = policy.to_reach_guarantee(each for each in own if not in_the_way or each.gang in in_the_way)
+        return (self._reclaiming(first) if first else None) or found
+
+    def _reclaiming(self, evictions: list[Candidate]) -> Preemption | None:
         return self._allowed(
-            lambda: chain(
-                self._with_foreign_pods(self._spare(policy.hopes_for_guarantee())),
-                self._evictable(),
-            )
+            lambda: chain(self._with_foreign_pods(self._spare(True)), self._evictable()),
+            [_whole(each) for each in evictions],
         )
 
     def by_evicting_any(self) -> Preemption | None:

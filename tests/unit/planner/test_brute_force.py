@@ -1,10 +1,13 @@
 """On small clusters the planner's choice of victims is as good as trying every choice."""
 
+import os
+import random
 from collections import Counter
 
 import pytest
 
 from tests.support.brute_force import Case
+from tests.support.world import World
 
 
 def compare(seeds):
@@ -22,3 +25,37 @@ def test_no_gang_is_refused_and_nobody_is_evicted_without_need():
 @pytest.mark.slow
 def test_nor_in_three_thousand_more_cases():
     compare(range(100, 3100))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_SEEDS", 20))))
+def test_on_a_large_cluster_of_whole_node_workers_a_gang_gets_all_that_the_sums_promise(seed):
+    """There the search is bounded, and brute force is out of reach. But where a worker goes cannot matter."""
+    rng, world, jobs = random.Random(seed), World(nodes=150), {}
+    guarantees = {queue: rng.choice([0, 10, 30, 50]) for queue in "abc"}
+    for queue, guaranteed in guarantees.items():
+        world.queue(queue, guaranteed, minRuntime="0s", reserveAfter="100h")
+    while sum(least for _, least, _ in jobs.values()) < rng.randrange(110, 140):
+        name = f"j{len(jobs)}"
+        queue, least, priority = jobs[name] = (
+            rng.choice("abc"),
+            rng.choice([1, 1, 2, 7]),
+            rng.choice([0, 0, 1]),
+        )
+        world.submit(name, least, least + 9 if rng.random() < 0.04 else None, priority, queue=queue)
+    sizes = world.wait(3600).sizes()
+
+    used, spare = Counter(), Counter()
+    for name, (queue, least, _) in jobs.items():
+        used[queue] += least
+        spare[queue] += sizes[name] - least
+    free = 150 - sum(sizes.values())
+    lower = sum(least for queue, least, priority in jobs.values() if queue == "a" and not priority)
+    borrowed = sum(max(0, used[queue] - guarantees[queue]) for queue in "bc")
+    as_reclaimer = min(guarantees["a"] - used["a"], free + spare.total() + borrowed)
+    most = max(1, lower + max(free + spare["a"], as_reclaimer))
+    workers = rng.choice([most, rng.randint(1, most)])
+
+    world.submit("urgent", workers, queue="a", priority=1)
+    assert world.settle().sizes().get("urgent") == workers
+    evicted = [jobs[name][1] for name in world.told("Preempted")]
+    assert not evicted or free + spare["a"] + sum(evicted) - min(evicted) < workers

@@ -220,3 +220,40 @@ def test_each_of_many_budgets_guards_its_own_job_for_as_long_as_it_allows_nothin
     world.apply(disruption_budget("b31", workers_of("j31"), allowed=1))
     world.settle().submit("urgent", priority=1)
     assert world.settle().told("Preempted") == ["j31"]
+
+
+def among_borrowers(own, free=0):
+    """Queue a runs `own` one-node jobs, which is its guarantee. Others borrow 100 nodes."""
+    world = World(nodes=own + 100 + free)
+    for queue, guaranteed, jobs in (("a", own, own), ("b", 0, 100)):
+        world.queue(queue, guaranteed, minRuntime="0s")
+        for index in range(jobs):
+            world.settle().submit(f"{queue}{index}", queue=queue)
+    return world.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("guaranteed", "free", "workers", "victims"),
+    [(30, 0, 1, "a"), (30, 23, 25, "aa"), (31, 0, 2, "ab"), (50, 0, 45, "a" * 25 + "b" * 20)],
+    ids=["at its guarantee", "with free nodes", "a node below it", "far below it"],
+)
+def test_many_borrowers_do_not_hide_its_own_queues_lower_priorities(guaranteed, free, workers, victims):
+    world = among_borrowers(30, free)
+    world.queue("a", guaranteed, minRuntime="0s")
+    world.submit("urgent", workers, queue="a", priority=1)
+    assert world.settle().sizes().get("urgent") == workers
+    assert "".join(sorted(name[0] for name in world.told("Preempted"))) == victims
+
+
+@pytest.mark.parametrize("elastic", [False, True], ids=["gangs", "spare workers"])
+def test_a_queue_that_borrows_one_node_of_many_gives_one_and_lower_priorities_the_rest(elastic):
+    world = World(nodes=130)
+    world.queue("a", 0 if elastic else 50, minRuntime="0s"), world.queue("b", 99, minRuntime="0s")
+    for index in range(30):
+        world.submit(f"a{index}", queue="a")
+    for index in range(1 if elastic else 100):
+        world.settle().submit(f"b{index}", queue="b", up_to=100 if elastic else None)
+    world.wait(600).queue("a", 0 if elastic else 50, minRuntime="0s", reserveAfter="0s")
+    world.submit("urgent", 20, queue="a", priority=1)
+    sizes = world.settle().sizes()
+    assert (sizes.get("urgent"), sum(size for name, size in sizes.items() if name[0] == "b")) == (20, 99)
