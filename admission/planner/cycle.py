@@ -22,6 +22,7 @@ from admission.planner.state.nodes import Assignment
 
 MOVES_PER_PASS = 128  # admissions, nominations, evictions and resizes
 EFFORT_PER_PASS = 8000
+EFFORT_PER_MOVE = 60  # for its writes
 
 
 class Cycle:
@@ -154,7 +155,7 @@ class Cycle:
         if self.moves == self._idle_at[0]:
             self.begin_deciding()
         moves, effort = self.moves - self._idle_at[0], self.cache.effort - self._idle_at[1]
-        if enough := moves >= MOVES_PER_PASS or effort + 60 * moves > EFFORT_PER_PASS:
+        if enough := moves >= MOVES_PER_PASS or effort + EFFORT_PER_MOVE * moves > EFFORT_PER_PASS:
             self.wake(self.now)
         return enough
 

@@ -22,6 +22,7 @@ from sandbox import Sandbox
 from sandbox.builders import container, foreign_pod, queue_policy
 from sandbox.client import Json
 from sandbox.install import Tidegate
+from sandbox.processes import Process
 
 NODES = 5000
 PODS = 20_000
@@ -48,19 +49,25 @@ def run() -> Iterator[tuple[str, Figures]]:
         renewals = [_moment(e) for e in written if e["objectRef"]["resource"] == "leases"]
         jobs = [_moment(e) for e in written if e["objectRef"]["resource"] == "mpijobs"]
         lease = box.api.get("leases", "tidegate-controller", keys.NAMESPACE)["spec"]
-        spent = cpu_seconds(controller)
-        time.sleep(20)
+        settling = _percent_of_a_core(controller, 80)  # Parked queues are looked at once more.
         figures = {
             "start to first admission, s": first,
             "then until every job has its reason, s": max(jobs) - min(jobs),
             "longest wait for /healthz, ms": 1000 * held,
             "longest gap between Lease renewals, s": max(b - a for a, b in itertools.pairwise(renewals)),
             "times that the Lease changed hands": lease.get("leaseTransitions", 0),
-            "idle: percent of a core": 100 * (cpu_seconds(controller) - spent) / 20,
+            "the 80 s after that: percent of a core": settling,
+            "idle: percent of a core": _percent_of_a_core(controller, 20),
             "controller's peak memory, MiB": memory_mib(controller, peak=True),
             "webhooks' peak memory, MiB": memory_mib(webhooks, peak=True),
         }
     yield "Tidegate", figures
+
+
+def _percent_of_a_core(process: Process, seconds: float) -> float:
+    spent = cpu_seconds(process)
+    time.sleep(seconds)
+    return 100 * (cpu_seconds(process) - spent) / seconds
 
 
 def _populate(box: Sandbox) -> None:

@@ -8,7 +8,9 @@ grow now from taking the share of one that may not yet.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from admission.model.keys import JobKey
 from admission.model.reasons import Cause
@@ -70,6 +72,34 @@ class _Sharer:
     earmarked: list[Assignment] = field(default_factory=list)
 
 
+class _Surplus:
+    """The workers above their jobs' fair sizes. Only as many are put in order as the searches look at."""
+
+    def __init__(self, cycle: Cycle, sharers: list[_Sharer], usages: list[QuotaUsage]) -> None:
+        self._unseen: dict[Gang | None, int] = {}
+        self.charge = 0
+        for each in sharers:
+            workers = math.ceil(round(each.gang.assigned_workers - each.fair, 6))
+            if workers > 0 and not each.gang.write.in_flight and cycle.is_due(each.due_at):
+                self._unseen[each.gang] = workers
+                self.charge += workers * each.unit
+        self._seen: list[Candidate] = []
+        self._spare = spare_workers(cycle, usages, self._unseen.__contains__)
+
+    def __iter__(self) -> Iterator[Candidate]:
+        yield from self._seen
+        for candidate in self._spare:
+            if self._unseen[candidate.gang] > 0:
+                self._unseen[candidate.gang] -= 1
+                self._seen.append(candidate)
+                yield candidate
+
+    def take(self, targets: list[Candidate]) -> None:
+        taken = set(map(id, targets))
+        self._seen = [each for each in self._seen if id(each) not in taken]
+        self.charge -= sum(each.charge for each in targets)
+
+
 class _Sharing:
     def __init__(self, cycle: Cycle, earmarks: Transaction, pool: str, gangs: list[Gang]) -> None:
         self.cycle, self.cluster, self.earmarks, self.pool = cycle, cycle.cluster, earmarks, pool
@@ -80,7 +110,6 @@ class _Sharing:
         self._open = {queue: self._may_grow_in(queue) for queue in {gang.job.queue for gang in gangs}}
         self.sharers = {gang: self._sharer(gang) for gang in gangs}
         self._spent = {True: 0, False: 0}
-        self._surplus: list[Candidate] | None = None
         self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
 
     def _may_grow_in(self, queue: str) -> bool:
@@ -190,29 +219,24 @@ class _Sharing:
         least = max(1, math.ceil(WORTHWHILE * sharer.size))
         if lacking < least or gang.write.in_flight or not self.cycle.is_due(sharer.due_at):
             return False
-        if self._surplus is None:
-            self._surplus = self._surplus_workers()
-        backoff, began = self.cluster.preemption_backoff, self.cycle.cache.effort
-        if (
-            not self._surplus
-            or self.cycle.has_done_enough
-            or not self.cycle.is_due(backoff.retry_at(gang.key))
-        ):
-            return bool(self._surplus) and self.cycle.has_done_enough
-        candidates = self._surplus
-        self.cycle.cache.spend(len(candidates) // 16)
-        count = min(lacking, sum(each.charge for each in candidates) // sharer.unit + 1)
+        surplus, backoff, began = self._surplus, self.cluster.preemption_backoff, self.cycle.cache.effort
+        if not surplus.charge:
+            return False
+        if self.cycle.has_done_enough:
+            return True
+        if not self.cycle.is_due(backoff.retry_at(gang.key)):
+            return False
+        count = min(lacking, surplus.charge // sharer.unit + 1)
         while count >= least:
             request = more_members(self.cluster, gang, count)
             charge = count * sharer.unit + self.earmarked_charge[sharer.usage]
-            found = Simulation(self.cluster, request, sharer.usage, charge).run(candidates)
+            found = Simulation(self.cluster, request, sharer.usage, charge).run(surplus)
             if found and found.targets:
                 shrink(self.cycle, found.targets, Cause.REBALANCE, f"to share spare capacity with {gang.key}")
                 for target in found.targets:
                     assert target.gang
                     self.sharers[target.gang].size -= len(target.assignments)
-                taken = {id(each) for each in found.targets}
-                self._surplus = [each for each in candidates if id(each) not in taken]
+                surplus.take(found.targets)
                 self.earmarks.add(found.assignments)
                 self._count_earmarks(sharer, found.assignments)
                 self.cycle.wake(self.cycle.now)
@@ -221,20 +245,9 @@ class _Sharing:
         backoff.add(gang.key, self.cycle.cache.effort - began)
         return False
 
-    def _surplus_workers(self) -> list[Candidate]:
-        """Those above their jobs' fair sizes, of the jobs that may be resized now."""
-        surplus = {g: math.ceil(round(g.assigned_workers - each.fair, 6)) for g, each in self.sharers.items()}
-
-        def may_shrink(gang: Gang) -> bool:
-            above = surplus.get(gang, 0) > 0 and not gang.write.in_flight
-            return above and self.cycle.is_due(self.sharers[gang].due_at)
-
-        candidates = []
-        for candidate in spare_workers(self.cycle, list(self.earmarked_charge), may_shrink):
-            if candidate.gang and surplus[candidate.gang] > 0:
-                surplus[candidate.gang] -= 1
-                candidates.append(candidate)
-        return candidates
+    @cached_property
+    def _surplus(self) -> _Surplus:
+        return _Surplus(self.cycle, list(self.sharers.values()), list(self.earmarked_charge))
 
     def _grow(self, sharer: _Sharer) -> None:
         cycle, gang, usage = self.cycle, sharer.gang, sharer.usage
