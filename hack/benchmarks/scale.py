@@ -56,7 +56,7 @@ def run() -> Iterator[tuple[str, Figures]]:
             "longest wait for /healthz, ms": 1000 * held,
             "longest gap between Lease renewals, s": max(b - a for a, b in itertools.pairwise(renewals)),
             "times that the Lease changed hands": lease.get("leaseTransitions", 0),
-            "the 80 s after that: percent of a core": settling,
+            "the 80 s after its last write: percent of a core": settling,
             "idle: percent of a core": _percent_of_a_core(controller, 20),
             "controller's peak memory, MiB": memory_mib(controller, peak=True),
             "webhooks' peak memory, MiB": memory_mib(webhooks, peak=True),
