@@ -5,7 +5,7 @@ ARG VENV=/opt/tidegate
 WORKDIR /src
 COPY pyproject.toml README.md ./
 RUN python -m venv "$VENV"
-# All the dependencies but matplotlib. Only `simulate --plot` uses it, and it would nearly double the install.
+# All the dependencies but matplotlib. Only `simulate --plot` uses it, and it is large.
 RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
     | grep -v ^matplotlib >requirements.txt
 RUN "$VENV/bin/pip" install --requirement requirements.txt

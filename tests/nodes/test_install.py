@@ -27,7 +27,7 @@ def test_the_image_simulates_but_has_no_plotting_library(real_box, tidegate):
     installed = in_image(real_box, "pip", "list", "--format=freeze").stdout.lower()
     names = {line.partition("==")[0] for line in installed.split()}
     assert "tidegate" in names
-    assert not names & {"matplotlib", "numpy", "pillow", "fonttools"}
+    assert not names & {"matplotlib", "pillow", "fonttools"}
 
     trace = (CHECKOUT / "examples/trace.csv").read_text()
     simulate = ["tidegate", "simulate", "-", "--nodes=4", "--gpus-per-node=8"]
@@ -35,3 +35,8 @@ def test_the_image_simulates_but_has_no_plotting_library(real_box, tidegate):
     refused = in_image(real_box, *simulate, "--plot=/tmp/out.png", stdin=trace)
     assert refused.returncode == 2
     assert "needs matplotlib" in refused.stderr
+
+    # The library for CEL is native code, and is loaded only when a cluster has DRA devices.
+    selects = """DeviceSelector("device.driver == 'gpu'").selects("gpu", "[{}, {}, false]")"""
+    script = f"from admission.model.device_selectors import DeviceSelector; print({selects})"
+    assert in_image(real_box, "python", "-c", script).stdout == "True\n"

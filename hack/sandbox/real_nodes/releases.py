@@ -82,9 +82,12 @@ def earlier() -> Release | None:
 
 
 def _base() -> Path:
-    """Like the real one it is Debian with Python, but the Python is Debian's own."""
+    """Like the real one it is Debian with Python, but the Python is Debian's own.
+
+    The real one has libstdc++ because apt needs it, and manylinux wheels count on it.
+    """
     files = {"etc/pip.conf": f"[global]\nno-index = true\nfind-links = {WHEELS}\n"}
-    return images.from_packages(BASE, ("passwd", "python3-venv"), files)
+    return images.from_packages(BASE, ("libstdc++6", "passwd", "python3-venv"), files)
 
 
 def _base_python() -> str:
