@@ -243,7 +243,8 @@ def test_killing_the_controller_at_each_step_leaks_no_quota(box, tidegate, kueue
 
     def end_drain(workers):
         drain.release()
-        wait_for(lambda: len(job.workers) == workers)
+        # Killed before it told the operator, the controller leaves gated successors, which have no node.
+        wait_for(lambda: len(job.nodes) == workers)
 
     def free_quota():
         box.api.delete("jobs", "batch")
