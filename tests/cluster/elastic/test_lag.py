@@ -92,7 +92,7 @@ def test_a_shrink_that_was_cut_short_is_finished_by_the_next_controller(box, job
     kept, launcher = listed(job), uid(job.launcher)
     tidegate.stop_controllers()
     commit.release()
-    wait_for(lambda: len(job.nodes) == 2)
+    wait_for(lambda: len(job.workers) == 2)
     assert listed(job) == kept  # Training needs no controller.
 
     tidegate.start()

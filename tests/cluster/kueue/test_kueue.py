@@ -241,10 +241,14 @@ def test_killing_the_controller_at_each_step_leaks_no_quota(box, tidegate, kueue
         kueue.submit_batch_job("batch", pods=1)
         wait_for(lambda: kueue.count(job, "Evicted") == 1)
 
-    def end_drain(workers):
+    def end_shrink():
         drain.release()
-        # Killed before it told the operator, the controller leaves gated successors, which have no node.
-        wait_for(lambda: len(job.nodes) == workers)
+        wait_for(lambda: len(job.workers) == 3)
+
+    def end_requeue():
+        drain.release()
+        # Killed before it suspended the job, the controller leaves gated successors, which have no node.
+        wait_for(lambda: not job.nodes)
 
     def free_quota():
         box.api.delete("jobs", "batch")
@@ -262,7 +266,7 @@ def test_killing_the_controller_at_each_step_leaks_no_quota(box, tidegate, kueue
     crash(preempt)
     wait_for(lambda: leaving(job))
     assert kueue.held(job) == 4
-    crash(lambda: end_drain(3))
+    crash(end_shrink)
     wait_for(lambda: kueue.running_pods("batch"))
     assert kueue.held(job) == 3
     crash(free_quota)
@@ -272,7 +276,8 @@ def test_killing_the_controller_at_each_step_leaks_no_quota(box, tidegate, kueue
     drain = box.kubelet.never_exit("train-worker-*")
     crash(lambda: kueue.activate(job, False))
     wait_for(lambda: len(leaving(job)) == 4)
-    crash(lambda: end_drain(0))
+    crash(end_requeue)
+    wait_for(lambda: not job.workers)
     kueue.wait_held(job, 0)
     wait_for(lambda: [each["metadata"]["uid"] for each in kueue.workloads(job)] == [base])
     assert job.status["requeues"] == 1
