@@ -51,4 +51,4 @@ class LazyGroup(click.Group):
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tidegate")
 def main() -> None:
-    """Gang admission and elastic resizing for Kubeflow MPIJobs."""
+    """Gang admission and elastic resizing for Kubeflow MPIJobs and other GPU jobs."""

@@ -1,4 +1,4 @@
-"""kubectl's habits, for the commands that people run: its flags, its way to name a job, one-line errors."""
+"""kubectl's habits, for the commands that people run: its flags, one-line errors."""
 
 import logging
 import os
@@ -9,20 +9,15 @@ from typing import Any, TypeVar
 import click
 
 from admission.cluster.api import Api, connect
-from admission.cluster.errors import ApiError, ClusterError
-from admission.cluster.preflight import preflight
-from admission.cluster.resources import MPIJOBS, Resource
-from admission.model import keys
+from admission.cluster.errors import ApiError
+from admission.cluster.resources import Resource
 from admission.model.errors import quoted
 from admission.model.keys import Json
-from admission.model.metadata import annotations_of, labels_of
 from tidegate.options import run
 from tidegate.terminal import safe
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-
-_KIND = re.compile(r"mpijobs?((\.v2beta1)?\.kubeflow\.org)?/", re.IGNORECASE)
 
 
 class Name(click.ParamType[str]):
@@ -34,19 +29,7 @@ class Name(click.ParamType[str]):
         return str(value)
 
 
-class JobName(Name):
-    name = "JOB"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        name = value[kind.end() :] if (kind := _KIND.match(value)) else value
-        if "/" in name:
-            self.fail(
-                f"{quoted(value)} is not JOB or mpijob/JOB; give a namespace with -n NAMESPACE", param, ctx
-            )
-        return super().convert(name, param, ctx)
-
-
-NAME, JOB = Name(), JobName()
+NAME = Name()
 
 
 def _use_kubeconfig(_context: click.Context, _option: click.Parameter, path: str | None) -> None:
@@ -105,29 +88,3 @@ async def list_if_allowed(
         if error.status not in (403, 404):
             raise
         return None if error.status == 403 else []
-
-
-async def get_job(api: Api, name: str, namespace: str) -> Json:
-    job = await find(api, MPIJOBS, name, namespace)
-    if job is None:
-        if not await api.discover(MPIJOBS):
-            await preflight(api)
-        raise ClusterError(f"there is no MPIJob {name} in namespace {namespace}; see `tidegate jobs -A`")
-    return job
-
-
-def not_managed(job: Json) -> ClusterError:
-    if keys.RELEASED in annotations_of(job):
-        why = "it was released to mpi-operator; submit it again to queue it"
-    elif keys.QUEUE in labels_of(job):
-        why = "it was created while Tidegate was not installed; submit it again"
-    else:
-        why = f"it was submitted without the label {keys.QUEUE}; submit it again with that label"
-    return ClusterError(f"MPIJob {job['metadata']['name']} is not managed by Tidegate: {why}")
-
-
-async def get_managed_job(api: Api, name: str, namespace: str) -> Json:
-    job = await get_job(api, name, namespace)
-    if keys.STATE not in labels_of(job):
-        raise not_managed(job)
-    return job

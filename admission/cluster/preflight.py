@@ -1,7 +1,6 @@
 """Says in one line why Tidegate cannot work in a cluster, before anything else fails obscurely."""
 
 import asyncio
-from dataclasses import replace
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
@@ -25,17 +24,7 @@ class _OpenApi(Resource):
 
 
 async def preflight(api: Api) -> None:
-    if not await api.discover(MPIJOBS):
-        if await api.discover(replace(MPIJOBS, api_version="kubeflow.org/v1")):
-            raise ClusterError(
-                "this cluster's MPIJob is training-operator's kubeflow.org/v1 (or an old mpi-operator's), "
-                "and Tidegate needs kubeflow.org/v2beta1; replace that CRD by installing mpi-operator 0.4 "
-                "or later"
-            )
-        raise ClusterError(
-            "this cluster has no MPIJob CRD (kubeflow.org/v2beta1); install mpi-operator 0.4 or later"
-        )
-    if _drops(await _mpijob_schema(api), "spec", "runPolicy", "suspend"):
+    if await api.discover(MPIJOBS) and await drops_field(api, MPIJOBS, "spec", "runPolicy", "suspend"):
         raise ClusterError(
             "this cluster's mpi-operator is too old: its MPIJob has no spec.runPolicy.suspend, "
             f"so no job can be held back; {UPGRADE_OPERATOR}"
@@ -45,14 +34,15 @@ async def preflight(api: Api) -> None:
             raise ClusterError(f"this cluster has no {res.kind} CRD ({res.api_version}); {INSTALL}")
 
 
-async def _mpijob_schema(api: Api) -> Json:
-    """Empty if it cannot be had, as in the first moments of a new CRD."""
+async def drops_field(api: Api, res: Resource, *path: str) -> bool:
+    """False if the schema cannot be had, as in the first moments of a new CRD."""
+    name = ".".join([*reversed(res.group.split(".")), res.api_version.rpartition("/")[2], res.kind])
     try:
         async with asyncio.timeout(_SCHEMA_SECONDS):
-            document = await api.get(_OpenApi(MPIJOBS.api_version, MPIJOBS.kind, MPIJOBS.plural), "")
-        return dict(document["components"]["schemas"]["org.kubeflow.v2beta1.MPIJob"])
+            document = await api.get(_OpenApi(res.api_version, res.kind, res.plural), "")
+        return _drops(document["components"]["schemas"][name], *path)
     except (ClusterError, TimeoutError, KeyError):
-        return {}
+        return False
 
 
 def _drops(schema: Json, *path: str) -> bool:

@@ -14,6 +14,10 @@ class Resource:
     namespaced: bool = True
 
     @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
     def root(self) -> str:
         """The path of the group and version, which also serves their discovery document."""
         return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
@@ -37,6 +41,8 @@ PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "prioritycl
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 BATCH_JOBS = Resource("batch/v1", "Job", "jobs")
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
+STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets")
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
 POD_MONITORS = Resource("monitoring.coreos.com/v1", "PodMonitor", "podmonitors")
 WEBHOOK_CONFIGURATIONS = Resource(
     "admissionregistration.k8s.io/v1",
@@ -46,6 +52,12 @@ WEBHOOK_CONFIGURATIONS = Resource(
 )
 
 MPIJOBS = Resource("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
+MPIJOBS_V1 = Resource("kubeflow.org/v1", "MPIJob", "mpijobs")
+PYTORCH_JOBS = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
+JOBSETS = Resource("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+TRAIN_JOBS = Resource("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs")
+OPERATORS_JOBS = (MPIJOBS, MPIJOBS_V1, PYTORCH_JOBS, JOBSETS, TRAIN_JOBS)  # A cluster may lack any of these.
+
 QUEUE_POLICIES = Resource("tidegate.io/v1alpha1", "QueuePolicy", "queuepolicies", namespaced=False)
 CAPACITY_POOLS = Resource("tidegate.io/v1alpha1", "CapacityPool", "capacitypools", namespaced=False)
 

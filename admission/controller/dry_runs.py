@@ -11,6 +11,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
@@ -104,10 +105,10 @@ class DryRunner:
         """What the pod would ask for, or why that is not known."""
         try:
             async with self._lanes, asyncio.timeout(TIMEOUT):
-                kind = KINDS[job.key.kind]
-                item = await self._api.get(kind.resource, job.name, job.namespace)
-                pod = await self._api.create(PODS, kind.trial_pod(item, pod_set), dry_run=True)
-        except (ClusterError, TimeoutError, LookupError) as error:
+                get = partial(self._api.get, namespace=job.namespace)
+                trial = await KINDS[job.key.kind].trial_pod(job, pod_set, get)
+                pod = await self._api.create(PODS, trial, dry_run=True)
+        except (ClusterError, TimeoutError, LookupError, ValueError) as error:
             said = error.message if isinstance(error, ApiError) else str(error)
             problem = _RANDOM_NAME.sub("", said)[:400] or "the API server did not answer in time"
             log.warning("dry run failed", extra={"fields": {"job": str(job.key), "error": problem}})

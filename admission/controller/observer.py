@@ -9,8 +9,11 @@ from typing import NamedTuple, TypeVar
 from admission.cluster import resources
 from admission.cluster.resources import Resource
 from admission.controller.reporting import metrics
+from admission.kinds.assembly import Assembly
 from admission.kinds.base import JobKind
-from admission.kinds.registry import KINDS, role_of
+from admission.kinds.pods.group import POD_GROUP
+from admission.kinds.pods.single import POD
+from admission.kinds.registry import KINDS, kind_marked_on, role_of
 from admission.model import devices, keys, surroundings, volumes
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json, Key
@@ -37,7 +40,7 @@ class Feed(NamedTuple):
     @property
     def optional(self) -> bool:
         """Whether a cluster may not serve it."""
-        return self.resource in resources.FOR_DEVICES
+        return self.resource in (*resources.FOR_DEVICES, *resources.OPERATORS_JOBS)
 
 
 class Reported(NamedTuple):
@@ -55,6 +58,14 @@ def key_of(item: Json) -> Key:
 def _is_older(item: Json, uid: str, version: int) -> bool:
     """The answer to a write can overtake the watch, which then delivers what came before it."""
     return item["metadata"]["uid"] == uid and int(item["metadata"]["resourceVersion"]) <= version
+
+
+def _readable(key: tuple[str, ...], parse: Callable[[Json], _T], item: Json) -> _T | None:
+    try:
+        return parse(item)
+    except InvalidField as error:
+        log.warning("job left alone", extra={"fields": {"job": "/".join(key[:2]), "error": str(error)}})
+        return None
 
 
 def _by_name(
@@ -75,7 +86,7 @@ def _namespace_labels(namespace: Json) -> dict[str, str]:
 
 class Observer:
     def __init__(self, view: View) -> None:
-        self.view = view
+        self.view, self._assembly = view, Assembly()
         self.reported: dict[tuple[Resource, str], Reported] = {}
         queue = partial(self._put_policy, resources.QUEUE_POLICIES, parse_queue_policy, view.put_queue)
         pool = partial(self._put_policy, resources.CAPACITY_POOLS, parse_capacity_pool, view.put_pool)
@@ -104,21 +115,35 @@ class Observer:
                 devices.parse_device_claim_template,
             ),
             _by_name(resources.NODES, view.put_node, parse_node),
-            *(Feed(kind.resource, partial(self.put_job, kind), keys.STATE) for kind in KINDS.values()),
+            *(
+                Feed(kind.resource, partial(self.put_job, kind), keys.STATE)
+                for kind in KINDS.values()
+                if kind.resource is not resources.PODS
+            ),
+            *(
+                Feed(resource, partial(self._put_part, resource), f"{keys.MEMBER_OF},!{keys.STATE}")
+                for resource in (resources.BATCH_JOBS, resources.JOBSETS)
+            ),
             Feed(resources.PODS, self.put_pod),
         ]
 
     def put_job(self, kind: JobKind, name: Key, item: Json | None) -> None:
-        key = JobKey(*name, kind.resource.kind)
-        known = queries.job(self.view, key)
+        key = JobKey(*name, kind.name)
+        known = self._assembly.job(key) if kind.has_parts else queries.job(self.view, key)
         if item and known and _is_older(item, known.uid, known.version):
             return
-        try:
-            job = kind.parse(item) if item and keys.STATE in labels_of(item) else None
-        except InvalidField as error:
-            log.warning("job left alone", extra={"fields": {"job": str(key), "error": str(error)}})
-            job = None
-        self.view.put_job(job.key if job else key, job)
+        job = _readable(key, kind.parse, item) if item and keys.STATE in labels_of(item) else None
+        if kind.has_parts:
+            self._assembly.put_job(key, job)
+            self.view.touch()
+        else:
+            self.view.put_job(job.key if job else key, job)
+
+    def _put_part(self, resource: Resource, key: Key, item: Json | None) -> None:
+        kind = kind_marked_on(item) if item else None
+        part = _readable(key, partial(kind.part_of, resource), item) if item and kind else None
+        if self._assembly.put_part(resource, key, part):
+            self.view.touch()
 
     def put_pod(self, key: Key, item: Json | None) -> None:
         known = queries.managed_pod(self.view, key)
@@ -126,7 +151,18 @@ class Observer:
             return
         if item is None and known and known.deleted_at and known.bound and known.own_grace is not None:
             metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted_at))
+        kind = kind_marked_on(item) if item else None
         self.view.put_pod(key, parse_pod(item, role_of(item)) if item else None)
+        was = KINDS[known.job.kind] if known and known.job else None
+        if POD in (kind, was):
+            self.put_job(POD, key, item if kind is POD else None)
+        if POD_GROUP in (kind, was):
+            self._put_part(resources.PODS, key, item)
+
+    def assemble(self) -> None:
+        """Brings the jobs that have parts up to date in the view. Call it before the view is used."""
+        for key, job in self._assembly.take_changed():
+            self.view.put_job(key, job)
 
     def recall_failing_nodes(self) -> None:
         """Takes over the verdicts that the last leader left in the queues' status."""

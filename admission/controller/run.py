@@ -12,6 +12,7 @@ from prometheus_client import REGISTRY
 from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
+from admission.cluster.resources import FOR_DEVICES
 from admission.cluster.watch import Watch
 from admission.controller.collector import freeze_what_lasts
 from admission.controller.complaints import hear_complaints
@@ -67,7 +68,7 @@ class Controller:
         self._term_changed.set()
 
     def unready(self) -> str | None:
-        stale = [watch.resource.plural for watch in self.watches if not watch.fresh]
+        stale = dict.fromkeys(watch.resource.plural for watch in self.watches if not watch.fresh)
         return f"the view of {', '.join(stale)} is not current" if stale else None
 
     def unhealthy(self) -> str | None:
@@ -119,12 +120,15 @@ class Controller:
                 await asyncio.sleep(PAUSE_AFTER_FAULT)
 
     async def _catch_up(self) -> None:
-        self._note_served()
+        self._complete_view()
         while not self.view.sync(time.time(), bounded=True):
             await asyncio.sleep(0)
 
-    def _note_served(self) -> None:
-        self.view.put_devices_served(all(watch.available for watch in self.watches))
+    def _complete_view(self) -> None:
+        self.observer.assemble()
+        self.view.put_devices_served(
+            all(each.available for each in self.watches if each.resource in FOR_DEVICES)
+        )
 
     async def _stand_by(self) -> None:
         self.view.forget_plans()
@@ -135,6 +139,7 @@ class Controller:
     async def _lead(self) -> None:
         # All that the last leader wrote must be in the view before anything is decided.
         await asyncio.gather(self._catch_up(), *(watch.catch_up() for watch in self.watches))
+        self._complete_view()
         self.view.forget_plans()
         self.observer.recall_failing_nodes()
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
@@ -146,12 +151,12 @@ class Controller:
             dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
             for background in (self.announcer, reporter, conditions, dry_runner):
                 tasks.create_task(background.run())
-            tasks.create_task(hear_complaints(self.api, self.view, self._due.set))
+            tasks.create_task(hear_complaints(self.api, self.view, self.announcer, self._due.set))
             while True:
                 await self._until_current()
                 self._due.clear()
                 began, now = time.perf_counter(), time.time()
-                self._note_served()
+                self._complete_view()
                 kueue.before_pass(now)
                 decided = plan(self.view, now)
                 kueue.after_pass(decided, now)

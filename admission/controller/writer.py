@@ -6,17 +6,20 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar, cast
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, NotLeader, Unreachable
 from admission.cluster.resources import EVENTS, PODS, Resource
 from admission.controller.observer import Observer
 from admission.controller.reporting.events import Announcer
+from admission.kinds.base import JobKind
 from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.jobs import Job
 from admission.model.keys import Json
-from admission.model.patches import JobUpdate, membership_patch, ungate_patch, untrack_patch
+from admission.model.metadata import annotations_of
+from admission.model.patches import JobUpdate, membership_patch, ungate_patch
 from admission.model.pods import Pod
 from admission.model.reasons import Cause, State
 from admission.model.status import Requeue, render_status
@@ -27,17 +30,24 @@ from admission.planner.decisions import Change, Deletion
 log = logging.getLogger(__name__)
 
 CONCURRENT_WRITES = 16
+_T = TypeVar("_T")
 
 
-class CannotResume(Exception):
+class CannotWrite(Exception):
     pass
 
 
-async def _all(writes: Iterable[Awaitable[None]]) -> None:
+async def _all(writes: Iterable[Awaitable[_T]]) -> list[_T]:
     """Makes them together, and raises an error only when all have been answered."""
-    for outcome in await asyncio.gather(*writes, return_exceptions=True):
+    outcomes = await asyncio.gather(*writes, return_exceptions=True)
+    for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
+    return cast(list[_T], outcomes)
+
+
+def _was_replaced(error: ApiError) -> bool:
+    return error.status in (409, 422) and "uid" in error.message.lower()
 
 
 class Writer:
@@ -57,8 +67,9 @@ class Writer:
         except Exception as error:  # One job that cannot be written must not stop the others.
             failed_at = time.time()
             fields = {"job": str(job.key), "error": str(error)}
-            expected = isinstance(error, ApiError | CannotResume)
+            expected = isinstance(error, ApiError | CannotWrite)
             log.warning("write refused", extra={"fields": fields}, exc_info=not expected)
+        self._observer.assemble()
         self._view.end_write(job.key, failed_at)
         self._wake()
 
@@ -70,6 +81,11 @@ class Writer:
             if change.update and not await self._update(change.job, change.update):
                 return
         self._announcer.announce(change)
+        untracking = KINDS[change.job.key.kind].untrack_patch()
+        await _all(
+            self._patch_pod(pod, {"metadata": untracking | {"uid": pod.uid}})
+            for pod in change.untracks.values()
+        )
         writes = [self._delete(deletion) for deletion in change.deletions]
         writes += [self._patch_pod(ungate.pod, ungate_patch(ungate)) for ungate in change.ungates]
         await _all(writes)
@@ -90,30 +106,43 @@ class Writer:
 
         resumes = update.state is State.ADMITTED and job.state is not State.ADMITTED and job.status.starts
         if resumes and (problem := await KINDS[job.key.kind].why_not_resume(job, get)):
-            raise CannotResume(problem)
+            raise CannotWrite(problem)
 
     async def _update(self, job: Job, update: JobUpdate) -> bool:
         """Whether the job now stands as decided. If it had moved on, the view learns how."""
-        api, kind = self._api, KINDS[job.key.kind]
-        resource, patch = kind.resource, kind.patch(job, update)
-        item: Json | None
+        kind = KINDS[job.key.kind]
+        writes = [self._patch_job(kind, job, *each) for each in kind.patches(job, update).items()]
+        status = render_status(update.status)
+        stored = [await writes[0]] if len(writes) == 1 else await _all(writes)
+        self._observer.assemble()  # while the pods that hold a group's state still exist
+        return any(item and annotations_of(item).get(keys.STATUS) == status for item in stored)
+
+    async def _patch_job(self, kind: JobKind, job: Job, name: str, patch: Json) -> Json:
+        """Returns the object as it now is. It is empty if that has gone."""
+        api, key, dropped = self._api, (job.namespace, name), False
+        pod = queries.managed_pod(self._view, key) if kind.resource is PODS else None
         try:
             try:
-                item = await self._until_answered(lambda: api.patch(resource, job.name, patch, job.namespace))
+                item = await self._until_answered(
+                    lambda: api.patch(kind.resource, name, patch, job.namespace)
+                )
+                dropped = kind.is_suspended(patch) and not kind.is_suspended(item)
             except ApiError as error:
-                if error.status != 409:
+                if error.status != 409 and not _was_replaced(error):
                     raise
-                item = await self._until_answered(lambda: api.get(resource, job.name, job.namespace))
+                item = await self._until_answered(lambda: api.get(kind.resource, name, job.namespace))
         except ApiError as error:
             if error.status != 404:
                 raise
-            item = None
+            item = {}
         known = queries.report(self._view, job.key)
-        if known and not known.gone and known.job.uid == job.uid:
-            same = item if item and item["metadata"]["uid"] == job.uid else None
-            self._observer.put_job(kind, (job.namespace, job.name), same)
-        stored = (item or {}).get("metadata", {}).get("annotations", {}).get(keys.STATUS)
-        return bool(stored == render_status(update.status))
+        if pod:
+            self._put_pod(pod, item)
+        elif known and not known.gone and known.job.uid == job.uid and kind.resource is not PODS:
+            self._observer.put_job(kind, key, item if item and item["metadata"]["uid"] == job.uid else None)
+        if dropped:
+            raise CannotWrite(f"the CRD drops {'.'.join(kind.suspend_path)}; upgrade {kind.operator}")
+        return item
 
     async def _patch_pod(self, pod: Pod, patch: Json) -> None:
         await self._change_pod(
@@ -128,8 +157,6 @@ class Writer:
             metadata = item.get("metadata", {})
             return item if metadata.get("deletionGracePeriodSeconds") or metadata.get("finalizers") else {}
 
-        if pod.tracked and not grace:
-            await self._patch_pod(pod, untrack_patch(pod))
         await self._change_pod(pod, delete)
         fields = {"pod": "/".join(pod.key), "grace_seconds": grace}
         log.info(
@@ -140,10 +167,12 @@ class Writer:
         try:
             item = await self._until_answered(request)
         except ApiError as error:
-            replaced = error.status in (409, 422) and "uid" in error.message.lower()
-            if error.status != 404 and not replaced:
+            if error.status != 404 and not _was_replaced(error):
                 raise
             item = {}
+        self._put_pod(pod, item)
+
+    def _put_pod(self, pod: Pod, item: Json) -> None:
         known = queries.managed_pod(self._view, pod.key)
         if known and known.uid == pod.uid:  # Otherwise the watch is already past this answer.
             self._observer.put_pod(pod.key, item or None)

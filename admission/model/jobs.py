@@ -1,6 +1,6 @@
 """A job of any kind, as pod sets. The adapters in admission/kinds make these."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -10,8 +10,8 @@ from admission.model.elastic import Complaint, ElasticState, Membership
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
 from admission.model.needs import Needs, parse_limits, parse_needs
-from admission.model.pods import FIRST_WORKER, WORKERS, Pod, Position, Role
-from admission.model.reasons import State
+from admission.model.pods import ANY_OWNER, FIRST_WORKER, WORKERS, Pod, Position, Role
+from admission.model.reasons import Reason, State
 from admission.model.rules import NO_RULES
 from admission.model.selectors import Labels
 from admission.model.shapes import NOBODY, PodInfo
@@ -20,6 +20,7 @@ from admission.model.times import parse_duration
 
 DEFAULT_DRAIN_TIMEOUT = 300.0
 MAX_WORKERS = 10_000
+MAX_POD_SETS = 256
 
 
 class Template(NamedTuple):
@@ -60,16 +61,27 @@ def _parse_template(spec: Json, field: str, namespace: str, labels: Labels, dige
 
 
 class PodSet(NamedTuple):
-    """Pods of one template. Only a job's first set, its workers, may be elastic or empty."""
+    """Pods of one template. Only a job's first set, its workers, may be elastic.
 
-    name: str  # as messages call such a pod
+    A rigid set's size is the pods that it still needs at once, so it falls as the work runs out.
+    """
+
+    name: str
     template: Template
     min: int
     max: int
     starts_after: tuple[int, ...] = ()  # the pod sets that must be ready before this one is ungated
     on_loss: Literal["replace", "requeue"] = "requeue"  # when a pod is evicted, or lost with its node
-    created_late: bool = False  # The operator may create these pods only once the others are ready.
+    created_late: bool = False  # The operator may create some of these pods only once others have started.
     ordinal_limit: int = 2**31  # Higher ordinals would make a pod's name too long.
+    due_at: float = 0.0  # when the sets that had to end first did; infinite until then
+    independent: bool = False  # Its pods are tasks that follow one another, and do not need each other.
+    called: str = ""
+
+    @property
+    def noun(self) -> str:
+        """What messages call such a pod."""
+        return self.called or self.name
 
     @property
     def has_template(self) -> bool:
@@ -79,11 +91,16 @@ class PodSet(NamedTuple):
 class ElasticRuntime(Protocol):
     """A framework that can resize a job while it trains. admission/runtimes has one package for each."""
 
+    restarts_to_resize: bool  # Every change of members restarts all ranks, so newcomers should join together.
+
     def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
         """Edits a new pod, so that it can join and leave without losing a step."""
 
     def complaints(self, probe_output: str) -> dict[str, Complaint]:
         """The workers, by UID, that a lead pod's failed readiness probe says it cannot use."""
+
+    def ignored_notice(self, probe_output: str) -> bool:
+        """Whether a pod's failed readiness probe says that training was stopped at the drain timeout."""
 
     def observe(self, job: "Job", pods: Sequence[Pod]) -> ElasticState:
         """How the framework is doing, as the job's ungated pods show."""
@@ -103,12 +120,15 @@ class Job:
     replicas: int  # the workers that the operator is asked for at present
     procs_per_worker: int = 1
     coordinator: Position | None = None  # the pod whose start and exit are the job's, if there is one
+    first_rank: Position = FIRST_WORKER
     runtime: ElasticRuntime | None = None  # exactly for an elastic job
-    operator: str = "its operator"  # the controller that creates its pods, as messages call it
+    operator: str = "its operator"  # what creates its pods, as messages call it; empty if nothing does
     priority_class: str | None = None
     required_topology: str | None = None
     drain_timeout: float = DEFAULT_DRAIN_TIMEOUT
     keeps_pods: str | None = None  # the setting that leaves its pods running when it has finished
+    pods_first: bool = False  # Its pods exist before it is admitted, and only deleting them stops it.
+    blocker: tuple[Reason, str] | None = None  # why its pod sets are not known in full
     suspended: bool = True
     shown_suspended: bool = False  # by the operator's condition
     shown_at: float | None = None  # when that last changed; None until the operator has first set it
@@ -116,6 +136,9 @@ class Job:
     succeeded: bool = False
     failure: str | None = None  # the operator's reason, such as DeadlineExceeded
     deleted: bool = False
+    keeps_lost_pods: bool = False  # Its operator does better if it goes on tracking the pods on dead nodes.
+    stale: bool = False  # It is stored in several objects, and some of them are behind.
+    source: object = None  # whatever its adapter needs to complete it or to write it
     version: int = field(default=0, compare=False)
 
     @property
@@ -144,8 +167,24 @@ class Job:
 
     @property
     def lead(self) -> Position:
-        """The pod whose log people want: the coordinator, or else the first worker."""
-        return self.coordinator or FIRST_WORKER
+        """The pod whose log people want: the coordinator, or else the first rank."""
+        return self.coordinator or self.first_rank
+
+    @property
+    def min_pods(self) -> int:
+        return sum(each.min for each in self.pod_sets)
+
+    def lead_among(self, pods: Iterable[Pod]) -> Pod | None:
+        """The latest pod in the lead's place, or else the nearest to it."""
+        own = (pod for pod in pods if pod.position.pod_set == self.lead.pod_set and not pod.terminating)
+        return max(own, key=lambda pod: ([-each for each in pod.rank], pod.created, pod.name), default=None)
+
+    def owns(self, pod: Pod) -> bool:
+        """Whether a pod is known to be its own, and not left from an earlier job of this name."""
+        return pod.owner in (self.uid, ANY_OWNER)
+
+    def may_own(self, pod: Pod) -> bool:
+        return not pod.owner or self.owns(pod)
 
     def workers_in(self, grant: Grant) -> int:
         return grant.max_np // self.procs_per_worker

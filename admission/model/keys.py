@@ -20,6 +20,7 @@ class JobKey(NamedTuple):
 
 
 NAMESPACE = "tidegate-system"
+SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", NAMESPACE)
 CONTROLLER_ACCOUNT = f"system:serviceaccount:{NAMESPACE}:tidegate-controller"
 
 # Written by users.
@@ -30,15 +31,22 @@ MAX_NP = "tidegate.io/max-np"
 DRAIN_TIMEOUT = "tidegate.io/drain-timeout"
 PAUSED = "tidegate.io/paused"
 REQUIRED_TOPOLOGY = "tidegate.io/required-topology"
+ALL_KINDS = "tidegate.io/all-kinds"
+POD_GROUP = "tidegate.io/pod-group"
+POD_GROUP_SIZE = "tidegate.io/pod-group-size"
 
 # Written by Tidegate on a job. It is managed exactly when it has the state label.
 STATE = "tidegate.io/state"
 STATUS = "tidegate.io/status"
 DEFAULTED = "tidegate.io/defaults-to"
 RELEASED = "tidegate.io/released"
+GROUP_RECORD = "tidegate.io/group-record"
 
 # Written by Tidegate on pod templates and pods.
-MANAGED = "tidegate.io/managed"
+MANAGED = "tidegate.io/managed"  # The first release takes any such pod for a v2beta1 MPIJob's,
+MEMBER_OF = "tidegate.io/member-of"  # so the other kinds' pods have this, with the kind's name.
+JOB_UID = "tidegate.io/job-uid"
+POD_SET = "tidegate.io/pod-set"
 GATE = "tidegate.io/gang"
 NODE = "tidegate.io/node"
 ACCOUNT = "tidegate.io/account"
@@ -47,6 +55,7 @@ OWN_GRACE = "tidegate.io/own-grace-seconds"
 
 # Written by Tidegate on Kueue's Workloads.
 WORKLOAD_JOB = "tidegate.io/job"
+WORKLOAD_FOR = "tidegate.io/workload-for"
 WORKLOAD_ROLE = "tidegate.io/workload"
 WORKLOAD_DIGEST = "tidegate.io/spec-digest"
 

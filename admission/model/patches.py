@@ -45,11 +45,6 @@ def membership_patch(pod: Pod, text: str) -> Json:
     return {"metadata": {"uid": pod.uid, "annotations": {keys.HOSTS: text}}}
 
 
-def untrack_patch(pod: Pod) -> Json:
-    """A strategic merge patch. The Job controller would wait for an end that no kubelet reports."""
-    return {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [keys.JOB_TRACKING]}}
-
-
 def _narrowed(node_affinity: Json, field: str, requirements: list[Json]) -> Json:
     """The API server lets a gated pod's required terms be added to, one by one, and nothing else."""
     terms = (node_affinity.get(REQUIRED) or {}).get("nodeSelectorTerms")

@@ -30,14 +30,26 @@ class Position(NamedTuple):
 
 
 FIRST_WORKER = Position(WORKERS, 0)
+NO_ORDINAL = 2**31  # of a pod for which its set has no place
+ANY_OWNER = "*"
+
+
+class Member(NamedTuple):
+    """A pod whose position does not follow from the pod. The planner numbers these."""
+
+    pod_set: str
+    rank: tuple[int, ...] = (0,)  # Lower ones get lower ordinals.
 
 
 class Role(NamedTuple):
     """What a pod is to a managed job, as the pod alone shows."""
 
     job: JobKey
-    position: Position
+    position: Position = Position(WORKERS, NO_ORDINAL)
     coordinator: bool = False
+    member: Member | None = None
+    owner: str = ""  # the job's UID, if the pod shows it
+    tracked: bool = False  # Its operator would count its end as the job's failure or success.
 
 
 class Exit(NamedTuple):
@@ -64,7 +76,9 @@ class Pod:
     job: JobKey | None = None
     position: Position = FIRST_WORKER
     coordinator: bool = False
-    owner: str = ""  # the job's UID, if the job owns the pod directly
+    member: Member | None = None
+    owner: str = ""
+    tracked: bool = False
     charged_to: tuple[str, str] | None = None  # the queue and pool that it was ungated in
     gated: bool = False
     unpinned: bool = False  # ungated with a preference for its node, not a pin
@@ -77,7 +91,6 @@ class Pod:
     disruption: str | None = None  # the reason of its DisruptionTarget condition
     kubelet_reason: str | None = None  # why the kubelet rejected or ended it
     exit: Exit | None = None  # the latest, even if the container was restarted
-    tracked: bool = False  # The Job controller's finalizer keeps it until it has ended.
     refusal: str = ""  # the scheduler's words, while it cannot place the pod
     membership: str | None = None  # what its elastic runtime has been told
     placement: Json | None = field(default=None, compare=False)  # what ungating a gated pod must keep
@@ -89,6 +102,11 @@ class Pod:
     @property
     def worker(self) -> bool:
         return self.position.pod_set == WORKERS
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Its order in its pod set."""
+        return self.member.rank if self.member else (self.position.ordinal,)
 
     @property
     def info_with_devices(self) -> PodInfo:
@@ -147,10 +165,9 @@ def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
     readiness = conditions.get("Ready") or conditions.get("PodScheduled") or {}
     disruption = conditions.get("DisruptionTarget") or {}
     grace = spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
-    own_grace, owners = annotations.get(keys.OWN_GRACE, ""), metadata.get("ownerReferences") or ()
+    own_grace = annotations.get(keys.OWN_GRACE, "")
     return {
         **role._asdict(),
-        "owner": next((each["uid"] for each in owners if each["kind"] == role.job.kind), ""),
         "charged_to": (queue, pool) if found else None,
         "gated": gated,
         "ready": conditions.get("Ready", {}).get("status") == "True",
@@ -162,7 +179,6 @@ def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
         "disruption": disruption.get("reason") if disruption.get("status") == "True" else None,
         "kubelet_reason": status.get("reason") or None,
         "exit": _last_exit(spec, status),
-        "tracked": keys.JOB_TRACKING in (metadata.get("finalizers") or ()),
         "refusal": (conditions.get("PodScheduled") or {}).get("message", "")[:400] if not gated else "",
         "membership": annotations.get(keys.HOSTS),
         "placement": {name: spec.get(name) for name in ("affinity", "tolerations")} if gated else None,

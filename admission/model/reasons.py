@@ -29,6 +29,7 @@ class Reason(_OpenEnum):
     # Queued
     PENDING = "Pending"
     INVALID = "Invalid"
+    INCOMPLETE = "Incomplete"  # never for a v2beta1 MPIJob, which the first release must be able to read
     QUEUE_NOT_FOUND = "QueueNotFound"
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
     QUEUE_HELD = "QueueHeld"

@@ -42,6 +42,7 @@ class Grant:
     running_at: float | None = None
     degraded_at: float | None = None  # since when it has been below its minimum
     from_kueue: bool = False
+    pods: int | None = None  # of all its sets, for a job whose need can change as it runs
 
 
 class Requeue(NamedTuple):
@@ -67,7 +68,7 @@ class Measured(NamedTuple):
 
 class Ending(NamedTuple):
     outcome: Outcome
-    exit_code: int | None = None  # the coordinator's
+    exit_code: int | None = None  # the coordinator's, or else that of the last pod to fail
     cause: str | None = None  # of a failure, in Kubernetes's word, such as OOMKilled or DeadlineExceeded
 
 
@@ -87,6 +88,7 @@ class Status:
     queued_at: float = 0.0  # when its present wait began
     declared: tuple[int, int] | None = None  # the elastic range, in processes
     submitted_replicas: int | None = None
+    procs_per_worker: int | None = None  # where only the job's command says so
     grant: Grant | None = None
     starts: int = 0
     requeues: int = 0
@@ -138,10 +140,12 @@ def status_json(status: Status) -> Json:
             "runningAt": _moment(grant.running_at),
             "degradedAt": _moment(grant.degraded_at),
             "fromKueue": grant.from_kueue or None,
+            "pods": grant.pods,
         }
     document |= {
         "declared": status.declared and {"minNp": status.declared[0], "maxNp": status.declared[1]},
         "submittedReplicas": status.submitted_replicas,
+        "procsPerWorker": status.procs_per_worker,
         "submittedAt": _moment(status.submitted_at),
         "queuedAt": _moment(status.queued_at),
         "starts": status.starts or None,
@@ -201,6 +205,7 @@ def _grant(document: Json) -> Grant | None:
         running_at=parse_time(document.get("runningAt")),
         degraded_at=parse_time(document.get("degradedAt")),
         from_kueue=bool(document.get("fromKueue")),
+        pods=document.get("pods"),
     )
 
 
@@ -216,6 +221,7 @@ def _status(document: Json) -> Status:
         queued_at=parse_time(document["queuedAt"]) or 0.0,
         declared=(int(declared["minNp"]), int(declared["maxNp"])) if declared else None,
         submitted_replicas=document.get("submittedReplicas"),
+        procs_per_worker=document.get("procsPerWorker"),
         grant=_grant(document),
         starts=int(document.get("starts", 0)),
         requeues=int(document.get("requeues", 0)),

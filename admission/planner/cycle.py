@@ -92,9 +92,18 @@ class Cycle:
         longest = self.cluster.queue_policy(gang).max_drain_timeout
         grace = max(1, int(min(pod.grace if grace is None else grace, longest)))
         if not pod.terminating or grace < pod.grace:
+            if not pod.coordinator:  # Its end is the job's, whoever hastens it.
+                self.untrack(gang, pod)
             self.change(gang).deletions.append(Deletion(pod, grace))
 
+    def untrack(self, gang: Gang, pod: Pod) -> None:
+        if pod.tracked and not (
+            gang.job.keeps_lost_pods and pod.node and not self.cache.node_state(pod.node).alive
+        ):
+            self.change(gang).untracks.setdefault(pod.uid, pod)
+
     def delete_by_force(self, gang: Gang, pod: Pod) -> None:
+        self.untrack(gang, pod)  # Or its operator would wait for an end that no kubelet reports.
         self.change(gang).deletions.append(Deletion(pod, 0))
 
     def ungate(self, gang: Gang, ungate: Ungate) -> None:
@@ -183,7 +192,8 @@ class Cycle:
         self.assign(gang, assignments)
         processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.queue_policy(gang)
         max_drain, kueue = max(1, int(policy.max_drain_timeout)), policy.local_queue is not None
-        grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue)
+        pods = None if gang.job.coordinator or gang.job.elastic else gang.job.min_pods
+        grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue, pods=pods)
         has_evicted, starts = gang.status.has_evicted or gang.failures.has_evicted, gang.status.starts + 1
         gang.move_to(
             State.ADMITTED,
@@ -258,9 +268,9 @@ class Cycle:
         of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]
         self.changes[gang.key] = Change(gang.job, events=of_nodes)
         evicted = cause in (Cause.PREEMPTED, Cause.RECLAIMED)
-        self.post(
-            gang, EventReason.PREEMPTED if evicted else EventReason.REQUEUED, gang.status.message, cause
-        )
+        sequel = "" if gang.job.operator else "; its pods are deleted, and have no owner to make them again"
+        reason = EventReason.PREEMPTED if evicted else EventReason.REQUEUED
+        self.post(gang, reason, gang.status.message + sequel, cause)
         self.account_for(gang)
 
     def _preemptors(self, gang: Gang, latest: JobKey | None) -> tuple[JobKey, ...]:

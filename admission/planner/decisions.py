@@ -28,6 +28,7 @@ class EventReason(StrEnum):
     NOT_RESIZABLE = "NotResizable"
     POD_LOST = "PodLost"
     NODE_FAILING = "NodeFailing"
+    NOTICE_IGNORED = "NoticeIgnored"
 
 
 class Event(NamedTuple):
@@ -48,12 +49,14 @@ class Change:
     # What to tell an elastic runtime, and on which pod. First, so that a worker is out before it is deleted.
     memberships: list[tuple[Pod, str]] = field(default_factory=list)
     update: JobUpdate | None = None  # if this fails, nothing after it is done
+    # Their operator must not count how these end. All come before any deletion, which may crash the others.
+    untracks: dict[str, Pod] = field(default_factory=dict)  # by UID
     deletions: list[Deletion] = field(default_factory=list)
     ungates: list[Ungate] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.memberships or self.update or self.deletions or self.ungates or self.events)
+        return any((self.memberships, self.update, self.untracks, self.deletions, self.ungates, self.events))
 
 
 @dataclass

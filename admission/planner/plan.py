@@ -120,11 +120,11 @@ def _writes_for(cycle: Cycle, gang: Gang) -> Change:
         update_message(cycle, gang)
         ungate(cycle, gang)
     operator_must_wait = delete_pods(cycle, gang)
-    if gang.admitted and job.elastic:
+    if gang.admitted and job.elastic and (job.coordinator or not gang.is_ending):  # Its success must count.
         highest = max((each.position.ordinal for each in gang.assignments.workers()), default=-1)
         gang.set_replicas(max(gang.minimum, highest + 1, gang.replicas if operator_must_wait else 0))
     update = JobUpdate(gang.state, gang.status, gang.replicas)
-    unsuspended = not job.suspended and gang.state in (State.QUEUED, State.PAUSED)
-    if not gang.gone and (update != JobUpdate(job.state, job.status, job.replicas) or unsuspended):
+    behind = job.stale or (not job.suspended and gang.state in (State.QUEUED, State.PAUSED))
+    if not gang.gone and (update != JobUpdate(job.state, job.status, job.replicas) or behind):
         return replace(cycle.change(gang), update=update._replace(writes_suspend=not operator_must_wait))
     return cycle.change(gang)

@@ -172,7 +172,8 @@ def misfits(view: View) -> list[JobKey]:
     return [
         key
         for key, gang in view._cluster.gangs.items()
-        if gang.status.reason is Reason.NEVER_FITS or (gang.dry_run and gang.dry_run.error)
+        if (gang.status.reason is Reason.NEVER_FITS and not gang.job.pods_first)
+        or (gang.dry_run and gang.dry_run.error)
     ]
 
 

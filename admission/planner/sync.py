@@ -103,7 +103,7 @@ def _sync_pods_only(cluster: ClusterState, gang: Gang, now: float) -> None:
 
 def _resolve(cluster: ClusterState, gang: Gang, now: float) -> None:
     demand, reservation = gang.demand, cluster.kueue.reservations.get(gang.key)
-    pods = [pod for pod in gang.pods.values() if pod.live] if gang.admitted else ()
+    pods = [pod for pod in gang.numbered_pods() if pod.live] if gang.admitted else ()
     policy = cluster.queue_policy(gang)
     gang.put_resolved(resolve(cluster.surroundings, gang.job, gang.status, policy, pods, reservation))
     cluster.readers.put(gang.key, frozenset() if gang.gone or gang.job.finished else gang.resolved.reads)
@@ -117,7 +117,7 @@ def _resolve(cluster: ClusterState, gang: Gang, now: float) -> None:
 def _needs_dry_run(cluster: ClusterState, gang: Gang) -> bool:
     """Whether a taint keeps a waiting gang off nodes, unless admission gives its pods a toleration."""
     job = gang.job
-    if job.state is not State.QUEUED or gang.gone or gang.dry_run:
+    if job.state is not State.QUEUED or gang.gone or gang.dry_run or job.pods_first or job.blocker:
         return False
     number, pod_set = next((n, each) for n, each in enumerate(job.pod_sets) if each.has_template)
     measured, shape = gang.status.measured.get(pod_set.name), gang.resolved.pod_infos[number].shape

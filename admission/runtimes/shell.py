@@ -7,7 +7,7 @@ at run time keeps its `$` or backquote.
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from posixpath import basename
 
 from admission.model.keys import Json
@@ -15,6 +15,10 @@ from admission.model.keys import Json
 Words = Sequence[str]
 
 SHELLS = frozenset({"sh", "ash", "bash", "dash", "ksh", "zsh"})
+# Programs whose arguments are not a command to run.
+_NOT_WRAPPERS = frozenset(
+    {"[", "[[", "cat", "chmod", "echo", "grep", "ls", "pgrep", "printf", "test", "type", "which"}
+)
 MAX_LENGTH = 64 * 1024
 _MAX_NESTING = 3
 _MAX_VARIABLES = 256
@@ -39,6 +43,16 @@ class Unreadable(Exception):
 
 def is_literal(word: str) -> bool:
     return "$" not in word and "`" not in word
+
+
+def program_in(words: Words, programs: Container[str]) -> tuple[str | None, Words]:
+    """Which of these a command runs, behind any wrappers such as `exec` or `env`, and its arguments."""
+    for index, word in enumerate(words):
+        if (program := basename(word)) in _NOT_WRAPPERS:
+            break
+        if program in programs:
+            return program, words[index + 1 :]
+    return None, ()
 
 
 def container_commands(container: Json) -> list[Words]:
@@ -84,7 +98,7 @@ def _script_of(words: Words) -> str | None:
     in_shell = takes_script = is_value = False
     for word in words:
         if not in_shell:
-            if basename(word) in ("horovodrun", "mpirun", "mpiexec"):
+            if basename(word) in ("horovodrun", "mpirun", "mpiexec", "torchrun"):
                 return None  # a shell after these runs on the workers
             in_shell = basename(word) in SHELLS
         elif is_value:

@@ -127,6 +127,8 @@ class InMemoryCluster:
         if not conflict:
             if job and change.update:
                 self._update(job, change.update)
+            for pod in filter(None, map(self._current, change.untracks.values())):
+                self.put_pod(pod, tracked=False)
             for pod, grace in change.deletions:
                 if current := self._current(pod):
                     self.terminate(current, grace)

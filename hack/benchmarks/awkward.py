@@ -8,6 +8,7 @@ from functools import partial
 
 from admission.controller.observer import Observer, key_of
 from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.shared.review import review
 from admission.model import keys
 from admission.model.limits import MAX_CLAIMS, MAX_HOST_PORTS, MAX_NODE_TERMS
 from admission.model.policies import parse_queue_policy
@@ -50,7 +51,7 @@ class _Cluster(TimedCluster):
             self._feeds[item["kind"]](key_of(item), item)
 
     def add(self, name: str, workers: int = 1, **worker: object) -> None:
-        stored, _ = MPIJOB.review(mpijob(name, workers, worker=worker), None, None)
+        stored, _ = review(MPIJOB, mpijob(name, workers, worker=worker), None, None)
         self.now, began = self.now + 0.001, time.process_time()
         job = MPIJOB.parse(stored)
         self.put_job(job, uid=name, status=replace(job.status, submitted_at=self.now, queued_at=self.now))

@@ -4,27 +4,32 @@ import itertools
 import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 import orjson
 
-from sandbox import binaries, nodes
-from sandbox.client import Client, Json
+from admission.model import keys
+from sandbox import binaries, nodes, operators
+from sandbox.client import ApiError, Client, Json
 from sandbox.control_plane import ControlPlane
-from sandbox.jobs import Job
+from sandbox.jobs import Job, OtherJob, PodGroup
 from sandbox.processes import Process, Workspace
 from sandbox.real_operator import require_private_network, start_real_operator
 from sandbox.standin_kubelet import StandInKubelet
 from sandbox.standin_operator import StandInOperator
 from sandbox.waiting import wait_for
 
+MPIJOB_CRD = os.environ.get("MPIJOB_CRD") or Path(__file__).with_name("mpijob-crd.yaml")
+REAL_OPERATOR = os.environ.get("MPI_OPERATOR_BIN")
+
 
 class Sandbox:
     """etcd and the API server always run. Each other part can be left out.
 
     `kubelet` is a class or factory that takes the client, or None. With `audit`, `writes()` works.
+    `other_operators` names any of `sandbox.operators.ALL`.
     """
 
     wait_for = staticmethod(wait_for)
@@ -38,10 +43,10 @@ class Sandbox:
         kubelet: Callable[[Client], StandInKubelet] | None = StandInKubelet,
         operator: bool = True,
         mpijob_crd: bool = True,
+        other_operators: Sequence[str] = (),
         audit: bool = False,
     ) -> None:
-        real_operator = os.environ.get("MPI_OPERATOR_BIN") if operator else None
-        if real_operator:
+        if operator and REAL_OPERATOR:
             require_private_network()
         self.operator: StandInOperator | Process
         with ExitStack() as stack:
@@ -54,7 +59,9 @@ class Sandbox:
             if scheduler:
                 self.scheduler = self.control_plane.start_scheduler()
             if mpijob_crd:  # before the garbage collector, which looks for new kinds only twice a minute
-                self.install_crds(os.environ.get("MPIJOB_CRD") or Path(__file__).with_name("mpijob-crd.yaml"))
+                self.install_crds(MPIJOB_CRD)
+            for name in other_operators:
+                operators.install_crds(self, name)
             if controller_manager:
                 self.control_plane.start_controller_manager()
             self.add_namespace("default")
@@ -62,14 +69,29 @@ class Sandbox:
                 self.kubelet = kubelet(self.api)
                 self.kubelet.start()
                 stack.callback(self.kubelet.stop)
-            if real_operator and mpijob_crd:
-                program = Path(real_operator).resolve()
-                self.operator = start_real_operator(program, self.workspace, self.control_plane)
-            elif operator and mpijob_crd:
-                self.operator = StandInOperator(self.api)
-                self.operator.start()
-                stack.callback(self.operator.stop)
+            if operator and mpijob_crd:
+                self._start_mpi_operator(stack)
+            for name in other_operators:
+                stack.callback(operators.start(self, name))
             self._stack = stack.pop_all()
+
+    def _start_mpi_operator(self, stack: ExitStack) -> None:
+        if REAL_OPERATOR:
+            program = Path(REAL_OPERATOR).resolve()
+            self.operator = start_real_operator(program, self.workspace, self.control_plane)
+        else:
+            self.operator = StandInOperator(self.api)
+            self.operator.start()
+            stack.callback(self.operator.stop)
+
+    def add_mpi_operator(self) -> None:
+        self.install_crds(MPIJOB_CRD)
+        self._start_mpi_operator(self._stack)
+
+    def add_operator(self, name: str) -> None:
+        """With its CRDs. The garbage collector may take half a minute to notice those."""
+        operators.install_crds(self, name)
+        self._stack.callback(operators.start(self, name))
 
     def __enter__(self) -> Self:
         return self
@@ -113,14 +135,23 @@ class Sandbox:
     def cordon(self, node: str, cordoned: bool = True) -> None:
         self.api.patch("nodes", node, {"spec": {"unschedulable": cordoned}})
 
-    def submit(self, mpijob: Json) -> Job:
-        metadata = self.api.create(mpijob)["metadata"]
-        return Job(self.api, metadata["name"], metadata["namespace"], metadata["uid"])
+    def submit(self, job: Json | list[Json]) -> Job:
+        """A job of any kind, or the pods of a pod group."""
+        if isinstance(job, list):
+            for pod in job:
+                metadata = self.api.create(pod)["metadata"]
+            return PodGroup(self.api, metadata["labels"][keys.POD_GROUP], metadata["namespace"])
+        stored = self.api.create(job)
+        if stored["apiVersion"] != "kubeflow.org/v2beta1":
+            return OtherJob(self.api, stored)
+        return Job(self.api, *(stored["metadata"][field] for field in ("name", "namespace", "uid")))
 
     def finish(self, job: Job, exit_code: int = 0) -> None:
-        """Its launcher exits, once it runs."""
-        launcher = job.wait(lambda: job.launcher, "running")
-        self.kubelet.finish(launcher["metadata"]["name"], job.namespace, exit_code)
+        """Its launcher exits, once it runs. Without a launcher, all its ready workers do."""
+        has_launcher = job.kind == "MPIJob"
+        for pod in [job.wait(lambda: job.launcher, "running")] if has_launcher else job.ready_workers:
+            with suppress(ApiError):  # The first one's exit may have ended the job.
+                self.kubelet.finish(pod["metadata"]["name"], job.namespace, exit_code)
 
     def add_namespace(self, name: str, labels: Mapping[str, str] | None = None) -> None:
         """Make it ready for pods, with exactly these labels, whether or not it exists."""

@@ -12,8 +12,10 @@ from sandbox.client import Client, Json
 from sandbox.processes import Process, Workspace
 
 # There is no node controller: it would find every node dead, since no kubelet sends heartbeats.
+# Nor is there one for Deployments, which would make pods for Tidegate's own.
 CONTROLLERS = (
     "clusterrole-aggregation-controller",
+    "cronjob-controller",
     "disruption-controller",
     "ephemeral-volume-controller",
     "garbage-collector-controller",
@@ -21,9 +23,11 @@ CONTROLLERS = (
     "namespace-controller",
     "persistentvolume-binder-controller",
     "pod-garbage-collector-controller",
+    "replicaset-controller",
     "resourceclaim-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
+    "statefulset-controller",
     "ttl-after-finished-controller",
 )
 # Beside the default ones: those that GKE, EKS or AKS turn on, and one that hardened clusters add.

@@ -1,4 +1,4 @@
-"""What hack/demo shows: gangs that queue and start, and an elastic job that follows the free capacity."""
+"""What hack/demo shows: gangs that queue and start, an elastic job that follows capacity, and other kinds."""
 
 import signal
 import sys
@@ -12,6 +12,7 @@ from sandbox import Sandbox, binaries, wait_for
 from sandbox.builders import horovodrun, mpijob, queue_policy
 from sandbox.install import Tidegate
 from sandbox.jobs import Job
+from sandbox.kinds import batch_job, plain_pod, pod_group, torchrun
 
 READING_TIME = 4  # seconds after each scene, on a terminal
 
@@ -49,7 +50,7 @@ def gangs(box: Sandbox) -> Job:
     return resnet
 
 
-def elasticity(box: Sandbox, resnet: Job) -> None:
+def elasticity(box: Sandbox, resnet: Job) -> Job:
     say("An Elastic Horovod job asks for 8 to 48 GPUs, and starts on the one free node.")
     elastic = box.submit(mpijob("elastic", None, command=horovodrun(8, 48), slotsPerWorker=8))
     settle(elastic, 1)
@@ -81,19 +82,43 @@ def elasticity(box: Sandbox, resnet: Job) -> None:
         (event["reason"], event["message"]) for event in events if not event["reason"].startswith("MPIJob")
     ]
     click.echo(tabulate(rows, tablefmt="plain"))
+    return elastic
+
+
+def mixed(box: Sandbox, elastic: Job) -> None:
+    say(
+        "Other kinds join the same queue: a Job that sweeps four tasks, two at a time, a pod group and a pod."
+    )
+    sweep = box.submit(batch_job("sweep", 2, completions=4))
+    pair, notebook = box.submit(pod_group("pair")), box.submit(plain_pod("notebook"))
+    for job, pods in ((sweep, 2), (pair, 2), (notebook, 1), (elastic, 1)):
+        settle(job, pods)
+    show(box, elastic, sweep, pair, notebook)
+
+    say("The sweep and the pod group end, and an elastic torchrun Job shares their nodes with Horovod.")
+    torch = box.submit(batch_job("torchrun", 1, command=torchrun(1, 3)))
+    torch.wait_reason("InsufficientNodes")
+    box.finish(pair)
+    for done in (2, 4):
+        box.finish(sweep.wait_running(2))
+        wait_for(lambda: sweep.get()["status"].get("succeeded") == done)  # noqa: B023
+    wait_for(lambda: sorted(len(job.ready_workers) for job in (elastic, torch)) == [2, 3])
+    for job in (elastic, torch):
+        settle(job, len(job.ready_workers))
+    show(box, elastic, torch, notebook)
 
 
 def play(box: Sandbox) -> None:
     box.add_nodes(4)
     box.api.create(queue_policy("research", guaranteed=4, growDelay="2s"))
-    elasticity(box, gangs(box))
+    mixed(box, elasticity(box, gangs(box)))
 
 
 def stay(box: Sandbox) -> None:
     say("The cluster stays up until you press Ctrl-C. In another terminal:")
     programs = f"{sys.prefix}/bin:{binaries.kubernetes('kubectl').parent}"
     click.echo(f'export KUBECONFIG={box.kubeconfig} PATH="{programs}:$PATH"')
-    click.echo("kubectl get queuepolicies,mpijobs,pods\ntidegate jobs")
+    click.echo("kubectl get queuepolicies,mpijobs,jobs,pods\ntidegate jobs")
     with suppress(KeyboardInterrupt):
         signal.pause()
 

@@ -14,6 +14,7 @@ from admission.model import keys
 from sandbox.box import Sandbox
 from sandbox.builders import mpijob
 from sandbox.client import ApiError, Client
+from sandbox.kinds import batch_job
 from sandbox.processes import Process
 from sandbox.standin_service import StandInService
 
@@ -165,7 +166,12 @@ class Tidegate:
 def reviews_jobs(api: Client) -> bool:
     """Whether the API server has loaded the webhook configuration and trusts the certificate."""
     try:
-        return keys.STATE in api.create(mpijob("probe"), dryRun="All")["metadata"]["labels"]
+        probe = (
+            mpijob("probe")
+            if "mpijobs" in api.resources() and "v2beta1" in api.path("mpijobs")
+            else batch_job("probe")
+        )
+        return keys.STATE in api.create(probe, dryRun="All")["metadata"]["labels"]
     except ApiError as error:
         if error.code < 500:
             raise

@@ -13,6 +13,13 @@ SWEPT = (
     "validatingwebhookconfigurations",
     "validatingadmissionpolicybindings",
     "validatingadmissionpolicies",
+    "cronjobs",
+    "statefulsets",
+    "replicasets",
+    "trainjobs",
+    "clustertrainingruntimes",
+    "jobsets",
+    "pytorchjobs",
     "mpijobs",
     "jobs",
     "pods",
@@ -49,9 +56,10 @@ def reset(box: Sandbox) -> None:
     if not box.scheduler.running:
         box.scheduler.start()
     box.kubelet.reset()
-    box.operator.thaw()
-    if isinstance(box.operator, StandInOperator):
-        box.operator.lag = 0
+    if operator := getattr(box, "operator", None):
+        operator.thaw()
+    if isinstance(operator, StandInOperator):
+        operator.lag = 0
     served = box.api.resources()
     wait_for(lambda: not _sweep(box.api, [r for r in SWEPT if r in served]), "an empty cluster")
     for namespace in box.api.list("namespaces"):

@@ -43,7 +43,7 @@ class StandInKueue(Reconciler):
             if keys.KUEUE_QUEUE in job["metadata"].get("labels", {}):
                 self._manage(job)
         for workload in sorted(self._workloads.values(), key=_order):
-            owner = workload["metadata"]["ownerReferences"][0]
+            [owner] = workload["metadata"].get("ownerReferences") or [{"kind": None}]
             namespace, name = key_of(workload)
             if owner["kind"] == "Job" and (namespace, owner["name"]) not in self.cache["jobs"]:
                 self.api.delete("workloads", name, namespace)

@@ -7,6 +7,7 @@ resources:
 - capacitypool-crd.yaml
 - priority-class.yaml
 - dry-run-policy.yaml
+- label-warnings.yaml
 - controller-rbac.yaml
 - webhooks-rbac.yaml
 - user-roles.yaml

@@ -1,4 +1,4 @@
-# Part of the standard view role, and so of edit and admin. A RoleBinding grants only the MPIJobs, whose
+# Part of the standard view role, and so of edit and admin. A RoleBinding grants only the jobs, whose
 # status says why each waits. The policies are cluster-scoped: see examples/queue-readers.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -9,8 +9,14 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [mpijobs]
+  resources: [mpijobs, pytorchjobs]
+  verbs: [get, list, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
   verbs: [get, list, watch]
 - apiGroups: [tidegate.io]
   resources: [queuepolicies, capacitypools]
@@ -34,15 +40,25 @@ metadata:
   name: tidegate-release
   labels: {app.kubernetes.io/name: tidegate}
 rules:
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [release, get, list, patch]
 - apiGroups: [kubeflow.org]
-  resources: [mpijobs]
+  resources: [mpijobs, pytorchjobs]
+  verbs: [release, get, list, patch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
   verbs: [release, get, list, patch]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, patch, delete]
+  verbs: [release, get, list, patch, delete]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, patch, delete]
+  verbs: [release, get, list, patch, delete]
+# A Job's template can be unlabelled only once its start time is cleared.
+- apiGroups: [batch]
+  resources: [jobs/status]
+  verbs: [patch]
 # Or a released job would hold its Kueue quota for as long as the controller is down.
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]

@@ -23,8 +23,8 @@ patches:
 # The webhooks now need neither a Secret of their own nor any right to their configuration.
 - target: {kind: ClusterRole, name: tidegate-webhooks}
   patch: |
-    - {op: test, path: /rules/2/resources, value: [mutatingwebhookconfigurations]}
-    - {op: remove, path: /rules/2}
+    - {op: test, path: /rules/5/resources, value: [mutatingwebhookconfigurations]}
+    - {op: remove, path: /rules/5}
 - target: {kind: "(Secret|Role|RoleBinding)", name: "tidegate-webhooks(-tls)?"}
   patch: |
     $patch: delete

@@ -11,6 +11,7 @@ import pytest
 from sandbox import Sandbox
 from sandbox.install import Tidegate
 from sandbox.reset import reset
+from tests.support.cli import Cli
 from tests.support.other_webhook import patching_workers
 
 LOG_STARTS = pytest.StashKey()
@@ -57,6 +58,40 @@ def mutate_workers(box):
         yield lambda patch: stack.enter_context(patching_workers(box, patch))
 
 
+@pytest.fixture
+def brief_patience(monkeypatch):
+    """A release looks again until nothing is left to do, so only the pace of its rounds changes."""
+    monkeypatch.setattr("tidegate.operations.release.SETTLE_SECONDS", 0.2)
+
+
+@pytest.fixture
+def cli_on(brief_patience):
+    return Cli
+
+
+@pytest.fixture
+def cli(box, brief_patience):
+    return Cli(box.kubeconfig)
+
+
+@pytest.fixture
+def cli_as(box, brief_patience):
+    """For a user who has one ClusterRole in a namespace, and another everywhere."""
+
+    def bind(user, role=None, namespace="default", everywhere=None):
+        subjects = {"subjects": [{"kind": "User", "name": user}]}
+        for kind, name in (("RoleBinding", role), ("ClusterRoleBinding", everywhere)):
+            if name:
+                binding = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, **subjects}
+                metadata = {"name": user, "namespace": namespace}
+                box.api.create(
+                    binding | {"metadata": metadata, "roleRef": {"kind": "ClusterRole", "name": name}}
+                )
+        return Cli(box.user_kubeconfig(user))
+
+    return bind
+
+
 def _is_plain(replicas):
     return len(replicas) == 1 and replicas[0].plain and replicas[0].probe()
 
@@ -65,7 +100,7 @@ def _is_plain(replicas):
 def pytest_runtest_makereport(item, call):
     """A failure comes with what Tidegate logged during the test, and with the pods as they stand."""
     report = yield
-    if report.failed and LOG_STARTS in item.stash:
+    if report.failed and call.when != "teardown" and LOG_STARTS in item.stash:
         box, sizes = item.stash[LOG_STARTS]
         for process in box.workspace.processes:
             if process.name.startswith("tidegate") and (logs := process.logs(sizes.get(process, 0))):

@@ -4,8 +4,7 @@ import time
 from collections import Counter
 
 from admission.controller.observer import Observer, key_of
-from admission.kinds.mpijob.parse import KIND
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.shape import KIND
 from admission.kinds.registry import role_of
 from admission.model import keys
 from admission.model.keys import JobKey
@@ -19,6 +18,7 @@ from admission.planner.view import View
 from sandbox import wait_for
 from sandbox.builders import manifest, mpijob
 from tests.support import shapes
+from tests.support.reviewed import review_job
 from webhooks.reviews.pods import review_pod
 
 
@@ -28,7 +28,7 @@ class Cluster:
     def __init__(self, api, name):
         self.api, self.name, self.view = api, name, View()
         self.state = self.view._cluster
-        self._feeds = {feed.resource.plural: feed.put for feed in Observer(self.view).feeds}
+        self._feeds = {feed.resource.plural: feed.put for feed in reversed(Observer(self.view).feeds)}
         self._templates, self._made, self._seen = {}, Counter(), {}
         for resource in ("namespaces", "limitranges", "runtimeclasses"):
             self.show(resource, *api.list(resource))

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from admission.capacity.kueue.workloads import owner_of_workload
 from admission.model import keys
 from sandbox import real_kueue
 from sandbox.builders import container, horovodrun, kueue_object, manifest, mpijob, queue_policy
@@ -96,8 +97,8 @@ class Kueue:
         return len(self.api.list("pods", labels=f"job-name={batch_job}", fields="status.phase=Running"))
 
     def workloads(self, job, role=None):
-        labels = f"{keys.WORKLOAD_JOB}={job.name}" + (f",{keys.WORKLOAD_ROLE}={role}" if role else "")
-        return self.api.list("workloads", labels=labels)
+        found = self.api.list("workloads", labels=keys.WORKLOAD_ROLE + (f"={role}" if role else ""))
+        return [each for each in found if owner_of_workload(each)[0].name == job.name]
 
     def base(self, job):
         [base] = wait_for(lambda: self.workloads(job, "base"), f"the base Workload of {job.name}")

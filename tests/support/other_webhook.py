@@ -6,10 +6,13 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import container, foreign_pod, manifest
 from sandbox.control_plane import encode
+
+IS_WORKER = (
+    "![object.metadata.?name, object.metadata.?generateName].exists(it, it.orValue('').contains('-launcher'))"
+)
 
 
 class Patcher(BaseHTTPRequestHandler):
@@ -41,14 +44,13 @@ def patching_workers(box, patch):
             "rules": [
                 {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
             ],
-            "objectSelector": {"matchLabels": {keys.JOB_ROLE: "worker"}},
+            "matchConditions": [{"name": "worker", "expression": IS_WORKER}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
         }
         kind = "MutatingWebhookConfiguration"
         box.api.create(manifest("admissionregistration.k8s.io/v1", kind, "mesh", webhooks=[webhook]))
         probe = foreign_pod("probe", containers=[container(resources={"requests": {"cpu": 1}})])
-        probe["metadata"]["labels"] = {keys.JOB_ROLE: "worker"}
         wait_for(lambda: box.api.create(probe, dryRun="All") and server.called)
         yield
         box.api.delete("mutatingwebhookconfigurations", "mesh")

@@ -3,8 +3,9 @@
 import copy
 from dataclasses import replace
 
-from admission.kinds.mpijob.parse import parse_job
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.registry import kind_of
+from admission.kinds.shared.review import review
 from admission.model import keys
 from admission.model.status import Grant, render_status
 from sandbox.builders import container
@@ -29,13 +30,17 @@ def annotated(job, key, value):
     return edited(job, ("metadata", "annotations", key), value)
 
 
+def review_job(new, old=None, default_queue=None):
+    return review(kind_of(old or new), new, old, default_queue)
+
+
 def created(job, default_queue=None):
     return review_job(job, None, default_queue)[0]
 
 
 def admitted(job, replicas=2):
     job = created(job)
-    status = replace(parse_job(job).status, grant=Grant("default", 2, replicas, 1.0, 1.0, 600))
+    status = replace(MPIJOB.parse(job).status, grant=Grant("default", 2, replicas, 1.0, 1.0, 600))
     job = edited(annotated(job, keys.STATUS, render_status(status)), f"{WORKER}.replicas", replicas)
     return edited(
         edited(job, ("metadata", "labels", keys.STATE), "Admitted"), "spec.runPolicy.suspend", False

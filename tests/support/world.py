@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from admission.controller.observer import Observer, key_of
 from admission.kinds.mpijob.adapter import MPIJOB
-from admission.kinds.mpijob.parse import KIND, worker_range, worker_set
+from admission.kinds.mpijob.shape import KIND, worker_set
+from admission.kinds.shared.marks import worker_range
+from admission.kinds.shared.review import review
 from admission.model import keys
 from admission.model.keys import JobKey
 from admission.model.needs import effective_requests
@@ -88,7 +90,7 @@ class World(InMemoryCluster):
             fields["command"] = horovodrun(workers, up_to)
         if priority is not None:
             fields["run_policy"] = {"schedulingPolicy": {"priorityClass": self.priority_class(priority)}}
-        stored, _ = MPIJOB.review(mpijob(name, workers, **fields), None, None)
+        stored, _ = review(MPIJOB, mpijob(name, workers, **fields), None, None)
         return self.enqueue(MPIJOB.parse(stored))
 
     def enqueue(self, job):

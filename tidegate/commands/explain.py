@@ -7,7 +7,8 @@ import textwrap
 
 import click
 
-from tidegate.kubectl import JOB, ask, cluster_options, json_option, namespace_option
+from tidegate.kubectl import ask, cluster_options, json_option, namespace_option
+from tidegate.naming import JOB, JobName
 from tidegate.reports.explain.report import explain
 from tidegate.terminal import print_json, safe, say
 
@@ -19,7 +20,7 @@ MARGIN = 12
 @namespace_option
 @cluster_options
 @json_option
-def command(job: str, namespace: str | None, context: str | None, output: str | None) -> None:
+def command(job: JobName, namespace: str | None, context: str | None, output: str | None) -> None:
     """Say why a job waits, or how it is doing."""
     report = ask(context, lambda api: explain(api, job, namespace or api.namespace))
     if output:

@@ -6,13 +6,13 @@ import click
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import MPIJOBS
-from admission.model.keys import Json
+from admission.model.keys import JobKey, Json
 from admission.model.reasons import Reason, State
 from admission.model.times import format_duration
 from tidegate.kubectl import NAME, ask, cluster_options, namespace_option
 from tidegate.leases import warn_if_leaderless
-from tidegate.reports.snapshot import FOR_ORDER, Snapshot
+from tidegate.naming import shortest
+from tidegate.reports.snapshot import FOR_ORDER, JOBS, Snapshot
 from tidegate.reports.summary import summarize_all
 from tidegate.terminal import print_json, print_table, say
 
@@ -38,7 +38,7 @@ def _reason(job: Json) -> str:
 Columns = dict[str, Callable[[Json], object]]
 _NAMESPACE: Columns = {"NAMESPACE": lambda job: job["namespace"]}
 _COLUMNS: Columns = {
-    "NAME": lambda job: job["name"],
+    "NAME": lambda job: shortest(JobKey("", job["name"], job["kind"])),
     "QUEUE": lambda job: job["queue"],
     "STATE": lambda job: job["state"],
     "POSITION": lambda job: job["position"],
@@ -74,9 +74,12 @@ def command(
     async def load(api: Api) -> str | None:
         scope = None if all_namespaces else namespace or api.namespace
         await snapshot.load(api, scope, FOR_ORDER)
-        if MPIJOBS in snapshot.denied:
-            where = f"namespace {scope}" if scope else "every namespace"
-            raise ClusterError(f"you may not list MPIJobs in {where}; name a namespace of yours with -n")
+        where = f"namespace {scope}" if scope else "every namespace"
+        denied = [kind.plural for kind in JOBS if kind in snapshot.denied]
+        if snapshot.listed.isdisjoint(JOBS):
+            raise ClusterError(f"you may not list jobs in {where}; name a namespace of yours with -n")
+        if denied:
+            say(f"You may not list {', '.join(denied)} in {where}, so those are left out.", err=True)
         await warn_if_leaderless(api)
         return scope
 
@@ -94,5 +97,6 @@ def command(
     else:
         columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS | (_WIDE if output else {})
         print_table(list(columns), ([cell(job) for cell in columns.values()] for job in jobs))
-        if not snapshot.sees_all(FOR_ORDER) and any(job["state"] == State.QUEUED for job in jobs):
-            say("Positions need the right to list all MPIJobs, QueuePolicies and PriorityClasses.", err=True)
+        unplaced = any(job["state"] == State.QUEUED and not job["position"] for job in jobs)
+        if unplaced and not snapshot.sees_all(FOR_ORDER):
+            say("Positions need the right to list all jobs, QueuePolicies and PriorityClasses.", err=True)

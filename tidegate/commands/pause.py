@@ -2,7 +2,8 @@
 
 import click
 
-from tidegate.kubectl import JOB, cluster_options, namespace_option
+from tidegate.kubectl import cluster_options, namespace_option
+from tidegate.naming import JOB, JobName
 from tidegate.operations.pausing import set_paused
 
 
@@ -10,9 +11,10 @@ from tidegate.operations.pausing import set_paused
 @click.argument("jobs", metavar="JOB...", type=JOB, nargs=-1, required=True)
 @namespace_option
 @cluster_options
-def command(jobs: tuple[str, ...], namespace: str | None, context: str | None) -> None:
+def command(jobs: tuple[JobName, ...], namespace: str | None, context: str | None) -> None:
     """Stop jobs, and keep them out of their queue.
 
-    A running job loses its pods, and starts from its own checkpoint when it is resumed.
+    A running job loses its pods, and starts from its own checkpoint when it is resumed. A plain
+    pod cannot be suspended, so one that runs is deleted.
     """
     set_paused(jobs, namespace, context, paused=True)

@@ -3,8 +3,10 @@
 import click
 
 from admission.cluster.api import Api
+from admission.kinds.registry import KINDS
 from admission.model.words import counted
-from tidegate.kubectl import JOB, NAME, ask, cluster_options, json_option
+from tidegate.kubectl import NAME, ask, cluster_options, json_option
+from tidegate.naming import JOB, JobName, shortest
 from tidegate.operations.release import Release, Selection
 from tidegate.terminal import print_json, say
 
@@ -24,7 +26,7 @@ from tidegate.terminal import print_json, say
 @cluster_options
 @json_option
 def command(
-    job: str | None,
+    job: JobName | None,
     queue: str | None,
     everything: bool,
     dry_run: bool,
@@ -33,7 +35,7 @@ def command(
     context: str | None,
     output: str | None,
 ) -> None:
-    """Hand jobs back to mpi-operator, even with Tidegate down.
+    """Hand jobs back to their operators, even with Tidegate down.
 
     Running jobs run on, waiting ones start at once with no quota and no gang admission, and paused ones stay
     suspended. It cannot be undone. If it is cut short, run it again.
@@ -44,17 +46,20 @@ def command(
         raise click.UsageError("-A does not go with JOB or -n; name the one namespace with -n alone")
 
     async def work(api: Api) -> Release:
-        release = Release(api, Selection(namespace or (job and api.namespace), job, queue), dry_run)
+        release = Release(api, Selection(namespace or (api.namespace if job else None), job, queue), dry_run)
         await release.run()
         return release
 
     release = ask(context, work)
     results = sorted(release.results.items())
     if output:
-        items = [{"namespace": key[0], "name": key[1], **vars(result)} for key, result in results]
+        items = [
+            {"namespace": key.namespace, "name": key.name, "kind": KINDS[key.kind].title, **vars(result)}
+            for key, result in results
+        ]
         print_json({"dryRun": dry_run, "items": items})
     for key, result in results:
-        name = "/".join(key)
+        name = f"{key.namespace}/{shortest(key)}"
         if result.error:
             say(f"Error: {name} is not fully released: {result.error}", err=True)
         elif not output:

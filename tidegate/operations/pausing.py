@@ -1,26 +1,33 @@
 """Pausing and resuming. Each is one annotation, on which the webhook acts in the same write."""
 
+import asyncio
+
 import click
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
-from admission.cluster.resources import MPIJOBS
 from admission.model import keys
-from admission.model.metadata import labels_of
+from admission.model.errors import InvalidField
+from admission.model.keys import Json
+from admission.model.metadata import annotations_of, labels_of
 from admission.model.reasons import State
-from tidegate.kubectl import ask, get_managed_job
+from tidegate.kubectl import ask
+from tidegate.naming import Found, JobName, find_managed_job, qualified
 from tidegate.terminal import say
 
 
-def set_paused(names: tuple[str, ...], namespace: str | None, context: str | None, *, paused: bool) -> None:
+def set_paused(
+    names: tuple[JobName, ...], namespace: str | None, context: str | None, *, paused: bool
+) -> None:
     """Goes on after a job that fails, and then exits with 1."""
 
     async def each(api: Api) -> bool:
         failed = False
         for name in names:
             try:
-                say(f"mpijob/{name} {await _set(api, name, namespace or api.namespace, paused)}")
-            except ClusterError as error:
+                job = await find_managed_job(api, name, namespace or api.namespace)
+                say(f"{qualified(job.kind, job.name)} {await _set(api, job, paused)}")
+            except (ClusterError, InvalidField) as error:
                 say(f"Error: {error}", err=True)
                 failed = True
         return failed
@@ -29,22 +36,46 @@ def set_paused(names: tuple[str, ...], namespace: str | None, context: str | Non
         raise click.exceptions.Exit(1)
 
 
-async def _set(api: Api, name: str, namespace: str, paused: bool) -> str:
-    job = await get_managed_job(api, name, namespace)
-    state, verb = labels_of(job)[keys.STATE], "pause" if paused else "resume"
-    if state == State.FINISHED or (job.get("status") or {}).get("completionTime"):
-        raise ClusterError(f"cannot {verb} {name}, which has finished; to run it again, submit it again")
-    if paused == (state == State.PAUSED):
+async def _set(api: Api, job: Found, paused: bool) -> str:
+    verb = "pause" if paused else "resume"
+    active = [
+        (item, it)
+        for item in job.objects
+        if not (it := job.kind.parse(item)).finished and it.state is not State.FINISHED
+    ]
+    if not active:
+        raise ClusterError(f"cannot {verb} {job.name}, which has finished; to run it again, submit it again")
+    if not (
+        behind := [item for item, _ in active if paused != (annotations_of(item).get(keys.PAUSED) == "true")]
+    ):
         return "is paused already" if paused else "is not paused"
-    metadata = {"uid": job["metadata"]["uid"], "annotations": {keys.PAUSED: "true" if paused else None}}
+    await asyncio.gather(*(_annotate(api, job, item, paused) for item in behind))
+    parsed = active[0][1]
+    if not paused:
+        return f"resumed; it is back in queue {parsed.queue}"
+    if parsed.state is not State.ADMITTED:
+        return "paused"
+    if not parsed.pods_first:
+        return "paused; its pods are stopping"
+    said = "paused; a pod cannot be suspended, so its pods are being deleted"
+    if parsed.operator and not job.kind.has_parts:
+        said += f"; {parsed.operator} makes another, which is not paused unless its template is"
+    return said
+
+
+async def _annotate(api: Api, job: Found, item: Json, paused: bool) -> None:
+    verb, name = "pause" if paused else "resume", item["metadata"]["name"]
+    metadata = {"uid": item["metadata"]["uid"], "annotations": {keys.PAUSED: "true" if paused else None}}
     try:
-        job = await api.patch(MPIJOBS, name, {"metadata": metadata}, namespace)
+        item = await api.patch(job.kind.resource, name, {"metadata": metadata}, job.key.namespace)
     except ApiError as error:
+        if error.status == 404 and len(job.objects) > 1:  # The first pod's annotation has stopped it already.
+            return
         if "failed calling webhook" not in error.message:
             raise
-        raise ClusterError(f"cannot {verb} {name}; run `tidegate doctor`: {error.message}") from error
-    if paused != (labels_of(job).get(keys.STATE) == State.PAUSED):
-        raise ClusterError(f"Tidegate's webhook did not {verb} {name}; run `tidegate doctor`")
-    if paused:
-        return "paused; its pods are stopping" if state == State.ADMITTED else "paused"
-    return f"resumed; it is back in queue {labels_of(job)[keys.QUEUE]}"
+        raise ClusterError(f"cannot {verb} {job.name}; run `tidegate doctor`: {error.message}") from error
+    if (
+        paused != (labels_of(item).get(keys.STATE) == State.PAUSED)
+        and "deletionTimestamp" not in item["metadata"]
+    ):
+        raise ClusterError(f"Tidegate's webhook did not {verb} {job.name}; run `tidegate doctor`")

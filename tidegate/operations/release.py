@@ -3,39 +3,42 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+from admission.capacity.kueue.workloads import owner_of_workload
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
-from admission.cluster.resources import BATCH_JOBS, MPIJOBS, PODS, WORKLOADS, Resource
-from admission.controller.observer import key_of
-from admission.kinds.mpijob.handback import Handback, Step, is_owned_by
-from admission.kinds.mpijob.operator import launcher_job_name
+from admission.cluster.resources import BATCH_JOBS, PODS, WORKLOADS, Resource
+from admission.kinds.base import JobKind
+from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.mpijob.handback import MPIJobHandback
+from admission.kinds.mpijob.shape import launcher_job_name
+from admission.kinds.pods.group import POD_GROUP
+from admission.kinds.registry import KINDS, kind_of
+from admission.kinds.shared.handback import Handback, PodsHandback
+from admission.kinds.shared.steps import Step
 from admission.model import keys
-from admission.model.keys import Json, Key
-from admission.model.metadata import annotations_of, labels_of
-from tidegate.kubectl import find, get_job, list_if_allowed, not_managed
+from admission.model.keys import JobKey, Json
+from admission.model.metadata import labels_of, owner_of
+from tidegate.kubectl import find, list_if_allowed
+from tidegate.naming import Found, JobName, find_job, not_managed
 
 ROUNDS = 10
-SETTLE_SECONDS = 1.0  # for pods that mpi-operator was already making from the old templates
+SETTLE_SECONDS = 1.0  # for pods that an operator was already making from the old templates
 AT_ONCE = 16
+_ASK = "ask an administrator for the ClusterRole tidegate-release"
 
 _ACCESS_REVIEWS = Resource(
     "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
-)
-_RIGHTS = (
-    ("release", MPIJOBS),
-    ("patch", MPIJOBS),
-    ("patch", PODS),
-    ("delete", PODS),
-    ("delete", BATCH_JOBS),
 )
 
 
 class Selection(NamedTuple):
     namespace: str | None  # None is all of them
-    name: str | None = None
+    name: JobName | None = None
     queue: str | None = None
 
 
@@ -48,7 +51,7 @@ class Result:
 
 class Release:
     def __init__(self, api: Api, selection: Selection, dry_run: bool) -> None:
-        self.results: dict[Key, Result] = {}
+        self.results: dict[JobKey, Result] = {}
         self.warnings: set[str] = set()
         self._api, self._selection, self._dry_run = api, selection, dry_run
         self._slots = asyncio.Semaphore(AT_ONCE)
@@ -56,58 +59,87 @@ class Release:
     async def run(self) -> None:
         jobs = await self._chosen()
         # Before anything is written, so that no job is left half released for want of a right.
-        for namespace in sorted({job["metadata"]["namespace"] for job in jobs}):
-            await self._require_rights(namespace)
+        for namespace, kind in sorted({(job.key.namespace, job.kind.name) for job in jobs}):
+            await self._require_rights(KINDS[kind], namespace)
         for _ in range(ROUNDS):
-            unsettled = await self._round(jobs) if jobs else set()
+            unsettled = await self._round(jobs) if jobs else []
             if not unsettled or self._dry_run:
                 return
             await asyncio.sleep(SETTLE_SECONDS)
-            jobs = [job for job in await self._listed() if (key_of(job), _uid(job)) in unsettled]
+            uids = {_uid(item) for job in unsettled for item in job.objects}
+            again = await self._listed({job.kind.resource for job in unsettled})
+            jobs = [job for job in again if not uids.isdisjoint(map(_uid, job.objects))]
         for job in jobs:
-            self.results[key_of(job)].error = "it kept changing"
+            self.results[job.key].error = "it kept changing"
 
-    async def _listed(self) -> list[Json]:
-        namespace, name, _ = self._selection
-        return await self._api.list(MPIJOBS, namespace, fields=name and f"metadata.name={name}")
+    async def _listed(self, resources: Iterable[Resource]) -> list[Found]:
+        """A released job is looked at again, for what an earlier release could not finish."""
+        namespace, only, _ = self._selection
+        jobs: dict[tuple[str, str, str], Found] = {}
+        for resource in resources:
+            # One write releases a plain pod, so none is left half done.
+            selector = (
+                {"labels": keys.STATE}
+                if resource is PODS
+                else {"fields": f"metadata.name={only}"}
+                if only
+                else {}
+            )
+            items = await list_if_allowed(self._api, resource, namespace, **selector)
+            if items is None and await self._api.discover(resource):
+                self.warnings.add(f"you may not list {resource.plural}, so none of those was released")
+            for item in items or ():
+                kind = kind_of({"apiVersion": resource.api_version, "kind": resource.kind} | item)
+                name = labels_of(item)[keys.POD_GROUP] if kind is POD_GROUP else item["metadata"]["name"]
+                key = item["metadata"]["namespace"], name, kind.name
+                jobs.setdefault(key, Found(kind, name, [])).objects.append(item)
+        return [job for job in jobs.values() if job.managed or job.released]
 
-    async def _chosen(self) -> list[Json]:
+    async def _chosen(self) -> list[Found]:
         namespace, name, queue = self._selection
         if name and namespace:
-            job = await get_job(self._api, name, namespace)
-            if not _is_ours(job):
+            job = await find_job(self._api, name, namespace)
+            if not (job.managed or job.released):
                 raise not_managed(job)
             return [job]
-        jobs = await self._listed() if await self._api.discover(MPIJOBS) else []
-        return [job for job in jobs if _is_ours(job) and queue in (None, labels_of(job).get(keys.QUEUE))]
+        resources = dict.fromkeys(kind.resource for kind in KINDS.values())
+        jobs = await self._listed(resources)
+        if self.warnings and not jobs:
+            raise ClusterError(f"{min(self.warnings)}; {_ASK}")
+        return [job for job in jobs if queue in (None, labels_of(job.objects[0]).get(keys.QUEUE))]
 
-    async def _require_rights(self, namespace: str) -> None:
-        allowed = await asyncio.gather(*(self._may(verb, kind, namespace) for verb, kind in _RIGHTS))
-        lacking = [
-            f"{verb} {kind.plural}" for (verb, kind), may in zip(_RIGHTS, allowed, strict=True) if not may
-        ]
-        if lacking:
+    async def _require_rights(self, kind: JobKind, namespace: str) -> None:
+        rights = [("release", kind.resource), ("patch", kind.resource), ("patch", PODS)]
+        rights += [("delete", PODS), ("delete", BATCH_JOBS)] if kind is MPIJOB else []
+        allowed = await asyncio.gather(*(self._may(verb, each, namespace) for verb, each in rights))
+        lacking = (
+            f"{verb} {each.plural}" for (verb, each), may in zip(rights, allowed, strict=True) if not may
+        )
+        if words := " or ".join(dict.fromkeys(lacking)):
             raise ClusterError(
-                f"you may not {' or '.join(lacking)} in namespace {namespace}, so nothing was released; "
-                "ask an administrator for the ClusterRole tidegate-release"
+                f"you may not {words} in namespace {namespace}, so nothing was released; {_ASK}"
             )
 
-    async def _may(self, verb: str, kind: Resource, namespace: str) -> bool:
-        group = kind.api_version.rpartition("/")[0]
-        attributes = {"verb": verb, "group": group, "resource": kind.plural, "namespace": namespace}
-        if kind is MPIJOBS and self._selection.name:
-            attributes["name"] = self._selection.name
+    async def _may(self, verb: str, resource: Resource, namespace: str) -> bool:
+        attributes = {
+            "verb": verb,
+            "group": resource.group,
+            "resource": resource.plural,
+            "namespace": namespace,
+        }
+        if self._selection.name and resource is not PODS and verb != "delete":
+            attributes["name"] = self._selection.name.name
         review = await self._api.create(_ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
         return bool(review["status"]["allowed"])
 
-    async def _round(self, jobs: list[Json]) -> set[tuple[Key, str]]:
+    async def _round(self, jobs: list[Found]) -> list[Found]:
         """Returns the jobs that need another look."""
-        workloads = defaultdict[str, list[Json]](list)
+        workloads = defaultdict[JobKey, list[Json]](list)
         for workload in await self._workloads():
-            for owner in workload["metadata"].get("ownerReferences") or ():
-                workloads[owner["uid"]].append(workload)
-        again = await asyncio.gather(*(self._job(job, workloads[_uid(job)]) for job in jobs))
-        return {(key_of(job), _uid(job)) for job, due in zip(jobs, again, strict=True) if due}
+            if owner := owner_of_workload(workload):
+                workloads[owner[0]].append(workload)
+        again = await asyncio.gather(*(self._job(job, workloads[job.key]) for job in jobs))
+        return [job for job, due in zip(jobs, again, strict=True) if due]
 
     async def _workloads(self) -> list[Json]:
         if not await self._api.discover(WORKLOADS):
@@ -125,14 +157,23 @@ class Release:
             and "deletionTimestamp" not in workload["metadata"]
         ]
 
-    async def _job(self, job: Json, workloads: list[Json]) -> bool:
-        namespace, name = key = key_of(job)
+    async def _handback(self, job: Found, workloads: list[Json]) -> Handback:
+        kind, item, namespace = job.kind, job.objects[0], job.key.namespace
+        if kind.resource is PODS:
+            return PodsHandback(kind, item, job.objects, workloads)
+        pods = await self._api.list(PODS, namespace, f"{kind.name_label}={job.name}")
+        if kind is not MPIJOB:
+            unmarking = await kind.unmarking(item, partial(self._api.get, namespace=namespace))
+            return Handback(kind, item, pods, workloads, unmarking)
+        launcher = await find(self._api, BATCH_JOBS, launcher_job_name(job.name), namespace)
+        is_own = launcher and owner_of(launcher["metadata"], kind.title).get("uid") == _uid(item)
+        return MPIJobHandback(kind, item, pods, workloads, launcher_job=launcher if is_own else None)
+
+    async def _job(self, job: Found, workloads: list[Json]) -> bool:
+        key, namespace = job.key, job.key.namespace
         async with self._slots:
             try:
-                launcher = await find(self._api, BATCH_JOBS, launcher_job_name(name), namespace)
-                own = launcher if launcher and is_owned_by(launcher, _uid(job)) else None
-                pods = await self._api.list(PODS, namespace, f"{keys.JOB_NAME}={name}")
-                handback = Handback(job, own, pods, workloads)
+                handback = await self._handback(job, workloads)
                 steps = handback.steps(time.time())
                 if steps and not (key in self.results and self.results[key].steps):
                     self.results[key] = Result(handback.outcome())
@@ -151,10 +192,14 @@ class Release:
             if step.patch is None:
                 await self._api.delete(step.resource, step.name, namespace, uid=step.uid)
             else:
-                patch = step.patch | {"metadata": step.patch["metadata"] | {"uid": step.uid}}
-                strategic = step.resource is PODS
+                patch = step.patch | {"metadata": step.patch.get("metadata", {}) | {"uid": step.uid}}
                 await self._api.patch(
-                    step.resource, step.name, patch, namespace, kind="strategic" if strategic else "merge"
+                    step.resource,
+                    step.name,
+                    patch,
+                    namespace,
+                    kind="strategic" if step.resource is PODS else "merge",
+                    subresource=step.subresource,
                 )
         except ApiError as error:
             if error.status == 409 or (error.status == 422 and "metadata.uid" in error.message):
@@ -166,8 +211,3 @@ class Release:
 
 def _uid(item: Json) -> str:
     return str(item["metadata"]["uid"])
-
-
-def _is_ours(job: Json) -> bool:
-    """A released job is looked at again, for what an earlier release could not finish."""
-    return keys.STATE in labels_of(job) or keys.RELEASED in annotations_of(job)

@@ -6,6 +6,7 @@ quota. So the reason that a job waits is always taken from its status annotation
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
@@ -15,25 +16,33 @@ from admission.cluster.errors import ApiError
 from admission.cluster.preflight import preflight
 from admission.cluster.resources import Resource
 from admission.controller.observer import Feed, Observer, key_of
-from admission.kinds.registry import KINDS
+from admission.kinds.registry import KINDS, kind_of
+from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
+from admission.model.metadata import labels_of
 from admission.model.reasons import Reason
 from admission.planner import queries
 from admission.planner.queries import JobReport, PoolReport
 from admission.planner.view import View
 
-JOBS = tuple(kind.resource for kind in KINDS.values())
+JOBS = tuple(dict.fromkeys(kind.resource for kind in KINDS.values()))
 FOR_ORDER = (*JOBS, resources.QUEUE_POLICIES, resources.PRIORITY_CLASSES)
 FOR_CAPACITY = (
-    *JOBS,
+    *resources.OPERATORS_JOBS,
     resources.QUEUE_POLICIES,
     resources.CAPACITY_POOLS,
     resources.NODES,
     resources.PODS,
 )
 # However long such a job waits, it does not start, so it is ahead of nobody.
-_OUT_OF_LINE = (Reason.INVALID, Reason.QUEUE_NOT_FOUND, Reason.NAMESPACE_NOT_ALLOWED, Reason.NEVER_FITS)
+_OUT_OF_LINE = (
+    Reason.INVALID,
+    Reason.INCOMPLETE,
+    Reason.QUEUE_NOT_FOUND,
+    Reason.NAMESPACE_NOT_ALLOWED,
+    Reason.NEVER_FITS,
+)
 
 
 class Snapshot:
@@ -41,8 +50,9 @@ class Snapshot:
         self.view = View()
         self.observer = Observer(self.view)
         self.now = time.time()
+        self.listed: set[Resource] = set()
         self.denied: dict[Resource, ApiError] = {}  # kinds of which nothing could be listed
-        self.partial: list[Resource] = []  # those that could be, but only in one namespace
+        self.partial: set[Resource] = set()  # those that could be, but only in one namespace
         self.damaged: dict[JobKey, tuple[Json, str]] = {}  # jobs that cannot be read, and why
 
     def sees_all(self, kinds: Collection[Resource]) -> bool:
@@ -86,46 +96,63 @@ class Snapshot:
 
     @cached_property
     def positions(self) -> dict[JobKey, int]:
-        """Empty for a user who cannot see everybody's jobs and what they are worth."""
-        lines = self.lines.values() if self.sees_all(FOR_ORDER) else ()
+        """Only in queues of which the user can see every waiting job, and what those are worth."""
+        waiting = Counter(each.job.queue for each in self.jobs if each.waiting)
+
+        def is_whole(queue: str) -> bool:
+            counted = self.status_of(resources.QUEUE_POLICIES, queue).get("waiting") == waiting[queue]
+            return self.sees_all(JOBS) or (counted and self.sees_all(resources.OPERATORS_JOBS))
+
+        lines = (line for queue, line in self.lines.items() if self.sees_priorities and is_whole(queue))
         return {report.key: position for line in lines for position, report in enumerate(line, 1)}
 
     async def load(self, api: Api, namespace: str | None, kinds: Collection[Resource] | None = None) -> None:
         """What cannot be listed in every namespace is listed in `namespace`."""
         await preflight(api)
         feeds = [feed for feed in self.observer.feeds if kinds is None or feed.resource in kinds]
+        if kinds is not None:  # Of the pods, only those that are jobs.
+            feeds = [
+                each._replace(labels=keys.STATE) if each.resource is resources.PODS else each
+                for each in feeds
+            ]
         await asyncio.gather(*(self._load(api, feed, namespace) for feed in feeds))
+        self.observer.assemble()
         self.observer.recall_failing_nodes()
         self.now = time.time()
         self.view.sync(self.now)
 
     async def _load(self, api: Api, feed: Feed, namespace: str | None) -> None:
-        kind = feed.resource
+        kind, refusal = feed.resource, None
         for scope in (None, namespace) if namespace and kind.namespaced else (None,):
             try:
                 async for page in api.pages(kind, scope, feed.labels):
                     for item in page["items"]:
                         self._put(feed, item)
             except ApiError as error:
-                if error.status == 404 and feed.optional:
-                    self.view.put_devices_served(False)
+                # Rights are checked first, so a kind that is not served is refused to most users.
+                if feed.optional and error.status in (403, 404) and not await api.discover(kind):
+                    if kind in resources.FOR_DEVICES:
+                        self.view.put_devices_served(False)
                     return
                 if error.status != 403:
                     raise
-                self.denied[kind] = error
+                refusal = error
             else:
-                if self.denied.pop(kind, None):
-                    self.partial.append(kind)
+                self.listed.add(kind)
+                if refusal:
+                    self.partial.add(kind)
                 return
+        if refusal:
+            self.denied[kind] = refusal
 
     def _put(self, feed: Feed, item: Json) -> None:
         feed.put(key_of(item), item)
-        if feed.resource not in JOBS:
-            return
-        key = JobKey(*key_of(item), feed.resource.kind)
-        report = queries.report(self.view, key)
-        if report is None or report.gone:
+        if feed.resource in JOBS and keys.STATE in labels_of(item):
+            kind = kind_of({"apiVersion": feed.resource.api_version, "kind": feed.resource.kind} | item)
+            key = JobKey(*key_of(item), kind.name)
+            report = queries.report(self.view, key)
             try:
-                KINDS[key.kind].parse(item)
+                if report is None or report.gone:
+                    kind.parse(item)
             except InvalidField as error:
                 self.damaged[key] = item, str(error)

@@ -1,5 +1,6 @@
 """A job in a few figures: a row of `tidegate jobs`, and the head of `tidegate explain -o json`."""
 
+from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.endings import ending_of
 from admission.model.keys import JobKey, Json
@@ -27,12 +28,11 @@ def waited(report: JobReport, now: float) -> float | None:
 def summarize(snapshot: Snapshot, report: JobReport) -> Json:
     status, grant, wait = report.status, report.status.grant, waited(report, snapshot.now)
     # The first release stored no outcome.
-    ending = status.ending or (
-        ending_of(report.job, report.ended_coordinator) if report.job.finished else None
-    )
+    ending = status.ending or (ending_of(report.job, report.last_ended) if report.job.finished else None)
     return {
         "namespace": report.job.namespace,
         "name": report.job.name,
+        "kind": KINDS[report.key.kind].title,
         "queue": report.job.queue,
         "state": report.state,
         "reason": status.reason,
@@ -55,6 +55,7 @@ def _damaged(snapshot: Snapshot, key: JobKey) -> Json:
     return {
         "namespace": key.namespace,
         "name": key.name,
+        "kind": KINDS[key.kind].title,
         "queue": labels_of(job).get(keys.QUEUE, ""),
         "state": labels_of(job)[keys.STATE],
         "reason": Reason.INVALID,

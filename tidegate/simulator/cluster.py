@@ -3,7 +3,7 @@
 Nothing here knows how long a job runs, so the planner cannot either.
 """
 
-from admission.kinds.mpijob.parse import KIND, LAUNCHER, OPERATOR, launcher_set, worker_set
+from admission.kinds.mpijob.shape import KIND, LAUNCHER, OPERATOR, launcher_set, worker_set
 from admission.model.jobs import Job, Template
 from admission.model.keys import JobKey
 from admission.model.needs import Needs

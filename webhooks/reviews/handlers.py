@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import kopf
 
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import NAMESPACES, PODS, Resource
-from admission.kinds.base import JobKind
-from admission.kinds.registry import KINDS, role_of
+from admission.cluster.resources import JOBSETS, MPIJOBS, NAMESPACES, PODS, Resource
+from admission.kinds.batch.jobset import mark_jobset
+from admission.kinds.batch.trainjob import TRAIN_JOB
+from admission.kinds.registry import KINDS, kind_of, role_of
+from admission.kinds.shared.review import review
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
@@ -26,15 +28,13 @@ REFUSED = 400
 Review = Callable[[Lookups, Json, Json | None], Awaitable[tuple[Json, list[str]]]]
 
 
-async def _job(kind: JobKind, _lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
-    return kind.review(new, old, None)
+async def _job(_lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
+    return review(kind_of(old or new), new, old, None)
 
 
-async def _job_with_default_queue(
-    kind: JobKind, lookups: Lookups, new: Json, old: Json | None
-) -> tuple[Json, list[str]]:
+async def _job_with_default_queue(lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
     namespace = await lookups.get(NAMESPACES, new["metadata"]["namespace"])
-    return kind.review(new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
+    return review(kind_of(new), new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
 
 
 async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
@@ -45,34 +45,51 @@ async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, li
     return review_pod(new, job), []
 
 
-WEBHOOKS: dict[str, tuple[Resource, Review]] = {
-    **{
-        kind.resource.plural + suffix: (kind.resource, partial(review, kind))
-        for kind in KINDS.values()
-        for suffix, review in (("", _job), ("-default-queue", _job_with_default_queue))
-    },
-    "pods": (PODS, _pod),
+async def _jobset_of_trainjob(_lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
+    jobset = deepcopy(new)
+    mark_jobset(jobset, TRAIN_JOB.name)
+    return jobset, []
+
+
+class Webhook(NamedTuple):
+    resources: tuple[Resource, ...]
+    review: Review
+    advises: bool = True
+
+
+_OTHER_JOBS = tuple(
+    dict.fromkeys(kind.resource for kind in KINDS.values() if kind.resource not in (MPIJOBS, PODS))
+)
+# The first release knows only the first three paths, and its replicas must not answer for the others.
+WEBHOOKS: dict[str, Webhook] = {
+    "mpijobs": Webhook((MPIJOBS,), _job),
+    "mpijobs-default-queue": Webhook((MPIJOBS,), _job_with_default_queue),
+    "pods": Webhook((PODS,), _pod, advises=False),
+    "jobs": Webhook(_OTHER_JOBS, _job),
+    "plain-pods": Webhook((PODS,), _job),
+    "all-kinds": Webhook((*_OTHER_JOBS, PODS), _job_with_default_queue),
+    "members": Webhook((PODS,), _pod, advises=False),
+    "trainjob-jobsets": Webhook((JOBSETS,), _jobset_of_trainjob, advises=False),
 }
-"""By path."""
 
 
 def register(registry: kopf.OperatorRegistry, lookups: Lookups, advisor: Advisor | None = None) -> None:
-    for path, (res, review) in WEBHOOKS.items():
-        group, _, version = res.api_version.rpartition("/")
-        kopf.on.mutate(group, version, res.plural, id=path, registry=registry)(
-            _handler(path, review, lookups, None if res == PODS else advisor)
+    """kopf serves only the kinds that it found at its start, so every review comes to it as a pod's."""
+    for path, webhook in WEBHOOKS.items():
+        kopf.on.mutate("", "v1", "pods", id=path, registry=registry)(
+            _handler(path, webhook.review, lookups, advisor if webhook.advises else None)
         )
 
 
 def _handler(
-    path: str, review: Review, lookups: Lookups, advisor: Advisor | None
+    path: str, answer: Review, lookups: Lookups, advisor: Advisor | None
 ) -> Callable[..., Awaitable[None]]:
     async def handle(new: Json, old: Json | None, patch: kopf.Patch, warnings: list[str], **_: Any) -> None:
         metadata = new["metadata"]
         name = metadata.get("name") or metadata.get("generateName")
         fields = {"webhook": path, "namespace": metadata.get("namespace"), "name": name}
         try:
-            mutated, notes = await review(lookups, dict(new), dict(old) if old else None)
+            mutated, notes = await answer(lookups, dict(new), dict(old) if old else None)
         except InvalidField as error:
             log.info("refused", extra={"fields": {**fields, "cause": str(error)}})
             raise kopf.AdmissionError(str(error), code=REFUSED) from error

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from admission.kinds.registry import KINDS
+from admission.kinds.registry import kind_of
 from admission.model import keys
 from admission.model.errors import quoted
 from admission.model.jobs import drain_timeout_of
@@ -46,8 +46,8 @@ class Facts:
 def parse_wishes(job: Json) -> Wishes:
     """Reads a job that the webhook has accepted."""
     metadata, annotations = job["metadata"], job["metadata"]["annotations"]
-    kind = KINDS[job["kind"]]
-    pods, own_class = kind.pod_specs(job), kind.priority_class(job)
+    kind = kind_of(job)
+    pods, own_class = {each.title: each.spec for each in kind.sections(job)}, kind.priority_class(job)
 
     def named(field: str, first: object = None) -> tuple[str, ...]:
         names = (first, *(pod.get(field) for pod in pods.values()))

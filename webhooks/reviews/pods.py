@@ -1,9 +1,12 @@
 """What becomes of a managed job's new pod: it is gated, so that it takes no node without a decision."""
 
+import math
+
 import orjson
 
 from admission.kinds.registry import KINDS, role_of
 from admission.model import keys
+from admission.model.jobs import drain_timeout_of
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
 from admission.model.pods import DEFAULT_GRACE
@@ -17,7 +20,8 @@ def review_pod(new: Json, job: Json | None) -> Json:
     if role is None:
         return pod
     if job and keys.STATE not in labels_of(job):  # It was released.
-        del pod["metadata"]["labels"][keys.MANAGED]
+        for mark in (keys.MANAGED, keys.MEMBER_OF):
+            labels_of(pod).pop(mark, None)
         return pod
 
     gates = spec.get("schedulingGates") or []
@@ -28,8 +32,11 @@ def review_pod(new: Json, job: Json | None) -> Json:
     if job is None:
         return pod
 
-    status = parse_status(annotations_of(job).get(keys.STATUS))
-    KINDS[role.job.kind].prepare_pod(pod, role, job, status)
+    kind, status = KINDS[role.job.kind], parse_status(annotations_of(job).get(keys.STATUS))
+    kind.prepare_pod(pod, role, job, status)
+    if status.declared and kind.runtime:
+        longest = status.grant.max_drain if status.grant else math.inf
+        kind.runtime.equip(pod, role, math.ceil(min(drain_timeout_of(job), longest)))
     if status.grant and spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE) > status.grant.max_drain:
         spec["terminationGracePeriodSeconds"] = status.grant.max_drain
     return pod

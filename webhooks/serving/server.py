@@ -80,14 +80,14 @@ class Server:
 
 def parse_review(path: str, body: bytes) -> Any:
     """kopf would allow, unchanged, a review that no handler matches. Those are turned away here."""
-    res, _ = WEBHOOKS[path]
+    served = {(each.api_version, each.plural) for each in WEBHOOKS[path].resources}
     try:
         review = orjson.loads(body)
         request = review["request"]
         target = request["resource"]
         api_version = f"{target['group']}/{target['version']}".removeprefix("/")
         expected = (
-            (api_version, target["resource"]) == (res.api_version, res.plural)
+            (api_version, target["resource"]) in served
             and request["operation"] in ("CREATE", "UPDATE")
             and not request.get("subResource")
             and isinstance(request["userInfo"], dict)
@@ -96,7 +96,9 @@ def parse_review(path: str, body: bytes) -> Any:
     except (ValueError, KeyError, TypeError):
         expected = False
     if not expected:
-        raise web.HTTPBadRequest(text=f"/{path} takes an AdmissionReview of a write to {res.plural}\n")
+        plurals = " or ".join(each.plural for each in WEBHOOKS[path].resources)
+        raise web.HTTPBadRequest(text=f"/{path} takes an AdmissionReview of a write to {plurals}\n")
     # kopf remembers every object for ever, unless it is being created. Handlers look at `old` instead.
     request["operation"] = "CREATE"
+    request["resource"] = {"group": "", "version": "v1", "resource": "pods"}  # See `register`.
     return review

@@ -1,13 +1,15 @@
 """Decides the writes that bring a job's Workloads into line with the job. Pure."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
 from admission.capacity.kueue import writes
 from admission.capacity.kueue.holding import Holding
-from admission.capacity.kueue.specs import extra_for, extra_name
+from admission.capacity.kueue.specs import extra_for, extra_name, set_counts
 from admission.capacity.kueue.workloads import Condition, Workload
 from admission.capacity.kueue.writes import Write
+from admission.kinds.registry import KINDS
 from admission.model.status import Grant
 from admission.model.times import FIRST_BACKOFF, backoff, format_duration, format_time
 
@@ -41,6 +43,8 @@ def _tend_base(holding: Holding) -> Iterator[Write]:
             readiness = _readiness(holding.grant, now)
             if base.condition("PodsReady").reason != readiness.reason:
                 yield writes.report(base, "PodsReady", readiness)
+            elif (unneeded := _unneeded(holding, base)) != base.reclaimable:
+                yield writes.reclaim(base, unneeded)
     elif holding.placed and (base is None or base.reserved):
         return  # The quota of its last run goes back when the pods have gone.
     elif base is None:
@@ -49,7 +53,7 @@ def _tend_base(holding: Holding) -> Iterator[Write]:
     elif job.finished:
         if not base.finished:
             outcome = "Succeeded" if job.succeeded else "Failed"
-            message = f"{job.key.kind} {outcome.lower()}"
+            message = f"{KINDS[job.key.kind].title} {outcome.lower()}"
             yield writes.report(base, "Finished", Condition(True, outcome, message, now))
     elif not holding.base_is_current or holding.rival:
         yield writes.delete(base)
@@ -57,6 +61,14 @@ def _tend_base(holding: Holding) -> Iterator[Write]:
         yield from _give_back(holding, base)
     else:
         yield from _end_backoff(holding, base)
+
+
+def _unneeded(holding: Holding, base: Workload) -> dict[str, int]:
+    """The pods of each set whose work is done. Kueue does not let such a count fall."""
+    job = holding.job
+    if holding.grant is None or holding.grant.pods != job.min_pods:
+        return base.reclaimable
+    return dict(Counter(base.reclaimable) | (Counter(base.counts) - set_counts(job)))
 
 
 def _readiness(grant: Grant, now: float) -> Condition:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 
 from admission.capacity.kueue.setup import LEAVE_ALONE, Flavor, Setup
-from admission.capacity.kueue.specs import base_for, base_name, digest_of
+from admission.capacity.kueue.specs import base_for, base_name, digest_of, set_names
 from admission.capacity.kueue.workloads import BASE, EXTRA, WORKER_SET, Workload
 from admission.model.reservations import FlavorConstraints, QuotaReservation
 from admission.model.selectors import from_labels
@@ -68,7 +68,7 @@ class Holding:
         base = self.base
         if base is None or not base.usable:
             return None
-        flavors = [self.setup.blend(base.flavors.get(each.name, {}).values()) for each in self.job.pod_sets]
+        flavors = [self.setup.blend(base.flavors.get(name, {}).values()) for name in set_names(self.job)]
         if self.grant:
             if self.covered * self.job.procs_per_worker < self.grant.min_np or self._cannot_shrink():
                 return None

@@ -1,6 +1,8 @@
 """The Workloads that a job asks for. Their names follow from its UID, so none can be made twice."""
 
+import re
 from collections import Counter
+from collections.abc import Hashable
 from hashlib import sha256
 
 import orjson
@@ -21,15 +23,42 @@ from admission.model.shapes import Shape
 from admission.planner import queries
 from admission.planner.view import View
 
+MOST_POD_SETS = 8
 EXTRA_PRIORITY = -(2**31)  # the lowest there is, so that anything may preempt an extra worker
 
 
 def base_name(job: Job) -> str:
-    return f"{job.name}-{_hash(job.uid.encode())[:6]}"
+    """A pod's name may be as long as a Workload's, and a pod group's is a label's value."""
+    stem = re.sub("[^a-z0-9-]", "-", job.name[:200].lower())
+    return f"{stem}-{_hash(job.uid.encode())[:6]}"
 
 
 def extra_name(job: Job, number: int) -> str:
     return f"{base_name(job)}-{EXTRA}-{number}"
+
+
+def set_names(job: Job) -> list[str]:
+    """What its Workload calls each pod set. Beyond Kueue's limit, those with equal demands are one."""
+    names = [
+        WORKER_SET,
+        *(each.name if job.coordinator else f"set-{n}" for n, each in enumerate(job.pod_sets) if n),
+    ]
+    if len(names) <= MOST_POD_SETS:
+        return names
+    first: dict[Hashable, str] = {}
+    demands = (
+        (each.needs, each.runtime_class, each.info.shape.constraints)
+        for each in (it.template for it in job.pod_sets)
+    )
+    return [first.setdefault(demand, name) for demand, name in zip(demands, names, strict=True)]
+
+
+def set_counts(job: Job) -> Counter[str]:
+    """The pods that it needs at present, at its minimum, by its Workload's names."""
+    counts = Counter[str]()
+    for name, pod_set in zip(set_names(job), job.pod_sets, strict=True):
+        counts[name] += pod_set.min
+    return counts
 
 
 def base_for(view: View, job: Job, policy: QueuePolicy) -> Json | None:
@@ -40,10 +69,13 @@ def base_for(view: View, job: Job, policy: QueuePolicy) -> Json | None:
     if not resolved.allowed or resolved.blocker:
         return None
     # Workers come last. In another order the digest would differ, and a waiting job would lose its place.
+    names, counts = set_names(job), set_counts(job)
     pod_sets = [
-        _pod_set(each.name, each.min, _pod_of(info.shape, each.template, defaults))
-        for each, info in reversed(list(zip(job.pod_sets, resolved.pod_infos, strict=True)))
-        if each.has_template and each.min
+        _pod_set(
+            name, count, _pod_of(resolved.pod_infos[first].shape, job.pod_sets[first].template, defaults)
+        )
+        for name, count in reversed(counts.items())
+        if count and job.pod_sets[first := names.index(name)].has_template
     ]
     spec = {"queueName": policy.local_queue, "priority": resolved.priority, "podSets": pod_sets}
     return _workload(job, base_name(job), BASE, spec)
@@ -73,16 +105,21 @@ def _hash(data: bytes) -> str:
 
 
 def _workload(job: Job, name: str, role: str, spec: Json) -> Json:
-    kind = KINDS[job.key.kind].resource
-    owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": job.name, "uid": job.uid}
-    metadata = {
+    kind = KINDS[job.key.kind]
+    metadata: Json = {
         "name": name,
         "namespace": job.namespace,
-        "labels": {keys.WORKLOAD_JOB: job.name, keys.WORKLOAD_ROLE: role},
+        "labels": {keys.WORKLOAD_ROLE: role},
         "annotations": {keys.WORKLOAD_DIGEST: _hash(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS))},
-        # Kueue's own integration, where it takes a job, panics on a Workload that has no controller.
-        "ownerReferences": [owner | {"controller": True}],
     }
+    if kind.name == keys.FIRST_KIND:  # The first release takes any Workload with this label for an MPIJob's.
+        metadata["labels"][keys.WORKLOAD_JOB] = job.name
+    else:
+        metadata["annotations"][keys.WORKLOAD_FOR] = f"{kind.name}/{job.name}/{job.uid}"
+    # Kueue's own integration, where it takes a job, panics on a Workload that has no controller. But plain
+    # pods must keep their quota until they have gone, whichever of them goes first.
+    if not job.pods_first:
+        metadata["ownerReferences"] = [kind.subject(job) | {"controller": True}]
     return {"metadata": metadata, "spec": spec}
 
 

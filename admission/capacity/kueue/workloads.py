@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from admission.kinds.registry import KINDS
+from admission.kinds.registry import BY_TYPE, KINDS
 from admission.model import keys
 from admission.model.keys import JobKey, Json
+from admission.model.metadata import annotations_of, labels_of
 from admission.model.needs import effective_requests, parse_needs
 from admission.model.quantities import format_amount
 from admission.model.times import parse_time
@@ -36,6 +37,8 @@ class Workload:
     tolerations: list[Json]  # the workers'
     size: Json  # the fields of a worker's pod that say what it asks for
     flavors: dict[str, dict[str, str]]  # by pod set, then resource
+    counts: dict[str, int]  # by pod set
+    reclaimable: dict[str, int]  # how many of those the job has said that it needs no more
     active: bool
     deleted: bool
     requeues: int
@@ -79,14 +82,26 @@ class Workload:
         return "PodsReady" in self.conditions
 
 
+def owner_of_workload(item: Json) -> tuple[JobKey, str] | None:
+    """Its job, and that job's UID."""
+    namespace = item["metadata"]["namespace"]
+    kind, _, rest = annotations_of(item).get(keys.WORKLOAD_FOR, "").partition("/")
+    if kind in KINDS:
+        name, _, uid = rest.partition("/")
+        return JobKey(namespace, name, kind), uid
+    for owner in item["metadata"].get("ownerReferences") or ():
+        if found := BY_TYPE.get((owner["apiVersion"], owner["kind"])):
+            return JobKey(namespace, owner["name"], found.name), owner["uid"]
+    # Deleting a job with --cascade=orphan strips the reference, and leaves only the label.
+    name = labels_of(item).get(keys.WORKLOAD_JOB)
+    return (JobKey(namespace, name, keys.FIRST_KIND), "") if name else None
+
+
 def parse_workload(item: Json) -> Workload | None:
     """None for one that belongs to no job of a kind that Tidegate governs."""
     metadata, spec, status = item["metadata"], item.get("spec") or {}, item.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    owners = (each for each in metadata.get("ownerReferences") or () if each["kind"] in KINDS)
-    # Deleting a job with --cascade=orphan strips the reference, and leaves only the label.
-    owner: Json = next(owners, {"name": labels.get(keys.WORKLOAD_JOB), "uid": "", "kind": keys.FIRST_KIND})
-    if not owner["name"]:
+    if (owner := owner_of_workload(item)) is None:
         return None
     workers: Json = next((each for each in spec.get("podSets") or () if each.get("name") == WORKER_SET), {})
     pod = (workers.get("template") or {}).get("spec") or {}
@@ -96,8 +111,8 @@ def parse_workload(item: Json) -> Workload | None:
         name=metadata["name"],
         uid=metadata["uid"],
         version=metadata["resourceVersion"],
-        job=JobKey(metadata["namespace"], owner["name"], owner["kind"]),
-        job_uid=owner["uid"],
+        job=owner[0],
+        job_uid=owner[1],
         role=labels.get(keys.WORKLOAD_ROLE) if spec.get("queueName") else None,
         local_queue=spec.get("queueName", ""),
         digest=annotations.get(keys.WORKLOAD_DIGEST, ""),
@@ -106,6 +121,8 @@ def parse_workload(item: Json) -> Workload | None:
         tolerations=pod.get("tolerations") or [],
         size={name: pod[name] for name in ("containers", "initContainers", "overhead") if name in pod},
         flavors={each["name"]: each.get("flavors") or {} for each in assignments},
+        counts={each["name"]: each.get("count", 0) for each in spec.get("podSets") or ()},
+        reclaimable={each["name"]: each["count"] for each in status.get("reclaimablePods") or ()},
         active=spec.get("active", True),
         deleted="deletionTimestamp" in metadata,
         requeues=(status.get("requeueState") or {}).get("count", 0),

@@ -30,6 +30,16 @@ def report(workload: Workload, kind: str, condition: Condition) -> Write:
     return Write("report", workload.name, _status_patch(workload, {kind: condition}), workload)
 
 
+def reclaim(workload: Workload, counts: dict[str, int]) -> Write:
+    status = {"reclaimablePods": [{"name": name, "count": count} for name, count in counts.items()]}
+    return Write(
+        "report",
+        workload.name,
+        {"metadata": {"resourceVersion": workload.version}, "status": status},
+        workload,
+    )
+
+
 def release(workload: Workload, requeued: Condition, requeues: int | None = None) -> Write:
     """Gives the quota back and keeps the Workload's place. Kueue skips it while Requeued is false."""
     changes = {
@@ -40,6 +50,7 @@ def release(workload: Workload, requeued: Condition, requeues: int | None = None
     }
     patch = _status_patch(workload, changes)
     patch["status"] |= {"admission": None} | ({"requeueState": {"count": requeues}} if requeues else {})
+    patch["status"] |= {"reclaimablePods": None} if workload.reclaimable else {}
     return Write("release", workload.name, patch, workload)
 
 

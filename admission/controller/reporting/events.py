@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import secrets
 import time
 from collections import deque
@@ -10,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
-from admission.cluster.resources import EVENTS, PODS
+from admission.cluster.resources import EVENTS
 from admission.controller.reporting import metrics
 from admission.kinds.registry import KINDS
 from admission.model.jobs import Job
@@ -34,6 +35,7 @@ _WARNINGS = {
     EventReason.NOT_RESIZABLE,
     EventReason.POD_LOST,
     EventReason.NODE_FAILING,
+    EventReason.NOTICE_IGNORED,
 }
 
 
@@ -71,6 +73,7 @@ class Announcer:
             about = change.job if isinstance(event.about, Node) else event.about
             fields = {
                 "job": f"{about.namespace}/{about.name}",
+                "kind": change.job.key.kind,
                 "queue": change.job.queue,
                 "detail": event.message,
             }
@@ -115,14 +118,15 @@ def _render(event: Event) -> Json:
     about, now = event.about, time.time()
     if isinstance(about, Node):  # as the kubelet names it, so that `kubectl describe node` finds the Event
         subject = {"apiVersion": "v1", "kind": "Node", "uid": about.name}
+    elif isinstance(about, Job):
+        subject = KINDS[about.key.kind].subject(about) | {"namespace": about.namespace}
     else:
-        kind = KINDS[about.key.kind].resource if isinstance(about, Job) else PODS
-        subject = {"apiVersion": kind.api_version, "kind": kind.kind}
-        subject |= {"namespace": about.namespace, "uid": about.uid}
-    name = f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}"
+        subject = {"apiVersion": "v1", "kind": "Pod", "namespace": about.namespace, "uid": about.uid}
+    stem = re.sub("[^a-z0-9]+", "-", about.name[:200].lower()).strip("-")  # A pod group's is a label's value.
+    name = f"{stem}.{time.time_ns():x}{secrets.token_hex(2)}"
     return {
         "metadata": {"namespace": subject.get("namespace", "default"), "name": name},
-        "involvedObject": subject | {"name": about.name},
+        "involvedObject": {"name": about.name} | subject,
         "type": "Warning" if event.reason in _WARNINGS else "Normal",
         "reason": event.reason.value,
         "message": event.message[:1024],

@@ -1,68 +1,43 @@
-"""The writes that are left to do for one job, worked out from the job and its pods as they are. Pure.
+"""The release of an MPIJob, whose launcher is a Job of its own, and may hold an elastic job's host list."""
 
-The job is written twice. The first write takes it from the controller and cleans its templates, while it is
-still suspended. The last lifts `suspend`, and only then drops the queue label and the status, which is how
-a release that was cut short is found again. Each changes the `released` annotation, to pass the webhook.
-"""
-
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from admission.cluster.resources import BATCH_JOBS, MPIJOBS, PODS, WORKLOADS, Resource
-from admission.kinds.mpijob.parse import KIND, parse_job, replica_spec, role_of
-from admission.kinds.mpijob.podgroups import LEFT_GROUP
+from admission.cluster.resources import BATCH_JOBS, PODS
+from admission.kinds.batch.progress import FAILURE, SUCCESS
+from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.mpijob.shape import KIND
+from admission.kinds.shared.gang_schedulers import LEFT_GROUP
+from admission.kinds.shared.handback import Handback, unlabel
+from admission.kinds.shared.steps import UNLABEL, Step, step
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.jobs import Job
 from admission.model.keys import JobKey, Json
-from admission.model.metadata import annotations_of, labels_of
+from admission.model.metadata import labels_of, nested, owner_of
 from admission.model.pods import Pod, parse_pod
-from admission.model.times import format_time
 from admission.runtimes.horovod import command
 from admission.runtimes.horovod.hosts import Host, host_of, launch_minimum, render_hosts
 
-_OVER = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
-
-
-class Step(NamedTuple):
-    words: str
-    resource: Resource
-    name: str
-    uid: str
-    patch: Json | None = None  # None deletes the object
-
-
-def is_unfinished_release(job: Json) -> bool:
-    return keys.STATE not in labels_of(job) and {keys.RELEASED, keys.STATUS} <= annotations_of(job).keys()
+_OVER = (*SUCCESS, *FAILURE)
 
 
 @dataclass
-class Handback:
-    job: Json
-    launcher_job: Json | None
-    pods: list[Json]  # all that carry the job's name
-    workloads: list[Json] = field(default_factory=list)  # those that Tidegate made for it in Kueue
+class MPIJobHandback(Handback):
+    launcher_job: Json | None = None
 
-    def steps(self, now: float) -> list[Step]:
-        stamp, managed = format_time(now, "microseconds"), keys.STATE in labels_of(self.job)
-        steps = [self._take(f"begun {stamp}")] if managed else []
+    def _between(self) -> list[Step]:
+        steps = []
         if self.launcher_job and self._replaces_launcher:
             words = "delete the launcher's Job, for mpi-operator to make anew"
-            steps.append(_step(words, BATCH_JOBS, self.launcher_job))
+            steps.append(step(words, BATCH_JOBS, self.launcher_job))
         # The launcher comes first: its host list is worked out from workers that still have their label.
-        steps += map(self._free, sorted(self._members, key=lambda pod: (pod.worker, pod.position, pod.name)))
-        for workload in self.workloads:
-            steps.append(_step(f"delete Workload {workload['metadata']['name']}", WORKLOADS, workload))
-        if managed or is_unfinished_release(self.job):
-            steps.append(self._let_go(stamp))
-        return steps
+        return [
+            *steps,
+            *map(self._free, sorted(self._members, key=lambda pod: (pod.worker, pod.position, pod.name))),
+        ]
 
-    def outcome(self) -> str:
-        if self._finished:
-            return "it has finished"
-        if self._paused:
-            return "it was paused, and stays suspended until runPolicy.suspend is set to false"
+    def _outcome_if_active(self) -> str:
         if self._launcher and self._launcher.membership:
             return "it trains on with the workers that it has; one that is replaced will not rejoin"
         if self._launcher:
@@ -75,7 +50,7 @@ class Handback:
 
     # What is there.
 
-    @cached_property
+    @property
     def _finished(self) -> bool:
         conditions = ((self.launcher_job or {}).get("status") or {}).get("conditions") or ()
         return bool(
@@ -85,19 +60,11 @@ class Handback:
             or any(pod.phase == "Succeeded" and not pod.terminating for pod in self._launchers)
         )
 
-    @property
-    def _paused(self) -> bool:
-        return annotations_of(self.job).get(keys.PAUSED) == "true"
-
-    @property
-    def _suspended(self) -> bool:
-        return bool((self.job["spec"].get("runPolicy") or {}).get("suspend"))
-
     @cached_property
     def _elastic(self) -> Job | None:
         """Read only before the first write. A job that Tidegate cannot read is released all the same."""
         try:
-            job = parse_job(self.job)
+            job = MPIJOB.parse(self.job)
         except InvalidField:
             return None
         return job if job.elastic else None
@@ -110,12 +77,14 @@ class Handback:
     def _launchers(self) -> list[Pod]:
         """The pods of the launcher's present Job, with or without Tidegate's label."""
         uid = self.launcher_job["metadata"]["uid"] if self.launcher_job else None
-        return [_parse_pod(pod) for pod in self.pods if is_owned_by(pod, uid)]
+        return [
+            _parse_pod(pod) for pod in self.pods if uid and owner_of(pod["metadata"], "Job").get("uid") == uid
+        ]
 
     @cached_property
     def _workers(self) -> list[Pod]:
         """Those that run, or can once their gate is lifted. One pinned to a full node never would."""
-        replicas = (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
+        replicas = (MPIJOB.replica_spec(self.job, "Worker") or {}).get("replicas") or 0
         usable = (pod for pod in self._members if pod.live and pod.unschedulable_since is None)
         return sorted(
             (pod for pod in usable if pod.worker and pod.position.ordinal < replicas),
@@ -145,10 +114,10 @@ class Handback:
         """A running elastic job keeps its workers. One that starts afresh gets the size that it asked for."""
         job = self._elastic
         if job is None or self._finished:
-            return (replica_spec(self.job, "Worker") or {}).get("replicas") or 0
+            return (MPIJOB.replica_spec(self.job, "Worker") or {}).get("replicas") or 0
         if self._launcher:
             return max((pod.position.ordinal + 1 for pod in self._workers), default=job.replicas)
-        container = (replica_spec(self.job, "Launcher") or {})["template"]["spec"]["containers"][0]
+        container = (MPIJOB.replica_spec(self.job, "Launcher") or {})["template"]["spec"]["containers"][0]
         # Without Tidegate's hook, Horovod waits for -np processes before it starts.
         barriers = (call.flags.get(command.NP, "") for call in command.read_launch(container).calls)
         workers = (-(-int(np) // job.procs_per_worker) for np in barriers if np.isdecimal() and len(np) < 10)
@@ -157,12 +126,9 @@ class Handback:
     # What is written.
 
     def _take(self, stamp: str) -> Step:
-        roles: Json = {
-            role: {"template": {"metadata": {"labels": {keys.MANAGED: None}}}}
-            for role in ("Launcher", "Worker")
-            if replica_spec(self.job, role)
-        }
-        words = "take the job from the controller, and unlabel its pod templates"
+        taking, unlabelled = super()._take(stamp), ("template", "metadata", "labels", keys.MANAGED)
+        roles = {each.title: nested(unlabelled, None) for each in MPIJOB.sections(self.job)}
+        words = f"{taking.words}, and {UNLABEL}"
         if self._elastic and self._replicas != self._elastic.replicas:
             roles["Worker"]["replicas"] = self._replicas
             words += f"; set Worker.replicas to {self._replicas}"
@@ -171,39 +137,18 @@ class Handback:
             # New pods will join the PodGroup, and must not wait there for those that have left it.
             spec["runPolicy"] = {"schedulingPolicy": {"minAvailable": 1}}
             words += "; set schedulingPolicy.minAvailable to 1"
-        metadata = {
-            "resourceVersion": self.job["metadata"]["resourceVersion"],
-            "labels": {keys.STATE: None},
-            "annotations": {keys.RELEASED: stamp, keys.STATUS: annotations_of(self.job).get(keys.STATUS, "")},
-        }
-        return _step(words, MPIJOBS, self.job, {"metadata": metadata, "spec": spec})
-
-    def _let_go(self, stamp: str) -> Step:
-        annotations = {keys.RELEASED: stamp, keys.STATUS: None, keys.DEFAULTED: None}
-        patch: Json = {"metadata": {"labels": {keys.QUEUE: None}, "annotations": annotations}}
-        words = "remove its queue label and status"
-        if self._suspended and not (self._paused or self._finished):
-            patch["spec"] = {"runPolicy": {"suspend": False}}
-            words += ", and lift suspend"
-        return _step(words, MPIJOBS, self.job, patch)
+        return taking._replace(words=words, patch=(taking.patch or {}) | {"spec": spec})
 
     def _free(self, pod: Pod) -> Step:
         if not pod.terminating and not self._keeps(pod):
             return Step(f"delete pod {pod.name}", PODS, pod.name, pod.uid)
-        annotations: Json = {keys.NODE: None, keys.ACCOUNT: None}
-        patch: Json = {"metadata": {"labels": {keys.MANAGED: None}, "annotations": annotations}}
-        words = f"unlabel pod {pod.name}"
-        if pod.gated:
-            patch["spec"] = {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}
-            words += ", and lift its gate"
         if (
             pod == self._launcher
             and pod.membership
             and (hosts := self._last_hosts(pod.membership)) != pod.membership
         ):
-            annotations[keys.HOSTS] = hosts
-            words += ", and put all its workers on its host list"
-        return Step(words, PODS, pod.name, pod.uid, patch)
+            return unlabel(pod, hosts, ", and put all its workers on its host list")
+        return unlabel(pod)
 
     def _keeps(self, pod: Pod) -> bool:
         """mpi-operator neither replaces a failed worker, nor always removes a surplus one."""
@@ -231,12 +176,4 @@ class Handback:
 
 
 def _parse_pod(pod: Json) -> Pod:
-    return parse_pod(pod, role_of(pod["metadata"]))
-
-
-def is_owned_by(item: Json, uid: str | None) -> bool:
-    return any(owner["uid"] == uid for owner in item["metadata"].get("ownerReferences") or ())
-
-
-def _step(words: str, resource: Resource, item: Json, patch: Json | None = None) -> Step:
-    return Step(words, resource, item["metadata"]["name"], item["metadata"]["uid"], patch)
+    return parse_pod(pod, MPIJOB.role_of(pod["metadata"]))

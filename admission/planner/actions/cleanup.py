@@ -2,7 +2,7 @@
 
 from admission.model.endings import describe_ending, ending_of
 from admission.model.jobs import Job
-from admission.model.pods import Pod
+from admission.model.pods import NO_ORDINAL, Pod
 from admission.model.reasons import Reason, State
 from admission.model.words import counted
 from admission.planner.actions.failures import what_ended
@@ -26,9 +26,9 @@ def finish(cycle: Cycle, gang: Gang) -> None:
     cycle.account_for(gang)
     if gang.status.reason is Reason.FINISHED and gang.status.ending is None:
         return  # An earlier release finished it.
-    ending, coordinator = gang.status.ending, gang.pod_events.ended_coordinator
-    if ending is None or (ending.exit_code is None and coordinator):
-        ending = ending_of(job, coordinator)
+    ending, ended = gang.status.ending, gang.pod_events.last_ended
+    if ending is None or (ending.exit_code is None and ended):
+        ending = ending_of(job, ended)
     outcome, log = describe_ending(job, ending), _where_its_log_is(gang)
     reason, message = Reason.FINISHED, f"{outcome}; {log}"
     if any(each.position != job.coordinator for each in kept):
@@ -43,18 +43,17 @@ def finish(cycle: Cycle, gang: Gang) -> None:
 
 
 def _where_its_log_is(gang: Gang) -> str:
-    job = gang.job
-    leads = (pod for pod in gang.pods.values() if pod.position == job.lead and not pod.terminating)
-    if last := max(leads, key=lambda pod: (pod.created, pod.name), default=None):
+    job, pods = gang.job, gang.pods.values()
+    ended = None if job.coordinator or job.succeeded else gang.pod_events.last_ended
+    failed = (pod for pod in pods if ended and pod.uid == ended.uid and not pod.terminating)
+    if last := next(failed, None) or job.lead_among(filter(job.may_own, pods)):
         return f"for its log, run `kubectl logs -n {last.namespace} {last.name}`"
-    name = job.pod_set_at(job.lead).name
-    return f"`kubectl logs` has nothing to show, because the {name}'s pod has been deleted"
+    gone = f"the {job.pod_set_at(job.coordinator).noun}'s pod has" if job.coordinator else "its pods have"
+    return f"`kubectl logs` has nothing to show, because {gone} been deleted"
 
 
 def delete_pods(cycle: Cycle, gang: Gang) -> bool:
     """Deletes the pods that the gang no longer needs, as far as its operator does not.
-
-    A requeued rigid job's pods are left to the operator, which deletes them when the job is suspended.
 
     Returns whether the operator must not hear of the change yet. It would give an elastic worker its whole
     drain timeout, and a kubelet keeps to the first grace period that it is given. So a worker that must go
@@ -71,21 +70,26 @@ def delete_pods(cycle: Cycle, gang: Gang) -> bool:
     )
     leaving = (each.pod for each in gang.assignments.former if each.preemptibility is Preemptibility.LEAVING)
     unassigned, completed = {pod.uid for pod in leaving if pod}, gang.completed()
+    # One pod's success ends an elastic job without a coordinator. The others may have more to do.
+    hurry = (stopped or workers_go_first) and bool(job.coordinator or not job.succeeded)
     for pod in gang.pods.values():
-        grace = pod.own_grace if (stopped or workers_go_first) and pod.own_grace is not None else pod.grace
+        grace = pod.own_grace if hurry and pod.own_grace is not None else pod.grace
         if is_lost(cycle, gang, pod):
             _delete_by_force(cycle, gang, pod)
         elif pod.terminating:
             _watch_terminating(cycle, gang, pod)
             if not pod.finished:
                 cycle.delete(gang, pod, grace)
-        elif pod.coordinator or gang.gone or pod.owner != job.uid:
+            if not (pod.coordinator or gang.gone) and (job.elastic or gang.state is State.QUEUED):
+                cycle.untrack(gang, pod)  # For the job, a drained worker is a shrink or a requeue.
+        elif pod.coordinator or gang.gone or not job.owns(pod):
             continue
         elif gang.admitted:
-            if pod.uid in unassigned:
+            # A pod can lose its ordinal for a moment, if the news of another's success overtakes its own.
+            if pod.uid in unassigned and pod.position.ordinal != NO_ORDINAL:
                 cycle.delete(gang, pod, _drain_grace(job, pod))
-            elif pod.finished and not completed & {pod.position, job.coordinator}:
-                what = f"{job.pod_set_at(pod.position).name} {pod.name}"
+            elif _blocks_its_successor(pod) and not completed & {pod.position, job.coordinator}:
+                what = f"{job.pod_set_at(pod.position).noun} {pod.name}"
                 message = f"removing {what}, which has ended on node {pod.node} ({what_ended(pod)})"
                 cycle.post(gang, EventReason.WORKER_REPLACED, message)
                 cycle.delete(gang, pod)
@@ -120,10 +124,21 @@ def _drain_grace(job: Job, pod: Pod) -> int:
     return pod.grace if pod.own_grace is None else min(pod.grace, int(job.drain_timeout) + pod.own_grace)
 
 
+def _blocks_its_successor(pod: Pod) -> bool:
+    """An operator that tracks a pod's end decides what follows. Any other waits for the name to be free."""
+    return pod.finished and not (pod.tracked or pod.member)
+
+
 def _is_left_behind(gang: Gang, pod: Pod) -> bool:
+    """Whether a stopped job's pod is for Tidegate to delete. As a rule the operator has its turn first."""
+    job = gang.job
     if gang.state is State.FINISHED:
-        return not pod.finished and (pod.gated or not gang.job.keeps_pods)
-    return gang.job.suspended and gang.job.shown_suspended
+        return not pod.finished and (pod.gated or bool(job.coordinator and not job.keeps_pods))
+    if gang.is_no_obstacle(pod):
+        return False
+    # A pod that crashed because its peers were deleted first would count against the job's backoffLimit.
+    at_once = (job.pods_first or pod.member is not None) and not pod.gated
+    return at_once or (job.suspended and job.shown_suspended)
 
 
 def _watch_terminating(cycle: Cycle, gang: Gang, pod: Pod) -> None:

@@ -27,7 +27,7 @@ def react_to_failures(cycle: Cycle, gang: Gang) -> None:
     gang.failures.expire_failures(cycle.now)
     failed, complaints = gang.pod_events.take_failures()
     for ended in failed:
-        if mode := _mode_of(ended):
+        if mode := _mode_of(gang, ended):
             _record(cycle, gang, ended, what_ended(ended), mode, counts_as=1)
     for assignment in list(gang.assignments.workers()) if complaints else ():
         pod = assignment.pod
@@ -57,13 +57,13 @@ def what_ended(pod: Pod) -> str:
     return (pod.kubelet_reason or pod.disruption or own)[:60]
 
 
-def _mode_of(pod: Pod) -> Mode | None:
+def _mode_of(gang: Gang, pod: Pod) -> Mode | None:
     what = what_ended(pod)
     if what.startswith(_REJECTIONS):
         return Mode.REJECTED
     if what == "StartError":
         return Mode.NOT_STARTED
-    if pod.coordinator and not pod.kubelet_reason:
+    if (pod.coordinator or gang.job.coordinator is None) and not pod.kubelet_reason:
         return None  # It exits with whatever went wrong in the training.
     return Mode.OWN_FAULT if what in ("OOMKilled", "DeadlineExceeded") else Mode.CRASHED
 

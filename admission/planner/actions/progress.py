@@ -1,6 +1,10 @@
 """Follows an admitted gang from starting to running, enforces its timeouts, and says how it is doing."""
 
-from admission.model.pods import WORKERS, Pod, Position
+from collections import Counter
+from collections.abc import Iterator
+
+from admission.model.jobs import PodSet
+from admission.model.pods import WORKERS, Pod
 from admission.model.reasons import Cause, Reason
 from admission.model.times import FIRST_BACKOFF, backoff, format_duration
 from admission.model.words import counted
@@ -13,19 +17,48 @@ RUNTIME_PATIENCE = 20.0  # how long a running job may take to become resizable b
 
 
 def ready_pods(cycle: Cycle, gang: Gang, pod_set: int = WORKERS) -> list[Pod]:
-    return [
-        each.pod
-        for position, each in gang.assignments.by_position.items()
-        if position.pod_set == pod_set
-        and each.pod
-        and each.pod.ready
-        and cycle.cache.node_state(each.node).alive
-    ]
+    return [pod for pod in _on_live_nodes(cycle, gang) if pod.ready and pod.position.pod_set == pod_set]
+
+
+def _on_live_nodes(cycle: Cycle, gang: Gang) -> Iterator[Pod]:
+    members = gang.assignments.members()
+    return (each.pod for each in members if each.pod and cycle.cache.node_state(each.node).alive)
+
+
+def _working(cycle: Cycle, gang: Gang) -> Counter[int]:
+    """By pod set, the pods that do their part or have done it.
+
+    Readiness matters only where a coordinator or an elastic runtime goes by it. Elsewhere a probe is the
+    user's own affair, and a container that keeps crashing is left to the job's backoffLimit.
+    """
+    by_readiness = gang.job.coordinator or gang.resizable
+    up = (
+        pod for pod in _on_live_nodes(cycle, gang) if (pod.ready if by_readiness else pod.phase == "Running")
+    )
+    return Counter(position.pod_set for position in (*(pod.position for pod in up), *gang.completed()))
+
+
+def _lacking(cycle: Cycle, gang: Gang) -> Iterator[PodSet]:
+    """The pod sets that should be at work and are not."""
+    job, working, running_at = gang.job, _working(cycle, gang), gang.grant.running_at
+    members = gang.assignments.members()
+    placed = Counter(each.position.pod_set for each in members if cycle.cache.node_state(each.node).alive)
+    placed.update(position.pod_set for position in gang.completed())
+    for number, pod_set in enumerate(job.pod_sets):
+        have, least = working[number], gang.minimum if number == WORKERS else pod_set.min
+        if pod_set.independent:  # One task may end before the last has begun.
+            have, least = have if running_at is None else placed[number], min(1, least)
+        elif running_at is not None and job.coordinator and number != WORKERS:
+            have = placed[number]
+        if pod_set.due_at > (running_at or cycle.now):  # A later stage has a startTimeout of its own.
+            due = pod_set.due_at + cycle.cluster.queue_policy(gang).start_timeout
+            have = have if cycle.reached(gang, due) else least
+        if have < least:
+            yield pod_set
 
 
 def check_progress(cycle: Cycle, gang: Gang) -> None:
-    completed = gang.completed()
-    if gang.job.coordinator in completed:
+    if gang.is_ending:
         return
     if gang.grant.running_at is None:
         if not _has_started(cycle, gang):
@@ -34,39 +67,32 @@ def check_progress(cycle: Cycle, gang: Gang) -> None:
         cycle.amend_grant(gang, running_at=cycle.now)
         gang.amend_status(failed_starts=0, has_evicted=False)
         gang.failures.note_running()
-    if not _is_whole(cycle, gang, completed):
+    if any(_lacking(cycle, gang)):
         _enforce_recovery_timeout(cycle, gang)
     elif gang.grant.degraded_at is not None:
         cycle.amend_grant(gang, degraded_at=None)
 
 
 def _has_started(cycle: Cycle, gang: Gang) -> bool:
-    """A job with a coordinator runs when that does. Any other, once each pod set has its minimum ready."""
-    job = gang.job
-    if job.coordinator:
-        return _is_running(gang, job.coordinator)
-    minimums = (gang.minimum, *(each.min for each in job.pod_sets[WORKERS + 1 :]))
-    return all(len(ready_pods(cycle, gang, number)) >= least for number, least in enumerate(minimums))
+    """A job with a coordinator runs when that does. Any other, once no pod set is lacking."""
+    if gang.job.coordinator:
+        assignment = gang.assignments.by_position.get(gang.job.coordinator)
+        return bool(assignment and assignment.pod and assignment.pod.phase == "Running")
+    if any(_lacking(cycle, gang)):
+        return False
+    # Its runtime may only be slow to take effect. If it never does, the job runs as it is.
+    return gang.elastic_state.obstacle is None or cycle.reached(gang, _start_deadline(cycle, gang))
 
 
-def _is_running(gang: Gang, position: Position) -> bool:
-    assignment = gang.assignments.by_position.get(position)
-    return bool(assignment and assignment.pod and assignment.pod.phase == "Running")
-
-
-def _is_whole(cycle: Cycle, gang: Gang, completed: set[Position]) -> bool:
-    """Enough workers are ready, and every other pod has a node that is alive."""
-    alive = {
-        each.position for each in gang.assignments.auxiliaries() if cycle.cache.node_state(each.node).alive
-    }
-    enough = len(ready_pods(cycle, gang)) + gang.count_workers(completed) >= gang.minimum
-    return enough and (alive | completed).issuperset(gang.job.auxiliaries())
+def _start_deadline(cycle: Cycle, gang: Gang) -> float:
+    operator = cycle.cluster.operators[gang.key.kind]
+    began = max(operator.starting_since(gang), _served_at(cycle, gang, gang.grant.admitted_at))
+    return began + cycle.cluster.queue_policy(gang).start_timeout
 
 
 def _enforce_start_timeout(cycle: Cycle, gang: Gang) -> None:
-    timeout, operator = cycle.cluster.queue_policy(gang).start_timeout, cycle.cluster.operators[gang.key.kind]
-    began = max(operator.starting_since(gang), _served_at(cycle, gang, gang.grant.admitted_at))
-    if cycle.reached(gang, began + timeout):
+    timeout = cycle.cluster.queue_policy(gang).start_timeout
+    if cycle.reached(gang, _start_deadline(cycle, gang)):
         why = f"it was not running within {format_duration(timeout)}: {_what_is_lacking(cycle, gang)}"
         _suspect_slow_nodes(cycle, gang)
         wait = backoff(min(timeout, FIRST_BACKOFF), gang.status.failed_starts)
@@ -94,31 +120,35 @@ def _served_at(cycle: Cycle, gang: Gang, asked: float) -> float:
 def _suspect_slow_nodes(cycle: Cycle, gang: Gang) -> None:
     """The next start tries other nodes first, in case a pull or a mount hangs only there."""
     for pod in gang.assignments.pods():
-        if pod.bound and (pod.phase == "Pending" or not (pod.ready or pod.coordinator)):
+        if pod.bound and (
+            pod.phase == "Pending" or (gang.job.coordinator and not (pod.ready or pod.coordinator))
+        ):
             record_hang(cycle, gang, pod, avoid=False)
     blame_nodes(cycle, gang)
 
 
 def _what_is_lacking(cycle: Cycle, gang: Gang) -> str:
-    made = sum(pod.live and pod.worker for pod in gang.pods.values())
-    bound = [each for each in gang.assignments.workers() if each.pod and each.pod.bound]
-    said = next(filter(None, map(refusal_of, gang.assignments.pods())), "")
-    for have, what in (
-        (made, "were created"),
-        (sum(cycle.cache.node_state(each.node).alive for each in bound), "had a node"),
-        (len(ready_pods(cycle, gang)), "were ready"),
-    ):
-        if have < gang.minimum:
-            return f"only {have} of its {counted(gang.minimum, 'worker pod')} {what}{said}"
-    job = gang.job
-    short = (each for n, each in enumerate(job.pod_sets) if n and len(ready_pods(cycle, gang, n)) < each.min)
-    return f"its {next(short, job.pod_set_at(job.lead)).name} was not running{said}"
+    job, said = gang.job, next(filter(None, map(refusal_of, gang.assignments.pods())), "")
+    short = next(_lacking(cycle, gang), job.pod_set_at(job.lead))
+    if short is job.workers:
+        made = sum(pod.live and pod.worker for pod in gang.pods.values())
+        bound = sum(pod.bound and pod.worker for pod in _on_live_nodes(cycle, gang))
+        for have, what in (
+            (made, "were created"),
+            (bound, "had a node"),
+            (_working(cycle, gang)[WORKERS], "were ready" if job.coordinator else "were running"),
+        ):
+            if have < gang.minimum:
+                pods = counted(gang.minimum, short.called or f"{short.name} pod")
+                return f"only {have} of its {pods} {what}{said}"
+    return f"its {short.noun}{' was' if short.min == 1 else 's were'} not running{said}"
 
 
 def update_message(cycle: Cycle, gang: Gang) -> None:
     """Words an admitted gang's status. The words follow the grant, so they cost no writes of their own."""
     grant, job, runtime = gang.grant, gang.job, gang.elastic_state
-    size = counted(gang.size, "worker") + (f" in pool {grant.pool}" if grant.pool else "")
+    size = counted(gang.size, "worker") if grant.pods is None else counted(grant.pods, "pod")
+    size += f" in pool {grant.pool}" if grant.pool else ""
     if job.elastic:
         size += f", for {grant.min_np} to {grant.max_np} processes"
     if grant.running_at is None:

@@ -29,11 +29,12 @@ def repair(allocator: Allocator, gang: Gang) -> None:
     if stop := _reason_to_stop(cycle, gang):
         cycle.requeue(gang, *stop)
         return
-    if gang.job.coordinator in gang.completed():
+    if gang.is_ending:
         return
     react_to_failures(cycle, gang)
     _follow_pool(cycle, gang)
     _follow_range(cycle, gang)
+    _follow_need(cycle, gang)
     _unassign_refused(cycle, gang)
     if not gang.admitted:
         return
@@ -58,9 +59,16 @@ def _reason_to_stop(cycle: Cycle, gang: Gang) -> tuple[Cause, str] | None:
     if gang.grant.from_kueue and gang.key not in kueue.reservations:
         said = kueue.messages.get(gang.key)
         return Cause.KUEUE, "Kueue took back its quota" + (f" ({said})" if said else "")
+    if gang.grant.pods is not None and (
+        gang.job.min_pods > gang.grant.pods or gang.job.min_workers > gang.size
+    ):
+        return (
+            Cause.PLACEMENT_LOST,
+            "it has been restarted or scaled up, and needs more pods than it holds room for",
+        )
     if gang.pod_events.disrupted:
         return Cause.POD_EVICTED, f"pod {gang.pod_events.disrupted} was evicted"
-    for pod in gang.pods.values():
+    for pod in filter(gang.job.may_own, gang.pods.values()):
         if not gang.job.replaces(pod.position) and not pod.finished and is_lost(cycle, gang, pod):
             return Cause.WORKER_LOST, f"pod {pod.name} was lost with node {pod.node}"
     return None
@@ -89,17 +97,26 @@ def _follow_range(cycle: Cycle, gang: Gang) -> None:
         cycle.amend_grant(gang, min_np=wanted * job.procs_per_worker)
 
 
+def _follow_need(cycle: Cycle, gang: Gang) -> None:
+    """A rigid job whose work is running out holds only what it still needs."""
+    job = gang.job
+    if gang.grant.pods not in (None, job.min_pods):
+        processes = job.min_workers * job.procs_per_worker
+        cycle.amend_grant(gang, min_np=processes, max_np=processes, pods=job.min_pods)
+
+
 def _unassign_refused(cycle: Cycle, gang: Gang) -> None:
-    """A refused worker is replaced. Deleting any other pod could count against the job's backoffLimit."""
+    """A refused pod is replaced. But deleting a coordinator could count against the job's backoffLimit."""
     refused = [each for each in gang.assignments.members() if _is_refused(cycle, gang, each)]
-    if auxiliary := next((each for each in refused if not each.worker), None):
-        name = gang.job.pod_set_at(auxiliary.position).name
-        _requeue_unplaced(cycle, gang, f"the scheduler refused its {name}'s node{refusal_of(auxiliary.pod)}")
+    if coordinator := next((each for each in refused if each.position == gang.job.coordinator), None):
+        name = gang.job.pod_set_at(coordinator.position).noun
+        _requeue_unplaced(
+            cycle, gang, f"the scheduler refused its {name}'s node{refusal_of(coordinator.pod)}"
+        )
         return
     for each in refused:
-        message = (
-            f"the scheduler refused node {each.node} for worker {each.position.ordinal}{refusal_of(each.pod)}"
-        )
+        what = f"{gang.job.pod_set_at(each.position).noun} {each.position.ordinal}"
+        message = f"the scheduler refused node {each.node} for {what}{refusal_of(each.pod)}"
         cycle.post(gang, EventReason.WORKER_REPLACED, message)
     cycle.unassign(gang, refused)
 
@@ -108,6 +125,8 @@ def _is_refused(cycle: Cycle, gang: Gang, assignment: Assignment) -> bool:
     """Whether an ungated pod can no longer get the node that it is pinned to."""
     pod = assignment.pod
     if pod is None or pod.bound or pod.unpinned or pod.unschedulable_since is None:
+        return False
+    if not gang.job.operator:  # Nobody would make another, so it has until startTimeout.
         return False
     state, shape, resolved = cycle.cache.nodes[assignment.node], pod.info.shape, gang.resolved
     if resolved.unbound and not resolved.blocker:  # Another claim may have taken the node's last volume.

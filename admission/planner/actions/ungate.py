@@ -18,7 +18,7 @@ from admission.planner.placement.pod_rules import breaking_rules
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, NodeState, Scenario
 
-STRAGGLER_PATIENCE = 10.0  # how long a start waits for workers above the minimum, to save a resize
+STRAGGLER_PATIENCE = 10.0  # how long workers wait for others that are still starting, to save a resize
 
 
 def ungate(cycle: Cycle, gang: Gang) -> None:
@@ -31,6 +31,9 @@ def ungate(cycle: Cycle, gang: Gang) -> None:
     gated = gang.gated_pods()
     planned = [each for each in gang.assignments.planned() if each.position in gated]
     blocked = set(breaking_rules(cycle.cluster, planned, Scenario.NOW))
+    # One charge covers a pod and its successor, so they must not run together.
+    vacating = {each.position for each in gang.assignments.former if each.pod and each.pod.member}
+    blocked.update(each for each in planned if each.position in vacating)
     vacant = [
         each for each in planned if each not in blocked and _is_vacant(cycle.cache.nodes[each.node], each)
     ]
@@ -47,10 +50,15 @@ def ungate(cycle: Cycle, gang: Gang) -> None:
 
 
 def _membership(cycle: Cycle, gang: Gang) -> Membership | None:
-    if gang.job.runtime is None:
+    runtime, training = gang.job.runtime, gang.elastic_state.training
+    if runtime is None or (runtime.restarts_to_resize and gang.is_ending):
         return None
     workers = sorted(ready_pods(cycle, gang), key=lambda pod: pod.position)
-    return gang.job.runtime.publish(gang.job, gang.elastic_state.min_np or gang.grant.min_np, workers)
+    staying = [pod for pod in workers if pod.uid in training]
+    if runtime.restarts_to_resize and len(training) == len(staying) < len(workers) < gang.size:
+        first = min(pod.since for pod in workers if pod.uid not in training)
+        workers = workers if cycle.reached(gang, first + STRAGGLER_PATIENCE) else staying
+    return runtime.publish(gang.job, gang.elastic_state.min_np or gang.grant.min_np, workers)
 
 
 def _is_vacant(state: NodeState, assignment: Assignment) -> bool:
@@ -69,6 +77,7 @@ def _is_vacant(state: NodeState, assignment: Assignment) -> bool:
 def _can_start(gang: Gang, vacant: list[Assignment]) -> bool:
     """Whether the first pod sets have their minimum on vacant nodes, and the later ones have been created."""
     placed = Counter(pod.position.pod_set for pod in gang.assignments.pods())
+    placed.update(position.pod_set for position in gang.completed())
     can_go = placed + Counter(each.position.pod_set for each in vacant)
     created = placed + Counter(position.pod_set for position in gang.gated_pods())
     for number, pod_set in enumerate(gang.job.pod_sets):
@@ -92,7 +101,9 @@ def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, membersh
     reservation = cycle.cluster.kueue.reservations.get(gang.key)
     flavor = reservation.flavor(assignment.position.pod_set) if reservation else FlavorConstraints()
     fence = None
-    if assignment.info.shape.unjudged or _pin_would_break_spread(cycle, assignment):
+    # A pin cannot be taken back, so it would be the end of a lone pod whose node somebody else takes first.
+    irreplaceable = not gang.job.operator and gang.job.min_pods == 1
+    if irreplaceable or assignment.info.shape.unjudged or _pin_would_break_spread(cycle, assignment):
         fence = _fence(cycle, gang, assignment) + _not_on_avoided_nodes(cycle, gang) + flavor.selector
     return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, flavor.tolerations, membership)
 

@@ -34,7 +34,7 @@ class JobReport(NamedTuple):
     resizable: bool
     elastic_state: ElasticState
     dry_run: DryRun | None
-    ended_coordinator: Pod | None
+    last_ended: Pod | None
 
     @property
     def key(self) -> JobKey:
@@ -74,7 +74,7 @@ def report_on(cluster: ClusterState, gang: Gang) -> JobReport:
         gang.resizable,
         gang.elastic_state,
         gang.dry_run,
-        gang.pod_events.ended_coordinator,
+        gang.pod_events.last_ended,
     )
 
 

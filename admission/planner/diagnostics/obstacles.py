@@ -37,7 +37,8 @@ def obstacle_for(cluster: ClusterState, gang: Gang, now: float) -> tuple[Reason,
 
 
 def _old_pods(cluster: ClusterState, gang: Gang, now: float) -> str:
-    for pod in sorted(gang.pods.values(), key=lambda pod: pod.name):
+    old = [pod for pod in gang.pods.values() if not gang.is_no_obstacle(pod)]
+    for pod in sorted(old, key=lambda pod: pod.name):
         node = cluster.cache.node_state(pod.node or "").node
         if node and not node.ready and pod.bound and not pod.finished:
             if (moment := cluster.lost_at(gang, pod)) is None:
@@ -50,10 +51,10 @@ def _old_pods(cluster: ClusterState, gang: Gang, now: float) -> str:
     stuck = sorted(pod.name for pod in gang.pods.values() if is_stuck(pod, now))
     if stuck:
         return f"pod {listed(stuck)}, which will not go"
-    deadlines = [pod.deadline for pod in gang.pods.values() if not pod.finished]
+    deadlines = [pod.deadline for pod in old if not pod.finished]
     if deadlines and None not in deadlines:
         return f"its old pods to end, as they must by {format_time(max(filter(None, deadlines)))}"
-    return f"{gang.job.operator} to stop its old pods"
+    return "its old pods to end" if gang.job.pods_first else f"{gang.job.operator} to stop its old pods"
 
 
 def _preempted_pods(cluster: ClusterState, gang: Gang) -> tuple[Reason, str]:

@@ -198,28 +198,35 @@ class Diagnoser:
         )
 
     def _free_but_scattered(self, gang: Gang, pool: str) -> int:
-        """The pool's resource that is free, if nothing but its spread over nodes keeps the workers off."""
-        cluster, shape = self._cluster, gang.worker.shape
+        """The pool's resource that is free, if only its spread over nodes keeps the largest pods off."""
+        cluster, demand = self._cluster, gang.demand
         resource = cluster.pools.resource(pool)
         if not pool or cluster.feasibility.free(resource, pool, Scenario.NOW) < cluster.charge(gang, pool):
             return 0
+        shape = max(
+            demand.shapes[0 if demand.workers else 1 :] or demand.shapes, key=lambda it: it.amount(resource)
+        )
+        pods = demand.workers * (shape is demand.worker)
+        pods += sum(each.amount(resource) == shape.amount(resource) for each in demand.auxiliaries)
         free = cluster.table.free(resource, Scenario.NOW)[cluster.feasibility.allowed(shape, pool)]
         free = free[free > 0]
         whole = exact_sum(free // (min(shape.amount(resource), HUGE) or 1))
-        return exact_sum(free) if gang.demand.topology or whole < gang.demand.workers else 0
+        return exact_sum(free) if demand.topology or whole < pods else 0
 
     def _shortage(self, gang: Gang, pool: str, scenario: Scenario) -> str:
         demand, where = gang.demand, pool_or_cluster(pool)
         room = self.nodes.room(gang.worker, pool, scenario) if demand.workers else 0
-        needs = f"needs {counted(demand.workers, 'worker')} with {describe_shape(demand.worker)} each"
+        workers = counted(demand.workers, gang.job.workers.noun)
+        needs = f"needs {workers} with {describe_shape(demand.worker)} each"
         if room < demand.workers:
             return f"{needs}; {where} has room for {room}{self._why_not(gang.worker, pool, scenario)}"
-        others = list(zip(gang.job.pod_sets, gang.resolved.pod_infos, strict=True))[WORKERS + 1 :]
+        sets = list(zip(gang.job.pod_sets, gang.resolved.pod_infos, strict=True))
+        others = [(pod_set, info) for pod_set, info in sets[WORKERS + 1 :] if pod_set.min]
         for pod_set, info in others:
             # Its affinity may be to the workers, which are not there yet.
             info = info._replace(rules=info.rules._replace(affinity=())) if info.rules.affinity else info
             if not self.nodes.room(info, pool, scenario):
-                needs = f"needs a node for its {pod_set.name}, with {describe_shape(info.shape)}"
+                needs = f"needs a node for its {pod_set.noun}, with {describe_shape(info.shape)}"
                 return f"{needs}; none has room{self._why_not(info, pool, scenario)}"
         if demand.topology:
             return f"{needs}, within one {demand.topology}; none in {where} has room for all"
@@ -231,7 +238,8 @@ class Diagnoser:
             list(dict.fromkeys(rule for info in gang.resolved.pod_infos for rule in describe_rules(info)))
         ):
             return f"{needs}; {where} has room for {room}, but not with {rules}"
-        own = " or ".join(f"its {pod_set.name}" for pod_set, _ in others) or "other pods"
+        nouns = dict.fromkeys(pod_set.noun + "s" * (pod_set.min > 1) for pod_set, _ in others)
+        own = " or ".join(f"its {noun}" for noun in nouns) or "other pods"
         return f"{needs}; {where} has room for {room}, but not beside {own}"
 
     def _why_not(self, info: PodInfo, pool: str, scenario: Scenario) -> str:

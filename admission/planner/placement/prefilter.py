@@ -29,7 +29,7 @@ def might_fit(cluster: ClusterState, demand: Demand, pool: str, scenario: Scenar
     """Whether each shape has room on its own. This never says no to a gang that fits."""
     if demand.workers and feasible_nodes(cluster, demand.worker, pool, scenario).total < demand.workers:
         return False
-    return all(fits_anywhere(cluster, shape, pool, scenario) for shape in demand.auxiliaries)
+    return all(fits_anywhere(cluster, shape, pool, scenario) for shape in dict.fromkeys(demand.auxiliaries))
 
 
 def is_plain(cluster: ClusterState, infos: Iterable[PodInfo]) -> bool:
@@ -48,8 +48,8 @@ def surely_fits(cluster: ClusterState, request: Request, scenario: Scenario) -> 
     return (
         (not request.workers or workers.total - others * workers.most >= request.workers)
         and all(
-            len(feasible_nodes(cluster, i.shape, request.pool, scenario)) >= others
-            for _, i in request.auxiliaries
+            len(feasible_nodes(cluster, shape, request.pool, scenario)) >= others
+            for shape in {info.shape for _, info in request.auxiliaries}
         )
         and is_plain(cluster, (info for info, _ in request.pods))
     )

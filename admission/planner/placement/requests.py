@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from admission.model.pods import Position
 from admission.model.shapes import PodInfo
@@ -40,7 +41,8 @@ class Request:
     def pods(self) -> list[tuple[PodInfo, int]]:
         """With how many of each."""
         workers = [(self.worker, self.workers)] if self.workers else []
-        return [*workers, *((info, 1) for _, info in self.auxiliaries)]
+        sets = (list(each) for _, each in groupby(self.auxiliaries, key=lambda each: each[0].pod_set))
+        return [*workers, *((each[0][1], len(each)) for each in sets)]
 
     def without_suspects(self) -> "Request":
         return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())

@@ -3,9 +3,9 @@
 The search is greedy. It tries topology domains from the narrowest level to the widest, and at each level
 prefers the smallest domain that leaves the gang room to grow. Labels on which the pods' own rules make them
 agree narrow every domain further. Inside a domain, workers fill the fullest feasible nodes first (best fit),
-which keeps whole nodes free for large pods. Each auxiliary pod then goes beside one of the workers. If the
-workers have left no place for one, the order is turned round: auxiliary pods go first, where they displace
-the fewest workers. If that fails too, the next domain is tried.
+which keeps whole nodes free for large pods. A lone auxiliary pod then goes beside one of the workers, and a
+set of several is packed near them. If the workers have left no place for one, the order is turned round:
+auxiliary pods go first, where they displace the fewest workers. If that fails too, the next domain is tried.
 
 In the scenarios without pods, gangs or elastic workers, the question is which nodes to wait for or to clear.
 So those that are nearest to being free come first instead.
@@ -192,30 +192,54 @@ class _Search:
         return self.feasible(worker, area, PodRules(self.cluster, worker, self.scenario))
 
     def _place_auxiliaries(self, area: Area, workers: list[Assignment] | None) -> list[Assignment] | None:
-        """After these workers, or with None ahead of them."""
-        assignments = []
+        """After these workers, or with None ahead of them. A pod set at a time, the largest pods first."""
+        sets: dict[int, tuple[PodInfo, list[Position]]] = {}
         for position, info in self.request.auxiliaries:
-            # Ahead of the workers, an affinity to them can only keep it near the nodes that they could have.
-            keys = attracts(self.cluster, self.request.worker, info) if workers is None else []
-            unattracted = info._replace(rules=info.rules._replace(affinity=())) if keys else info
-            rules = PodRules(self.cluster, unattracted, self.scenario)
-            # One that uses the pool's resource trains too, so it belongs in the workers' domain.
-            inside = self._trains(info) or (workers is None and self.tied and rules.together)
-            nodes = self.feasible(info, area if inside else None, rules)
-            if keys:
-                nodes = nodes.within(self._near_any(keys, self._for_workers(area).rows))
-            for skew in (each for each in rules.spacings if isinstance(each, Skew)):
-                nodes = nodes.within(skew.rooms() > 0)
-            node = (
-                self._least_costly(info, nodes, area)
-                if workers is None
-                else self._beside(info, nodes, workers)
-            )
-            if node is None:
+            sets.setdefault(position.pod_set, (info, []))[1].append(position)
+        resource, assignments = self.cluster.pools.resource(self.request.pool), []
+        for info, positions in sorted(sets.values(), key=lambda each: -each[0].shape.amount(resource)):
+            nodes = self._nodes_for_set(info, len(positions), area, workers)
+            if len(nodes) < len(positions):
                 return None
-            assignments.append(self._assignment(node, info, position))
-            self.transaction.add(assignments[-1:])
+            placed = [self._assignment(node, info, at) for node, at in zip(nodes, positions, strict=True)]
+            self.transaction.add(placed)
+            assignments += placed
         return assignments
+
+    def _nodes_for_set(
+        self, info: PodInfo, count: int, area: Area, workers: list[Assignment] | None
+    ) -> list[str]:
+        # Ahead of the workers, an affinity to them can only keep it near the nodes that they could have.
+        keys = attracts(self.cluster, self.request.worker, info) if workers is None else []
+        unattracted = info._replace(rules=info.rules._replace(affinity=())) if keys else info
+        rules = PodRules(self.cluster, unattracted, self.scenario)
+        # One that uses the pool's resource trains too, so it belongs in the workers' domain.
+        inside = self._trains(info) or (workers is None and self.tied and rules.together)
+        # Unless only their own rules chose that domain, and keep this set out of it.
+        apart = self.tied and not self.required and repels(self.cluster, self.request.worker, info)
+        nodes = self.feasible(info, area if inside and not apart else None, rules)
+        if keys:
+            nodes = nodes.within(self._near_any(keys, self._for_workers(area).rows))
+        if count > 1:
+            return self._packed(info, count, nodes, rules, workers or [])
+        for skew in (each for each in rules.spacings if isinstance(each, Skew)):
+            nodes = nodes.within(skew.rooms() > 0)
+        node = (
+            self._least_costly(info, nodes, area) if workers is None else self._beside(info, nodes, workers)
+        )
+        return [node] if node else []
+
+    def _packed(
+        self, info: PodInfo, count: int, nodes: Feasible, rules: PodRules, workers: list[Assignment]
+    ) -> list[str]:
+        """Several pods of one set are placed as workers are, and near those."""
+        if rules.together:
+            alone = Request(self.request.pool, info, count, max_workers=count)
+            domains = best_domains(self.cluster, alone, self.scenario, nodes, rules.together, labelled=False)
+            nodes = nodes.within(next(domains, self.table.mask(0)))
+        near = [*self.near, *self.table.rows_of(dict.fromkeys(each.node for each in workers))]
+        rows = fill(self._in_order(info, nodes, near), count, rules.spacings)
+        return [self.table.names[row] for row in rows]
 
     def _trains(self, info: PodInfo) -> bool:
         return scope_of(self.cluster, info.shape, self.request.pool) != ANYWHERE

@@ -79,7 +79,11 @@ class GangAssignments:
             if pod.node is None or pod.finished:
                 continue
             assignment, info = known.get(pod.uid), pod.info_with_devices
-            if assignment and assignment.node == pod.node and assignment.info == info:
+            if assignment and (assignment.node, assignment.position, assignment.info) == (
+                pod.node,
+                pod.position,
+                info,
+            ):
                 del known[pod.uid]
                 assignment.update_pod(pod)
             else:

@@ -9,7 +9,7 @@ from typing import Any
 from admission.model.elastic import NOT_STARTED, ElasticState
 from admission.model.jobs import DryRun, Job, orphans_job
 from admission.model.keys import JobKey
-from admission.model.pods import WORKERS, Pod, Position
+from admission.model.pods import NO_ORDINAL, WORKERS, Pod, Position
 from admission.model.reasons import State
 from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Grant, Status
@@ -19,6 +19,7 @@ from admission.planner.state.demand import NO_DEMAND, Demand
 from admission.planner.state.failures import FailureHistory
 from admission.planner.state.nodes import Assignment, Preemptibility
 from admission.planner.state.pod_events import PodEvents
+from admission.planner.state.positions import positions_of
 from admission.planner.state.resolve import Resolved
 
 STUCK_AFTER = 15.0  # A pod that outlives its grace period by this long is no longer counted on to go.
@@ -161,20 +162,41 @@ class Gang:
     def previous_run_remains(self) -> bool:
         """It cannot be admitted while this holds, or new pods could be confused with the old."""
         unseen = self.status.starts > 0 and not self.job.shown_suspended
-        return unseen or any(pod.phase != "Failed" or not pod.coordinator for pod in self.pods.values())
+        return unseen or not all(map(self.is_no_obstacle, self.pods.values()))
+
+    def is_no_obstacle(self, pod: Pod) -> bool:
+        """To the next start: the pod waits for that start, or has ended and stays only as a record."""
+        if pod.member and not self.job.may_own(pod):
+            return True  # Nor can one of an earlier job of this name be taken for a member.
+        if pod.finished:
+            return pod.member is not None or (pod.coordinator and pod.phase == "Failed")
+        return pod.gated and self.job.pods_first
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether its work is done, and its operator is about to say so."""
+        if self.job.coordinator:
+            return self.job.coordinator in self.completed()
+        done = (pod for pod in self.pods.values() if pod.completed and not pod.terminating)
+        return self.job.elastic and any(map(self.job.owns, done))
 
     def info_at(self, position: Position) -> PodInfo:
         return self.resolved.pod_infos[position.pod_set]
 
+    def numbered_pods(self) -> Iterator[Pod]:
+        """Those that have a position, which a pod beyond its set's size has not."""
+        return (pod for pod in self.pods.values() if pod.position.ordinal != NO_ORDINAL)
+
     def gated_pods(self) -> dict[Position, Pod]:
-        return {pod.position: pod for pod in self.pods.values() if pod.gated and pod.live}
+        return {pod.position: pod for pod in self.numbered_pods() if pod.gated and pod.live}
 
     def completed(self) -> set[Position]:
         """The members that have done their work and exited. They need no node, and no replacement."""
         if not self.status.grant:
             return set()
-        all_may_end = not self.job.elastic and self.status.grant.running_at is not None
-        done = (pod for pod in self.pods.values() if pod.phase == "Succeeded" and not pod.terminating)
+        started = self.status.grant.running_at is not None or self.job.coordinator is None
+        all_may_end = started and not self.job.elastic
+        done = (pod for pod in self.numbered_pods() if pod.phase == "Succeeded" and not pod.terminating)
         return {pod.position for pod in done if pod.coordinator or (all_may_end and pod.completed)}
 
     @staticmethod
@@ -211,22 +233,28 @@ class Gang:
 
     def read_job(self) -> None:
         self.state, self.status, self.replicas = self.job.state, self.job.status, self.job.replicas
+        for pod, position in list(positions_of(self.job, self.pods.values())):
+            if pod.position != position:
+                self.pods[pod.name] = replace(pod, position=position)
 
     def put_resolved(self, resolved: Resolved) -> None:
         self.resolved, self.worker = resolved, resolved.pod_infos[WORKERS]
         self.demand, self.priority = resolved.demand, resolved.priority
 
     def read_pods(self, cache: NodeCache, now: float) -> None:
-        admitted, owners = self.admitted, ("", self.job.uid)
+        job, admitted = self.job, self.admitted
 
         def is_wanted(position: Position) -> bool:
-            return admitted and (position.pod_set != WORKERS or position.ordinal < self.replicas)
+            if not admitted or position.pod_set >= len(job.pod_sets):
+                return False
+            size = self.replicas if position.pod_set == WORKERS else job.pod_set_at(position).min
+            return position.ordinal < size
 
         def preemptibility_of_former(pod: Pod) -> Preemptibility:
             if pod.terminating:
                 stays = is_stuck(pod, now)
             else:
-                stays = self.gone or pod.owner not in owners or self.keeps_running(pod)
+                stays = self.gone or not job.may_own(pod) or self.keeps_running(pod)
             return Preemptibility.FIXED if stays else Preemptibility.LEAVING
 
         self.assignments.rebuild(
@@ -234,7 +262,7 @@ class Gang:
             self.key,
             self.pods.values(),
             now,
-            is_member=lambda pod: is_wanted(pod.position) and pod.owner in owners and pod.live,
+            is_member=lambda pod: is_wanted(pod.position) and job.may_own(pod) and pod.live,
             keeps_plan=lambda position: self.nomination is not None or is_wanted(position),
             preemptibility_of_former=preemptibility_of_former,
         )

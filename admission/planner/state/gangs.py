@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from admission.model.jobs import Job, orphans_job
 from admission.model.keys import JobKey, Key
@@ -98,6 +99,8 @@ class Gangs(dict[JobKey, Gang]):
         old = None
         if gang := self._by_pod.pop(key, None):
             old = gang.pop_pod(key[1])
+            if pod and pod.member and (pod.uid, pod.member) == (old.uid, old.member):
+                pod = replace(pod, position=old.position)
             if old != pod:
                 self._dirty.touch([gang.key])
         if pod and pod.job:

@@ -11,20 +11,20 @@ from admission.model.pods import EVICTED, Pod
 @dataclass(slots=True)
 class PodEvents:
     disrupted: str | None = None  # a pod that somebody else has evicted, which requeues the gang
-    ended_coordinator: Pod | None = None  # Its controller may delete the one that fails the job.
+    last_ended: Pod | None = None  # of the pods that can end the job. Its operator may delete that one.
     _failed: tuple[Pod, ...] = ()
     _complaints: Mapping[str, Complaint] = field(default_factory=dict)  # by worker's UID
     _reported_stuck: frozenset[str] = frozenset()  # UIDs
 
     def observe(self, job: Job, old: Pod | None, pod: Pod) -> None:
         ended = old and old.live and not pod.live
-        if ended and pod.disruption and _stops_job(job, pod):
+        if ended and pod.disruption and job.may_own(pod) and _stops_job(job, pod):
             self.disrupted = pod.name
         if ended and pod.phase == "Failed" and not pod.terminating:
             self._failed += (pod,)
         shows_why = pod.disruption or (not pod.terminating and (pod.exit or pod.kubelet_reason))
-        if pod.coordinator and shows_why and pod.created >= (self.ended_coordinator or pod).created:
-            self.ended_coordinator = pod
+        if shows_why and _tells_ending(job, pod, self.last_ended):
+            self.last_ended = pod
 
     def add_complaints(self, complaints: Mapping[str, Complaint]) -> None:
         self._complaints = {**self._complaints, **complaints}
@@ -39,7 +39,7 @@ class PodEvents:
         self.disrupted, self._failed = None, ()
 
     def forget_ending(self) -> None:
-        self.ended_coordinator = None
+        self.last_ended = None
 
     def first_report_of(self, stuck: Pod, pods: Iterable[Pod]) -> bool:
         """True once for each stuck pod. `pods` are all that the gang still has."""
@@ -47,6 +47,15 @@ class PodEvents:
             return False
         self._reported_stuck = self._reported_stuck & {pod.uid for pod in pods} | {stuck.uid}
         return True
+
+
+def _tells_ending(job: Job, pod: Pod, last: Pod | None) -> bool:
+    if pod.coordinator:
+        return last is None or not last.coordinator or pod.created >= last.created
+    if job.coordinator or not (pod.phase == "Failed" or (pod.exit and pod.exit.code)):
+        return False
+    # Of pods that were started together, the first to fail is the likeliest cause.
+    return last is None or pod.uid == last.uid or pod.created > last.created + 1
 
 
 def _stops_job(job: Job, disrupted: Pod) -> bool:

@@ -1,6 +1,6 @@
 """Works out what a job's pods will really ask for, and the job's priority."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -63,7 +63,8 @@ def resolve(
         else NOBODY
         for each in job.pod_sets
     ]
-    blockers = [*_missing_classes(around, job), *_unstated(around, job, status, infos, defaults)]
+    blockers = [job.blocker] if job.blocker and job.state is not State.ADMITTED else []
+    blockers += [*_missing_classes(around, job), *_unstated(around, job, status, infos, defaults)]
     needs = look_up_claims(around, infos, [each.min for each in job.pod_sets])
 
     def finish(infos: list[PodInfo]) -> tuple[PodInfo, ...]:
@@ -73,7 +74,10 @@ def resolve(
     finished = finish(infos)
     demand = predicted = _demand(around, job, finished)
     if pods or reservation:
-        infos = [_as_seen(info, [p for p in pods if p.position.pod_set == n]) for n, info in enumerate(infos)]
+        by_set = defaultdict[int, list[Pod]](list)
+        for pod in pods:
+            by_set[pod.position.pod_set].append(pod)
+        infos = [_as_seen(info, by_set[number]) for number, info in enumerate(infos)]
         if reservation:
             infos = [_within(info, reservation.flavor(number)) for number, info in enumerate(infos)]
         finished = finish(infos)
@@ -154,7 +158,8 @@ def _unstated(
                     needs.pod_requests or needs.pod_limits or all(resource in dict(c) for c in containers)
                 )
                 if resource in COMPUTE and resource not in given and not stated:
-                    problem = f"ResourceQuota {name} refuses its {pod_set.name}'s pods"
+                    pods = f"{pod_set.called}s" if pod_set.called else f"{pod_set.name}'s pods"
+                    problem = f"ResourceQuota {name} refuses its {pods}"
                     yield Reason.NEVER_FITS, f"{problem}; give each container resources.{side}.{resource}"
 
 

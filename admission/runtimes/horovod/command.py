@@ -7,10 +7,9 @@ command.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from posixpath import basename
 
 from admission.model.keys import Json
-from admission.runtimes.shell import Unreadable, Words, container_commands, is_literal
+from admission.runtimes.shell import Unreadable, Words, container_commands, is_literal, program_in
 
 NP = "-np"
 MIN_NP = "--min-np"
@@ -38,10 +37,6 @@ _SWITCHES = re.findall(
 )
 _ONLY_PRINTS = frozenset({"-h", "--help", "-v", "-V", "--version", "-cb", "--check-build"})
 _MPI_LAUNCHERS = frozenset({"mpirun", "mpiexec", "mpiexec.hydra", "orterun"})
-# Programs whose arguments are not a command to run.
-_NOT_WRAPPERS = frozenset(
-    {"[", "[[", "cat", "chmod", "echo", "grep", "ls", "pgrep", "printf", "test", "type", "which"}
-)
 
 
 @dataclass(frozen=True)
@@ -98,15 +93,8 @@ def read_launch(container: Json) -> Launch:
 
 
 def _launcher_in(words: Words) -> tuple[str | None, Words]:
-    """The launcher that a command runs, behind any wrappers such as `exec` or `env`, and its arguments."""
-    for index, word in enumerate(words):
-        program = basename(word)
-        if program in _NOT_WRAPPERS:
-            break
-        if program == "horovodrun" or program in _MPI_LAUNCHERS:
-            rest = words[index + 1 :]
-            return (program, rest) if rest and rest[0] not in _ONLY_PRINTS else (None, ())
-    return None, ()
+    program, rest = program_in(words, {"horovodrun", *_MPI_LAUNCHERS})
+    return (program, rest) if rest and rest[0] not in _ONLY_PRINTS else (None, ())
 
 
 def _parse(words: Words) -> tuple[Call, Words]:

@@ -1,32 +1,26 @@
 """Decides whether a job is elastic, and in what range, from its annotations and its launcher's command."""
 
-import re
 from collections.abc import Iterator, Mapping
-from posixpath import basename
-from typing import NamedTuple
 
 from admission.model import keys
 from admission.model.errors import InvalidField, quoted
 from admission.model.keys import Json
+from admission.runtimes.bounds import (
+    ANNOTATE,
+    COMMAND,
+    Bound,
+    Range,
+    annotated_bound,
+    checked_range,
+    in_whole_workers,
+    whole_count,
+)
+from admission.runtimes.equipment import program_key
 from admission.runtimes.horovod import command
 from admission.runtimes.horovod.command import Call, Launch
-from admission.runtimes.shell import SHELLS, is_literal
+from admission.runtimes.shell import is_literal
 
-COMMAND = "containers[0].command"  # The adapter adds where its kind keeps the launcher's pod spec.
-_ANNOTATE = f"set the annotations {keys.MIN_NP} and {keys.MAX_NP}"
 _EXAMPLE = "`horovodrun -np 2 --min-np 2 --max-np 8 python train.py`"
-
-
-class Range(NamedTuple):
-    """The fewest and the most processes that a job may train with."""
-
-    min_np: int
-    max_np: int
-
-
-class _Bound(NamedTuple):
-    value: int
-    field: str
 
 
 def read_range(
@@ -38,7 +32,7 @@ def read_range(
     """
     container = (launcher.get("containers") or [{}])[0]
     launch = command.read_launch(container)
-    low, high = _annotated(annotations, keys.MIN_NP), _annotated(annotations, keys.MAX_NP)
+    low, high = annotated_bound(annotations, keys.MIN_NP), annotated_bound(annotations, keys.MAX_NP)
     annotated = low or high
     if annotated and launch.runs_mpirun and not launch.calls:
         raise InvalidField(
@@ -52,43 +46,22 @@ def read_range(
         return None, warnings + ([why] if why else [])
 
     call = calls[0] if len(calls) == 1 else Call({}, opaque=True)
-    declared = _checked(*_bounds(low, high, call, slots, replicas), slots)
+    declared = checked_range(*_bounds(low, high, call, slots, replicas), slots)
     for each in calls:
         _check_slots(each, slots)
     if not (low and high):
         warnings.append(
             f"this job is elastic: Tidegate will resize it between {declared.min_np} and {declared.max_np} "
-            f"processes; to choose another range, {_ANNOTATE}"
+            f"processes; to choose another range, {ANNOTATE}"
         )
     return declared, [*warnings, *_hazards(launch, calls, container)]
 
 
-def names_its_program(container: Json) -> bool:
-    """Whether the container's words start with a program, and so can be run through a prefix."""
-    if container.get("command"):
-        return True
-    first = str((container.get("args") or [""])[0])
-    return len(first.split()) == 1 and basename(first) in {"horovodrun", "env", *SHELLS}
-
-
-def _annotated(annotations: Mapping[str, str], key: str) -> _Bound | None:
-    field = f"metadata.annotations[{key}]"
-    return _Bound(_count(annotations[key], field, "the value"), field) if key in annotations else None
-
-
-def _count(text: str, field: str, what: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or int(text) == 0:
-        raise InvalidField(
-            field, f"{what} is {quoted(text)}; write a whole number of processes from 1 to 999999999"
-        )
-    return int(text)
-
-
-def _flag(call: Call, flag: str) -> _Bound | None:
+def _flag(call: Call, flag: str) -> Bound | None:
     text = call.flags.get(flag)
     if text is None or not is_literal(text):
         return None
-    return _Bound(_count(text, COMMAND, f"horovodrun's {flag}"), COMMAND)
+    return Bound(whole_count(text, COMMAND, f"horovodrun's {flag}"), COMMAND)
 
 
 def _why_rigid(launch: Launch, calls: list[Call], container: Json) -> str | None:
@@ -116,13 +89,13 @@ def _why_rigid(launch: Launch, calls: list[Call], container: Json) -> str | None
         cause = f"{unknown[0]} is {quoted(flags[unknown[0]])}"
     return (
         f"no elastic range can be read from the launcher's command ({cause}), so the job will keep the size "
-        f"in Worker.replicas; to have it resized, {_ANNOTATE}"
+        f"in Worker.replicas; to have it resized, {ANNOTATE}"
     )
 
 
 def _bounds(
-    low: _Bound | None, high: _Bound | None, call: Call, slots: int, replicas: int | None
-) -> tuple[_Bound, _Bound]:
+    low: Bound | None, high: Bound | None, call: Call, slots: int, replicas: int | None
+) -> tuple[Bound, Bound]:
     low = low or _flag(call, command.MIN_NP if command.MIN_NP in call.flags else command.NP)
     if low is None:
         raise InvalidField(
@@ -132,29 +105,9 @@ def _bounds(
     high = high or _flag(call, command.MAX_NP)
     if high is None:
         np = _flag(call, command.NP)
-        most = max(np.value if np else 0, (replicas or 0) * slots, _whole(low.value, slots))
-        high = _Bound(most, low.field)
+        most = max(np.value if np else 0, (replicas or 0) * slots, in_whole_workers(low.value, slots))
+        high = Bound(most, low.field)
     return low, high
-
-
-def _whole(processes: int, slots: int) -> int:
-    """Rounded up to whole workers."""
-    return -(-processes // slots) * slots
-
-
-def _checked(low: _Bound, high: _Bound, slots: int) -> Range:
-    field = high.field if low.field == COMMAND else low.field
-    if low.value > high.value:
-        raise InvalidField(
-            field, f"min-np {low.value} is above max-np {high.value}; lower the first or raise the second"
-        )
-    if _whole(low.value, slots) > high.value:
-        raise InvalidField(
-            field,
-            f"{low.value} to {high.value} processes is no whole number of workers of {slots} slots; "
-            f"raise max-np to {_whole(low.value, slots)}",
-        )
-    return Range(low.value, high.value)
 
 
 def _check_slots(call: Call, slots: int) -> None:
@@ -192,7 +145,7 @@ def _hazards(launch: Launch, calls: list[Call], container: Json) -> Iterator[str
             "be resized; write PYTHONPATH=/your/path:$PYTHONPATH, or set it in the container's env"
         )
     has_pythonpath = any(entry.get("name") == "PYTHONPATH" for entry in container.get("env") or ())
-    if not names_its_program(container) and not has_pythonpath:
+    if not program_key(container, "horovodrun") and not has_pythonpath:
         yield (
             "the launcher relies on its image's entrypoint, so Tidegate will set PYTHONPATH over the image's "
             "own; if it has one, repeat it in the container's env, or write out the container's command"

@@ -15,6 +15,8 @@ _NOT_HOOKED = (
 
 
 class Horovod:
+    restarts_to_resize = False
+
     def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
         if role.coordinator:
             equip.equip_launcher(pod)
@@ -38,6 +40,9 @@ class Horovod:
 
     def complaints(self, probe_output: str) -> dict[str, Complaint]:
         return hosts.complaints_in(probe_output)
+
+    def ignored_notice(self, probe_output: str) -> bool:
+        return False
 
 
 HOROVOD = Horovod()

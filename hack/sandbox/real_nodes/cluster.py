@@ -14,7 +14,10 @@ from sandbox.waiting import wait_for
 
 GPUS = 8
 # Owners come before what they own.
-SWEPT = ("mpijobs", "jobs", "pods", "configmaps", "secrets", "queuepolicies", "capacitypools", "events")
+SWEPT = (
+    *("deployments", "replicasets", "pytorchjobs", "mpijobs", "jobs", "pods"),
+    *("configmaps", "secrets", "queuepolicies", "capacitypools", "events"),
+)
 
 
 class RealNodeSandbox(Sandbox):
@@ -28,7 +31,7 @@ class RealNodeSandbox(Sandbox):
 
     def __init__(self, nodes: int = 3) -> None:
         isolation.require()
-        super().__init__(kubelet=None)
+        super().__init__(kubelet=None, other_operators=["training-operator"])
         self._images: set[Path] = set()
         with self._stack as stack:
             self.control_plane.start_dns()

@@ -67,11 +67,10 @@ async def test_missing_crds(monkeypatch):
 
     with Sandbox(scheduler=False, controller_manager=False, kubelet=None, mpijob_crd=False) as box:
         monkeypatch.setenv("KUBECONFIG", str(box.kubeconfig))
-        assert "no MPIJob CRD" in await problem()
-        serve("v1")
-        assert "training-operator's kubeflow.org/v1" in await problem()
-        serve("v2beta1")
         assert "no QueuePolicy CRD" in await problem()
+        for version in ("v1", "v2beta1"):
+            serve(version)
+            assert "no QueuePolicy CRD" in await problem()
 
         monkeypatch.setenv("KUBECONFIG", str(box.user_kubeconfig("no-rights")))
         for recent in (holding(suspend={"type": "boolean"}), {"x-kubernetes-preserve-unknown-fields": True}):

@@ -35,7 +35,7 @@ def test_a_sound_install_and_then_faults_in_its_policies(box, tidegate, cli, cli
     box.api.apply(operators_lease(datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"), 3600))
     wait_for(lambda: box.api.get("queuepolicies", "research").get("status"))
     wait_for(lambda: not troubles(cli, None))
-    assert cli("doctor").stdout.count("answered a dry-run") == 3
+    assert cli("doctor").stdout.count("answered a dry-run") == 6
     assert not box.api.list("mpijobs") and not box.api.list("pods")
 
     limited = troubles(cli_as("one-namespace", "view"), 0)

@@ -119,7 +119,7 @@ def test_a_job_is_explained_all_through_its_life(box, tidegate, cli):
     wait_for(lambda: not job.pods())
     box.api.patch("queuepolicies", "research", {"spec": {"stopPolicy": "None"}})
     some = cli("resume nothing train", 1)
-    assert "no MPIJob nothing" in some.stderr and "train resumed" in some.stdout
+    assert "no job nothing" in some.stderr and "train resumed" in some.stdout
 
     box.finish(job.wait_running(2))
     job.wait_state("Finished")
@@ -129,7 +129,7 @@ def test_a_job_is_explained_all_through_its_life(box, tidegate, cli):
 
 def test_bad_input_is_one_line_and_users_text_stays_text(box, tidegate, cli):
     box.submit(mpijob("plain", queue=None, run_policy={"suspend": True}))
-    assert "no MPIJob nothing in namespace default" in cli.error("explain nothing")
+    assert "no job nothing in namespace default" in cli.error("explain nothing")
     for verb in ("explain", "pause", "resume", "release"):
         assert "not managed by Tidegate" in cli.error(f"{verb} plain")
     assert "cannot load credentials" in cli.error("jobs --context nothing")

@@ -38,14 +38,15 @@ def test_applying_again_keeps_the_certificate(installed, how):
     api, pem = installed.api, base64.b64encode(installed.control_plane.ca_file.read_bytes()).decode()
     secret = api.get("secrets", "tidegate-webhooks-tls", keys.NAMESPACE)
     api.replace(secret | {"data": {"tls.crt": pem}})
-    bundles = [{"op": "add", "path": f"/webhooks/{n}/clientConfig/caBundle", "value": pem} for n in range(3)]
+    numbers = range(len(api.get("mutatingwebhookconfigurations", "tidegate")["webhooks"]))
+    bundles = [{"op": "add", "path": f"/webhooks/{n}/clientConfig/caBundle", "value": pem} for n in numbers]
     api.patch("mutatingwebhookconfigurations", "tidegate", bundles)
 
     installed.kubectl("apply", *how, "-f", "-", stdin=installed.manifests)
 
     assert api.get("secrets", "tidegate-webhooks-tls", keys.NAMESPACE)["data"] == {"tls.crt": pem}
     webhooks = api.get("mutatingwebhookconfigurations", "tidegate")["webhooks"]
-    assert [webhook["clientConfig"]["caBundle"] for webhook in webhooks] == [pem] * 3
+    assert [webhook["clientConfig"]["caBundle"] for webhook in webhooks] == [pem] * len(numbers)
 
 
 @pytest.mark.parametrize("directory", [".", "cert-manager"])
@@ -83,10 +84,8 @@ def test_with_cert_manager_the_webhooks_read_its_secret_and_may_write_nothing(in
     assert overlay["Certificate", authority]["spec"]["secretName"] == issuer["spec"]["ca"]["secretName"]
 
     assert ("Role", "tidegate-webhooks") not in overlay
-    assert [rule["verbs"] for rule in overlay["ClusterRole", "tidegate-webhooks"]["rules"]] == [
-        ["get"],
-        ["get"],
-    ]
+    rules = overlay["ClusterRole", "tidegate-webhooks"]["rules"]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"get"}
 
 
 def may(box, user, request):

@@ -8,7 +8,7 @@ import yaml
 from click.testing import CliRunner
 
 from tidegate.cli import COMMANDS, main
-from tidegate.kubectl import JOB
+from tidegate.naming import JOB
 from tidegate.terminal import safe
 
 LINES = ("queues", "jobs", "explain a", "pause a", "resume a", "doctor", "release --all")
@@ -83,7 +83,7 @@ def test_a_bad_command_line_is_refused(run, line, message):
 
 @pytest.mark.parametrize("kind", ["", "mpijob/", "MPIJobs/", "mpijob.kubeflow.org/"])
 def test_a_job_is_named_as_kubectl_names_it(kind):
-    assert JOB.convert(f"{kind}train", None, None) == "train"
+    assert JOB.convert(f"{kind}train", None, None).name == "train"
 
 
 def test_text_cannot_steer_the_terminal():

@@ -3,12 +3,12 @@
 from admission.capacity.kueue.setup import Setup
 from admission.capacity.kueue.specs import base_for, extra_for
 from admission.capacity.kueue.workloads import parse_workload
-from admission.kinds.mpijob.parse import parse_job
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.adapter import MPIJOB
 from admission.model.policies import QueuePolicy
 from admission.model.surroundings import LimitRange, RuntimeClass
 from admission.planner.view import View
 from sandbox.builders import container, mpijob
+from tests.support.reviewed import review_job
 
 
 def cpus(amount, **fields):
@@ -17,7 +17,7 @@ def cpus(amount, **fields):
 
 def workloads(limit_ranges, **worker):
     """The base and an extra, as they read back."""
-    job = parse_job(review_job(mpijob("train", worker=worker), None, None)[0])
+    job = MPIJOB.parse(review_job(mpijob("train", worker=worker), None, None)[0])
     view = View()
     view.put_runtime_class("kata", RuntimeClass((("cpu", 250),)))
     for name, defaults in limit_ranges.items():

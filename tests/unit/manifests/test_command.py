@@ -36,10 +36,10 @@ def test_image_reaches_both_deployments(image):
     "url", ["https://127.0.0.1:9443", "https://[::1]:9443/", "https://hooks.example.com"]
 )
 def test_webhook_url_replaces_the_service_and_keeps_the_paths(url):
+    paths = [webhook["clientConfig"]["service"]["path"] for webhook in printed()[-1]["webhooks"]]
+    assert paths[:3] == ["/mpijobs", "/mpijobs-default-queue", "/pods"]
     webhooks = printed("--webhook-url", url)[-1]["webhooks"]
-    assert [webhook["clientConfig"] for webhook in webhooks] == [
-        {"url": f"{url.rstrip('/')}/{path}"} for path in ("mpijobs", "mpijobs-default-queue", "pods")
-    ]
+    assert [each["clientConfig"] for each in webhooks] == [{"url": url.rstrip("/") + path} for path in paths]
 
 
 def test_aks_is_told_to_leave_the_webhook_configuration_alone():

@@ -40,12 +40,12 @@ def running(world):
     return sorted(name for name, pod in world.pods.items() if pod.bound and pod.live)
 
 
-def test_one_pod_set_runs_once_all_its_pods_are_ready():
+def test_one_pod_set_runs_once_all_its_pods_do_whatever_their_probes_say():
     world = World(nodes=2)
-    world.unready.add("plain-task-1")
+    world.hanging.add("n1")
     world.enqueue(made_up("plain", pod_set("task", 2, gpus=8)))
     assert world.settle().jobs["plain"].status.reason == "Starting"
-    world.put_pod(world.pods["plain-task-1"], ready=True)
+    world.put_pod(next(pod for pod in world.pods.values() if pod.node == "n1"), phase="Running", ready=False)
     assert world.settle().jobs["plain"].status.reason == "Running"
 
 

@@ -2,13 +2,12 @@
 
 import copy
 import json
-from pathlib import Path
 
 import pytest
 
 from admission.model import keys
-from admission.runtimes.horovod import podfiles
 from admission.runtimes.horovod.equip import equip_launcher, equip_worker
+from tests.support.pod_files import pod_files
 
 START = ["/bin/sh", "/opt/tidegate/start.sh"]
 HOOKED = ["/bin/sh", "/opt/tidegate/hooked.sh"]
@@ -50,9 +49,7 @@ def test_every_pod_file_is_shipped():
     equip_launcher(first := pod(command=ELASTIC, ports=PORTS, readinessProbe=HTTP))
     equip_worker(second := pod(), 300)
     shipped = {i["path"] for p in (first, second) for i in p["spec"]["volumes"][0]["downwardAPI"]["items"]}
-    root = Path(podfiles.__file__).parent
-    present = {str(path.relative_to(root)) for kind in ("*.sh", "*.py") for path in root.rglob(kind)}
-    assert shipped - {"uid", "hosts"} == present - {"__init__.py"}
+    assert shipped - {"uid", "hosts"} == pod_files("horovod").keys()
 
 
 def test_the_command_is_prefixed_or_else_args_that_name_a_program():

@@ -4,7 +4,6 @@ import ast
 import http.server
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,20 +15,18 @@ from pathlib import Path
 
 import pytest
 
-from admission.runtimes.horovod import podfiles
 from admission.runtimes.horovod.hosts import COMPLAINTS, Host, complaints_in, render_hosts
 from admission.runtimes.horovod.podfiles.tidegate_hook.discovery import Discovery
 from admission.runtimes.horovod.podfiles.tidegate_hook.listing import read_listing
 from admission.runtimes.horovod.podfiles.tidegate_hook.roster import UNREACHABLE_SECONDS, Roster
 from admission.runtimes.horovod.podfiles.tidegate_hook.session import Session
 from sandbox import wait_for
-
-SOURCE = Path(podfiles.__file__).parent
+from tests.support.pod_files import ROOT, mounted
 
 
 @pytest.fixture
 def volume(tmp_path):
-    volume = shutil.copytree(SOURCE, tmp_path / "volume")
+    volume = mounted("horovod", tmp_path / "volume")
     (volume / "uid").write_text(uid := str(uuid.uuid4()))
     yield volume
     for path in Path("/dev/shm").glob(f"tidegate-{uid}.*"):
@@ -52,7 +49,9 @@ def ask(hold):
     return hold.stdout.readline().strip()
 
 
-@pytest.mark.parametrize("path", sorted(SOURCE.rglob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("**/podfiles/**/*.py")), ids=lambda path: str(path.relative_to(ROOT))
+)
 def test_the_python_files_parse_in_python_3_6_and_import_nothing_of_tidegate(path):
     tree = ast.parse(path.read_text(), feature_version=(3, 6))
     imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and not node.level}
@@ -64,7 +63,7 @@ def test_the_users_pythonpath_and_sitecustomize_still_work(volume, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('own'); mine = 1")
     code = "import sitecustomize, sys; print(sitecustomize.mine, type(sys.meta_path[0]).__name__)"
     done = run(volume / "start.sh", sys.executable, "-c", code, PYTHONPATH=str(tmp_path))
-    assert done == ("own\n1 LaunchFinder\n", 0)
+    assert done == ("own\n1 Finder\n", 0)
 
 
 def test_the_launcher_is_ready_once_hooked_and_if_its_own_probe_passes(volume):

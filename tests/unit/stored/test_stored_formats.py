@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from admission.cluster.resources import MPIJOBS_V1
 from admission.controller.observer import Observer, key_of
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.adapter import MPIJOB
+from admission.kinds.shared.review import review
 from admission.model import keys
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, Reason
@@ -47,7 +49,7 @@ def stored(request):
 def test_a_new_controller_has_the_same_accounts_and_at_most_rewords_a_message(stored):
     view = View()
     for feed in Observer(view).feeds:
-        for obj in stored.get(feed.resource.plural, ()):
+        for obj in stored.get(feed.resource.plural, ()) if feed.resource is not MPIJOBS_V1 else ():
             feed.put(key_of(obj), obj)
 
     for change in plan(view, stored["at"]).changes:
@@ -69,7 +71,7 @@ def test_a_new_controller_has_the_same_accounts_and_at_most_rewords_a_message(st
 
 def test_new_webhooks_pass_a_stored_job_unchanged(stored):
     for job in stored["mpijobs"]:
-        reviewed, _ = review_job(job, job, None)
+        reviewed, _ = review(MPIJOB, job, job, None)
         assert (reviewed["spec"], reviewed["metadata"]["labels"]) == (job["spec"], job["metadata"]["labels"])
         before, after = (json.loads(each["metadata"]["annotations"][keys.STATUS]) for each in (job, reviewed))
         assert before.items() <= after.items()
@@ -99,12 +101,13 @@ def test_what_a_later_release_added_survives_a_users_write_and_stops_no_job(stor
     annotations = job["metadata"]["annotations"]
     added = {name: from_a_later_release()[name] for name in ("reason", "served", "lastRequeue")}
     annotations[keys.STATUS] = json.dumps(json.loads(annotations[keys.STATUS]) | added)
-    reviewed, _ = review_job(job, job, None)
+    reviewed, _ = review(MPIJOB, job, job, None)
     assert added.items() <= json.loads(reviewed["metadata"]["annotations"][keys.STATUS]).items()
     assert reviewed["spec"] == job["spec"]
 
 
 def test_the_first_release_knows_every_reason_and_cause_that_this_one_writes():
     """It calls a job with any other damaged. A new one must wait for a feature that is off by default."""
-    assert set(Reason) == set(FIRST_REASONS.split())
+    of_other_kinds = {Reason.INCOMPLETE}  # It reads only mpi-operator's MPIJobs.
+    assert set(Reason) - of_other_kinds == set(FIRST_REASONS.split())
     assert set(Cause) == set(FIRST_CAUSES.split())

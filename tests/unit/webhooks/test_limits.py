@@ -2,14 +2,13 @@
 
 import pytest
 
-from admission.kinds.mpijob.review import review_job
 from admission.model import keys, limits
 from admission.model.errors import InvalidField
 from admission.model.rules import MAX_TERMS
 from admission.model.selectors import REQUIRED
 from sandbox.builders import container, mpijob
 from sandbox.claims import claiming, mounting
-from tests.support.reviewed import WORKER, annotated, created, edited
+from tests.support.reviewed import WORKER, annotated, created, edited, review_job
 from tests.support.rules import term
 
 

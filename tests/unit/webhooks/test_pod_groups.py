@@ -2,7 +2,7 @@
 
 import pytest
 
-from admission.kinds.mpijob.podgroups import LEFT_GROUP
+from admission.kinds.shared.gang_schedulers import LEFT_GROUP
 from admission.model import keys
 from sandbox.builders import horovodrun, mpijob
 from tests.support.reviewed import admitted, worker

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from admission.kinds.mpijob.parse import parse_job
-from admission.kinds.mpijob.review import review_job
+from admission.kinds.mpijob.adapter import MPIJOB
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.status import Measured, render_status
 from sandbox.builders import container, horovodrun, mpijob
-from tests.support.reviewed import LAUNCHER, REMOVED, WORKER, admitted, annotated, created, edited
+from tests.support.reviewed import LAUNCHER, REMOVED, WORKER, admitted, annotated, created, edited, review_job
 
 
 def limits(**amounts):
@@ -23,14 +22,14 @@ def test_a_new_job_is_suspended_and_labelled_and_otherwise_left_as_written():
     expected = edited(written, "spec.runPolicy", {"suspend": True, "cleanPodPolicy": "Running"})
     for role in (WORKER, LAUNCHER):
         expected = edited(expected, f"{role}.template.metadata.labels", {keys.MANAGED: "true"})
-    assert (stored["spec"], parse_job(stored).state, warnings) == (expected["spec"], "Queued", [])
+    assert (stored["spec"], MPIJOB.parse(stored).state, warnings) == (expected["spec"], "Queued", [])
     assert written == mpijob("train")
 
 
 def test_a_second_review_changes_nothing_but_the_time():
     once = created(mpijob("train", None, command=horovodrun(2, 4)))
     twice, _ = review_job(once, None, None)
-    assert (twice["spec"], parse_job(twice).status.declared, parse_job(twice).replicas) == (
+    assert (twice["spec"], MPIJOB.parse(twice).status.declared, MPIJOB.parse(twice).replicas) == (
         once["spec"],
         (2, 4),
         2,
@@ -41,7 +40,7 @@ def test_a_second_review_changes_nothing_but_the_time():
 def test_a_grant_cannot_be_forged_at_submit_or_later():
     forged = admitted(mpijob("train"))
     for job in (created(forged), review_job(forged, created(mpijob("train")), None)[0]):
-        assert (parse_job(job).state, parse_job(job).suspended, parse_job(job).status.grant) == (
+        assert (MPIJOB.parse(job).state, MPIJOB.parse(job).suspended, MPIJOB.parse(job).status.grant) == (
             "Queued",
             True,
             None,
@@ -59,13 +58,13 @@ def test_the_maximum_that_replicas_gave_outlives_a_shrink():
         "train", 4, command=["horovodrun", "-np", "2", "--host-discovery-script", "x", "python", "t.py"]
     )
     shrunk = admitted(manifest, replicas=2)
-    assert parse_job(review_job(shrunk, shrunk, None)[0]).status.declared == (2, 4)
+    assert MPIJOB.parse(review_job(shrunk, shrunk, None)[0]).status.declared == (2, 4)
 
 
 def test_a_default_queue_takes_every_job_and_survives_a_replace():
     manifest = mpijob("train", queue=None)
     stored = created(manifest, "team")
-    assert (parse_job(stored).queue, parse_job(created(mpijob("train"), "team")).queue) == (
+    assert (MPIJOB.parse(stored).queue, MPIJOB.parse(created(mpijob("train"), "team")).queue) == (
         "team",
         "research",
     )
@@ -75,22 +74,24 @@ def test_a_default_queue_takes_every_job_and_survives_a_replace():
 def test_removing_a_mistyped_queue_returns_a_job_to_the_default():
     stored = created(mpijob("train", queue="typo"), "team")
     corrected = edited(stored, ("metadata", "labels", keys.QUEUE), REMOVED)
-    assert parse_job(review_job(corrected, stored, None)[0]).queue == "team"
+    assert MPIJOB.parse(review_job(corrected, stored, None)[0]).queue == "team"
 
 
 def test_pausing_ends_the_grant_survives_a_replace_and_ends_with_the_annotation():
     running = admitted(mpijob("train"))
     paused, _ = review_job(annotated(running, keys.PAUSED, "true"), running, None)
-    assert (parse_job(paused).state, parse_job(paused).suspended) == ("Paused", True)
+    assert (MPIJOB.parse(paused).state, MPIJOB.parse(paused).suspended) == ("Paused", True)
     assert review_job(mpijob("train"), paused, None)[0] == paused
-    assert parse_job(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).state == "Queued"
+    assert (
+        MPIJOB.parse(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).state == "Queued"
+    )
 
 
 def test_resuming_forgets_what_admission_did_to_its_pods():
     job = created(mpijob("train", annotations={keys.PAUSED: "true"}))
-    status = replace(parse_job(job).status, measured={"worker": Measured(()), "launcher": Measured(())})
+    status = replace(MPIJOB.parse(job).status, measured={"worker": Measured(()), "launcher": Measured(())})
     paused = annotated(job, keys.STATUS, render_status(status))
-    resumed = parse_job(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).status
+    resumed = MPIJOB.parse(review_job(annotated(paused, keys.PAUSED, REMOVED), paused, None)[0]).status
     assert resumed.measured == {}
 
 
@@ -103,7 +104,7 @@ def test_a_change_to_suspend_is_undone_with_a_warning_that_names_paused():
 def test_a_client_that_respells_quantities_has_edited_nothing():
     running = admitted(mpijob("train", worker=limits(cpu=2)))
     respelled = edited(running, f"{WORKER}.template.spec", limits(cpu="2000m") | {"resources": {}})
-    assert parse_job(review_job(respelled, running, None)[0]).state == "Admitted"
+    assert MPIJOB.parse(review_job(respelled, running, None)[0]).state == "Admitted"
 
 
 @pytest.mark.parametrize(

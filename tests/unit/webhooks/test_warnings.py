@@ -6,10 +6,9 @@ import time
 import pytest
 
 from admission.cluster.errors import ApiError
-from admission.kinds.mpijob.review import review_job
 from admission.model import keys
 from sandbox.builders import capacity_pool, manifest, mpijob, priority_class, queue_policy
-from tests.support.reviewed import annotated, created
+from tests.support.reviewed import annotated, created, review_job
 from webhooks.reviews.advisor import Advisor
 
 

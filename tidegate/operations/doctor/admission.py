@@ -8,7 +8,16 @@ from datetime import UTC, datetime, timedelta
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError
 from admission.cluster.preflight import INSTALL
-from admission.cluster.resources import MPIJOBS, NAMESPACES, PODS, SECRETS, WEBHOOK_CONFIGURATIONS, Resource
+from admission.cluster.resources import (
+    BATCH_JOBS,
+    MPIJOBS,
+    NAMESPACES,
+    PODS,
+    SECRETS,
+    WEBHOOK_CONFIGURATIONS,
+    Resource,
+)
+from admission.kinds.batch.job import BATCH_JOB
 from admission.kinds.mpijob.adapter import MPIJOB
 from admission.model import keys
 from admission.model.keys import Json
@@ -44,11 +53,13 @@ class _DryRun(Resource):
         return f"{super().path(namespace, name)}?dryRun=All"
 
 
-def _job(namespace: str, labels: Json) -> Json:
-    return {
-        "metadata": {"name": PROBE, "namespace": namespace, "labels": labels},
-        "spec": MPIJOB.minimal_spec(_POD_SPEC),
-    }
+_SPECS: dict[Resource, Json] = {
+    MPIJOBS: {
+        "mpiReplicaSpecs": {role: {"replicas": 1, "template": {"spec": _POD_SPEC}} for role in MPIJOB.roles}
+    },
+    BATCH_JOBS: {"template": {"spec": _POD_SPEC | {"restartPolicy": "Never"}}},
+    PODS: _POD_SPEC,
+}
 
 
 def _is_queued(job: Json) -> bool:
@@ -60,17 +71,33 @@ def _is_gated(pod: Json) -> bool:
 
 
 async def webhooks(api: Api, namespace: str) -> Findings:
-    yield await _probe(api, "mpijobs", MPIJOBS, _job(namespace, {keys.QUEUE: PROBE}), _is_queued)
-    labels = {keys.MANAGED: "true", keys.JOB_NAME: PROBE, keys.JOB_ROLE: "launcher"}
-    pod = {"metadata": {"name": PROBE, "namespace": namespace, "labels": labels}, "spec": _POD_SPEC}
-    yield await _probe(api, "pods", PODS, pod, _is_gated)
+    has_mpijobs, queued = await api.discover(MPIJOBS), {keys.QUEUE: PROBE}
+    if has_mpijobs:
+        yield await _probe(api, "mpijobs", MPIJOBS, namespace, queued, _is_queued)
+        labels = {keys.MANAGED: "true", keys.JOB_NAME: PROBE, keys.JOB_ROLE: "launcher"}
+        yield await _probe(api, "pods", PODS, namespace, labels, _is_gated)
+    if namespace not in keys.SYSTEM_NAMESPACES:
+        yield await _probe(api, "jobs", BATCH_JOBS, namespace, queued, _is_queued)
+        yield await _probe(api, "plain-pods", PODS, namespace, queued, _is_queued)
+        labels = {keys.MEMBER_OF: BATCH_JOB.name, BATCH_JOB.name_label: PROBE}
+        yield await _probe(api, "members", PODS, namespace, labels, _is_gated)
     namespaces = await list_if_allowed(api, NAMESPACES, labels=keys.DEFAULT_QUEUE) or []
-    for each in [each for each in namespaces if labels_of(each)[keys.DEFAULT_QUEUE]][:1]:
-        job = _job(each["metadata"]["name"], {})
-        yield await _probe(api, "mpijobs-default-queue", MPIJOBS, job, _is_queued)
+    defaulting = {
+        each["metadata"]["name"]: labels_of(each)
+        for each in namespaces
+        if labels_of(each)[keys.DEFAULT_QUEUE]
+    }
+    for name in list(defaulting)[:has_mpijobs]:
+        yield await _probe(api, "mpijobs-default-queue", MPIJOBS, name, {}, _is_queued)
+    taking_all = (name for name, labels in defaulting.items() if labels.get(keys.ALL_KINDS) == "true")
+    for name in [name for name in taking_all if name not in keys.SYSTEM_NAMESPACES][:1]:
+        yield await _probe(api, "all-kinds", BATCH_JOBS, name, {}, _is_queued)
 
 
-async def _probe(api: Api, path: str, kind: Resource, item: Json, acted: Callable[[Json], bool]) -> Finding:
+async def _probe(
+    api: Api, path: str, kind: Resource, namespace: str, labels: Json, acted: Callable[[Json], bool]
+) -> Finding:
+    item = {"metadata": {"name": PROBE, "namespace": namespace, "labels": labels}, "spec": _SPECS[kind]}
     try:
         stored = await api.create(_DryRun(kind.api_version, kind.kind, kind.plural), item)
     except ApiError as error:

@@ -5,7 +5,7 @@ import asyncio
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError, Unreachable
 from admission.cluster.preflight import INSTALL, preflight
-from tidegate.operations.doctor import admission, controllers, policies
+from tidegate.operations.doctor import admission, controllers, kinds, policies
 from tidegate.operations.doctor.findings import Finding, Findings, Verdict
 from tidegate.operations.doctor.reinstall import how_to_reinstall
 
@@ -29,6 +29,7 @@ async def _run_checks(api: Api, namespace: str) -> dict[str, list[Finding]]:
         problem, _, fix = str(error).rpartition("; ")
         return {"CRDs": [Finding(Verdict.FAIL, problem, fix)]}
     checks = {
+        "CRDs": kinds.served(api),
         "mpi-operator": controllers.operator(api),
         "webhooks": admission.webhooks(api, namespace),
         "certificate": admission.certificate(api),
@@ -36,10 +37,10 @@ async def _run_checks(api: Api, namespace: str) -> dict[str, list[Finding]]:
         "policies": policies.policies(api),
         "namespaces": policies.default_queues(api),
         "jobs": controllers.jobs(api),
+        "labels": kinds.idle_labels(api),
     }
     found = await asyncio.gather(*map(_collect, checks.values()))
-    served = Finding(Verdict.OK, "MPIJob, QueuePolicy and CapacityPool are served")
-    return {"CRDs": [served], **dict(zip(checks, found, strict=True))}
+    return dict(zip(checks, found, strict=True))
 
 
 async def _collect(check: Findings) -> list[Finding]:

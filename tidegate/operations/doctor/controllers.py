@@ -1,6 +1,7 @@
 """Whether mpi-operator and Tidegate's controller are alive, and are getting to the jobs."""
 
 import time
+from collections import defaultdict
 
 from admission.cluster.api import Api
 from admission.cluster.lease import LEASE_NAME
@@ -8,8 +9,9 @@ from admission.cluster.preflight import UPGRADE_OPERATOR
 from admission.cluster.resources import LEASES, MPIJOBS, PODS
 from admission.controller.observer import key_of
 from admission.kinds.mpijob.adapter import MPIJOB
-from admission.kinds.mpijob.handback import is_unfinished_release
-from admission.kinds.mpijob.podgroups import LEFT_GROUP, VOLCANO
+from admission.kinds.registry import KINDS, kind_of
+from admission.kinds.shared.gang_schedulers import LEFT_GROUP, VOLCANO
+from admission.kinds.shared.handback import is_unfinished_release
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
@@ -34,6 +36,8 @@ async def leader(api: Api) -> Findings:
 
 
 async def operator(api: Api) -> Findings:
+    if not await api.discover(MPIJOBS):
+        return
     leases = await api.list(LEASES, fields=f"metadata.name={OPERATOR_LEASE}")
     lease = max(leases, key=lambda each: (each.get("spec") or {}).get("renewTime") or "", default=None)
     if lease is None:
@@ -47,7 +51,12 @@ async def operator(api: Api) -> Findings:
 
 
 async def jobs(api: Api) -> Findings:
-    for finding in judge_jobs(await api.list(MPIJOBS), time.time()):
+    items: list[Json] = []
+    for resource in dict.fromkeys(kind.resource for kind in KINDS.values()):
+        # A release that was cut short has left the queue label.
+        found = await api.list(resource, labels=keys.QUEUE) if await api.discover(resource) else ()
+        items += ({"apiVersion": resource.api_version, "kind": resource.kind} | item for item in found)
+    for finding in judge_jobs(items, time.time()):
         yield finding
     if pods := await list_if_allowed(api, PODS, labels=f"{keys.MANAGED},{LEFT_GROUP}={VOLCANO}"):
         names = sorted({f"{key_of(pod)[0]}/{labels_of(pod)[keys.JOB_NAME]}" for pod in pods})
@@ -69,24 +78,31 @@ def _ran_while_suspended(item: Json) -> bool:
 
 def judge_jobs(items: list[Json], now: float) -> list[Finding]:
     managed = [item for item in items if keys.STATE in labels_of(item)]
-    unread, untouched, unconsidered, unheld = [], [], [], []
+    unread, unconsidered, unheld = [], [], []
+    untouched = defaultdict[str, list[Json]](list)  # by operator
+    count = set[object]()
     for item in managed:
+        kind = kind_of(item)
+        count.add((kind.name, key_of(item)[0], labels_of(item).get(keys.POD_GROUP) or key_of(item)[1]))
         try:
-            job = MPIJOB.parse(item)
+            job = kind.parse(item)
         except InvalidField:
             unread.append(item)
             continue
         if now - job.status.queued_at > PATIENCE and not job.deleted:
-            if not (item.get("status") or {}).get("conditions"):
-                untouched.append(item)
+            if not (job.pods_first or (item.get("status") or {}).get("conditions")):
+                untouched[kind.operator].append(item)
             if job.status.reason is Reason.PENDING:
                 unconsidered.append(item)
-            if job.suspended and _ran_while_suspended(item):
+            if kind is MPIJOB and job.suspended and _ran_while_suspended(item):
                 unheld.append(item)
     halfway = list(filter(is_unfinished_release, items))
     troubles = (
         (unconsidered, Verdict.FAIL, "the controller has not looked at", read_logs("controller")),
-        (untouched, Verdict.FAIL, "mpi-operator has not looked at", "see its log, and its --namespace flag"),
+        *(
+            (found, Verdict.FAIL, f"{operator} has not looked at", "see its log, and its --namespace flag")
+            for operator, found in untouched.items()
+        ),
         (unheld, Verdict.FAIL, "mpi-operator ignores runPolicy.suspend of", UPGRADE_OPERATOR),
         (unread, Verdict.WARN, "Tidegate cannot read", "`tidegate explain JOB` says what is wrong"),
         (halfway, Verdict.FAIL, "a release was cut short for", "run `tidegate release JOB` again"),
@@ -95,4 +111,4 @@ def judge_jobs(items: list[Json], now: float) -> list[Finding]:
         Finding(verdict, f"{words} {listed(['/'.join(key_of(item)) for item in found])}", fix)
         for found, verdict, words, fix in troubles
         if found
-    ] or [Finding(Verdict.OK, f"{counted(len(managed), 'managed job')}, none overlooked")]
+    ] or [Finding(Verdict.OK, f"{counted(len(count), 'managed job')}, none overlooked")]

@@ -1,10 +1,11 @@
 """An admitted job: its window, where its pods are, what it is waiting for, and why it is not larger."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from admission.cluster.resources import QUEUE_POLICIES
 from admission.model import keys
-from admission.model.pods import Pod
+from admission.model.pods import NO_ORDINAL, WORKERS, Pod
 from admission.model.reasons import Reason, State
 from admission.model.times import format_duration
 from admission.model.words import counted, listed, pool_or_cluster
@@ -18,8 +19,9 @@ from tidegate.reports.snapshot import Snapshot
 def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
     grant = report.grant
     processes = f"{grant.min_np} to {grant.max_np} processes" if report.job.elastic else "fixed"
+    size = counted(report.size, "worker") if grant.pods is None else counted(grant.pods, "pod")
     return {
-        "window": [f"{processes}, on {counted(report.size, 'worker')} in {pool_or_cluster(grant.pool)}"],
+        "window": [f"{processes}, on {size} in {pool_or_cluster(grant.pool)}"],
         "needs": list(capacity.needs(report)),
         "quota": list(capacity.quota(snapshot, report)),
         "pods": pods(snapshot.view, report),
@@ -28,20 +30,35 @@ def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
     }
 
 
+def current(report: JobReport) -> list[Pod]:
+    """Without the ended pods that a Job keeps as a record, unless the job itself has ended."""
+    return [pod for pod in report.pods if report.job.finished or not (pod.finished and pod.member)]
+
+
 def pods(view: View, report: JobReport) -> list[str]:
-    """One line for all the workers that are doing the same."""
-    job, lines, by_doing = report.job, [], dict[str, list[Pod]]()
-    for pod in sorted(report.pods, key=lambda pod: pod.position):
-        if pod.worker:
-            by_doing.setdefault(_doing(report, pod), []).append(pod)
+    """One line for all the pods of a set that are doing the same."""
+    job, present = (
+        report.job,
+        sorted(current(report), key=lambda pod: (pod.worker, pod.position.pod_set, pod.rank)),
+    )
+    lines, by_doing = [], dict[tuple[str, str], list[Pod]]()
+    for pod in present:
+        pod_set = job.pod_set_at(pod.position)
+        if pod.worker or pod.member:
+            by_doing.setdefault((pod_set.noun, _doing(report, pod)), []).append(pod)
         else:
-            lines.append(f"{job.pod_set_at(pod.position).name} {_doing(report, pod)}{_where(view, pod)}")
+            lines.append(f"{pod_set.noun} {_doing(report, pod)}{_where(view, pod)}")
     if report.state is State.ADMITTED:
-        missing = set(job.auxiliaries()) - {pod.position for pod in report.pods}
-        lines += [f"{job.pod_set_at(position).name} not created yet" for position in sorted(missing)]
-    for doing, alike in by_doing.items():
-        names = [f"worker-{pod.position.ordinal}{_where(view, pod)}" for pod in alike]
-        lines.append(f"{counted(len(alike), 'worker')} {doing}: {listed(names, capacity.MOST)}")
+        made = Counter(pod.position.pod_set for pod in present)
+        for number, pod_set in enumerate(job.pod_sets):
+            if number != WORKERS and (missing := pod_set.min - made[number]) > 0:
+                lines.append(
+                    f"{counted(missing, pod_set.noun) if pod_set.called else pod_set.noun} not created yet"
+                )
+    for (noun, doing), alike in by_doing.items():
+        prefix = "" if job.workers.called else f"{job.name}-"
+        names = [pod.name.removeprefix(prefix) + _where(view, pod) for pod in alike]
+        lines.append(f"{counted(len(alike), noun)} {doing}: {listed(names, capacity.MOST)}")
     return lines
 
 
@@ -59,6 +76,8 @@ def _doing(report: JobReport, pod: Pod) -> str:
         return pod.phase.lower()
     if pod.gated and (earlier := report.job.pod_set_at(pod.position).starts_after):
         return f"held until the {' and '.join(f'{report.job.pod_sets[n].name}s' for n in earlier)} are ready"
+    if pod.gated and pod.position.ordinal == NO_ORDINAL:
+        return "held, because the job has no place for more such pods"
     if pod.gated:
         running = report.status.grant and report.status.grant.running_at
         return "held until there is room" if running else "held until the whole gang can be placed"
@@ -66,7 +85,11 @@ def _doing(report: JobReport, pod: Pod) -> str:
         return "waiting for the scheduler" if pod.unschedulable_since is None else "refused by the scheduler"
     if not pod.ready:
         return "not ready" if pod.phase == "Running" else "starting"
-    if pod.worker and report.elastic_state.min_np and pod.uid not in report.elastic_state.training:
+    if (
+        pod.worker
+        and (report.elastic_state.min_np or report.elastic_state.training)
+        and pod.uid not in report.elastic_state.training
+    ):
         return "ready, but not on the host list"
     return "ready"
 
@@ -82,7 +105,9 @@ def _deadline(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
         return
     if QUEUE_POLICIES in snapshot.denied:
         yield f"requeued unless {unless} within its queue's {limit}"
-    elif len(report.pods) < grant.min_np // job.procs_per_worker + len(list(job.auxiliaries())):
+    elif job.operator and len(current(report)) < grant.min_np // job.procs_per_worker + len(
+        list(job.auxiliaries())
+    ):
         yield f"requeued unless {unless} within its queue's {limit}, once {job.operator} has got to it"
     elif due > snapshot.now:
         yield f"requeued in {format_duration(due - snapshot.now)} unless {unless} by then ({limit})"
@@ -95,7 +120,7 @@ def _growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
     if report.size >= report.job.max_workers:
         yield f"it has the most workers that its range allows; to go on, raise {keys.MAX_NP}"
     elif report.status.reason is Reason.NOT_RESIZABLE:
-        yield f"none until its {report.job.pod_set_at(report.job.lead).name} is ready"
+        yield f"none until its {report.job.pod_set_at(report.job.lead).noun} is ready"
     elif report.status.reason is Reason.RECOVERING:
         yield "none until it has its minimum again"
     elif policy.held:

@@ -24,10 +24,11 @@ def needs(report: JobReport) -> Iterator[str]:
     job, demand = report.job, report.resolved.demand
     if demand.workers:
         each = "each " if demand.workers > 1 else ""
-        yield f"{counted(demand.workers, 'worker')}, {each}with {_wants(demand.worker)}"
+        yield f"{counted(demand.workers, job.workers.noun)}, {each}with {_wants(demand.worker)}"
     for pod_set, info in list(zip(job.pod_sets, report.resolved.pod_infos, strict=True))[WORKERS + 1 :]:
-        pods = f"a {pod_set.name}" if pod_set.min == 1 else f"{counted(pod_set.min, pod_set.name)}, each"
-        yield f"{pods} with {_wants(info.shape)}"
+        pods = f"a {pod_set.noun}" if pod_set.min == 1 else f"{counted(pod_set.min, pod_set.noun)}, each"
+        if pod_set.min:
+            yield f"{pods} with {_wants(info.shape)}"
     if job.status.declared:
         low, high = job.status.declared
         yield f"it is elastic: {low} to {high} processes, on {job.min_workers} to {job.max_workers} workers"
@@ -86,7 +87,7 @@ def free(snapshot: Snapshot, report: JobReport, fit: PoolFit) -> str:
         more = fit.room_if_shrunk > fit.room
         later = f" ({fit.room_if_shrunk} if elastic jobs shrink and leaving pods go)" if more else ""
         figures.append(f"room for {counted(fit.room, 'such worker')}{later}")
-    anywhere = f"any node may take the {report.job.pod_set_at(report.job.lead).name}"
+    anywhere = f"any node may take the {report.job.pod_set_at(report.job.lead).noun}"
     return f"{pool_or_cluster(fit.pool)}: {'; '.join(figures) or anywhere}"
 
 
@@ -96,8 +97,12 @@ def ruled_out(explainer: Explainer, report: JobReport, pool: str, when_empty: bo
         if number == WORKERS:
             shown, role = pod_set.min > 0, ""
         else:
-            shown = report.waiting and not explainer.has_room(report.key, number, pool, when_empty)
-            role = f", for the {pod_set.name}"
+            shown = (
+                report.waiting
+                and pod_set.min > 0
+                and not explainer.has_room(report.key, number, pool, when_empty)
+            )
+            role = f", for the {pod_set.noun}"
         for why, nodes in explainer.ruled_out(report.key, number, pool, when_empty) if shown else ():
             yield f"{pool_or_cluster(pool)}{role}: {counted(nodes, 'node')} {why}"
 

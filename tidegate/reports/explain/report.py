@@ -1,23 +1,23 @@
 """Gathers all that is said about one job, whatever its state, and says what could not be seen."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS, PODS
 from admission.controller.observer import key_of
-from admission.kinds.registry import KINDS
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
-from admission.model.pods import WORKERS
 from admission.model.reasons import State
 from admission.model.times import format_duration, parse_time
 from admission.model.words import counted
 from admission.planner import queries
 from admission.planner.queries import JobReport
-from tidegate.kubectl import get_managed_job, list_if_allowed
+from tidegate.kubectl import list_if_allowed
 from tidegate.leases import warn_if_leaderless
+from tidegate.naming import JobName, find_managed_job, shortest
 from tidegate.reports.explain import admitted, capacity, waiting
 from tidegate.reports.snapshot import JOBS, Snapshot
 from tidegate.reports.summary import summarize, waited
@@ -30,28 +30,31 @@ class Report(NamedTuple):
     sections: dict[str, list[str]]  # sentences, under headings in camel case
 
 
-async def explain(api: Api, name: str, namespace: str) -> Report:
-    job = await get_managed_job(api, name, namespace)
-    kind = KINDS[job["kind"]]
-    try:
-        key = kind.parse(job).key
-    except InvalidField as error:
-        raise ClusterError(f"Tidegate cannot read {kind.resource.kind} {name}: {error}") from error
-    snapshot = Snapshot()
-    snapshot.observer.put_job(kind, key_of(job), job)  # A user may be allowed to get it, but not to list it.
+async def explain(api: Api, name: JobName, namespace: str) -> Report:
+    job, snapshot = await find_managed_job(api, name, namespace), Snapshot()
+    kind, key = job.kind, job.key
+    for item in job.objects:  # A user may be allowed to get it, but not to list it.
+        try:
+            kind.parse(item)
+        except InvalidField as error:
+            raise ClusterError(f"Tidegate cannot read {kind.title} {job.name}: {error}") from error
+        put = snapshot.observer.put_pod if kind.resource is PODS else partial(snapshot.observer.put_job, kind)
+        put(key_of(item), item)
     await snapshot.load(api, namespace)
     report = queries.report(snapshot.view, key)
     if report is None or report.gone:
-        raise ClusterError(f"{key.kind} {name} is being deleted")
-    events = await list_if_allowed(api, EVENTS, namespace, fields=f"involvedObject.uid={report.job.uid}")
+        raise ClusterError(f"{kind.title} {job.name} is being deleted")
+    own = f"involvedObject.uid={kind.subject(report.job)['uid']}"
+    events = await list_if_allowed(api, EVENTS, namespace, fields=own)
     if events is not None and report.state is State.ADMITTED:
-        created = {WORKERS, *(pod.position.pod_set for pod in report.pods)}  # The workers' are the job's own.
-        for selector in (each for n, each in kind.creation_failures(report.job).items() if n not in created):
-            events += await list_if_allowed(api, EVENTS, namespace, fields=selector) or []
+        created = {pod.position.pod_set for pod in report.pods}
+        for number, selector in kind.creation_failures(report.job).items():
+            if number not in created and own not in selector:
+                events += await list_if_allowed(api, EVENTS, namespace, fields=selector) or []
     await warn_if_leaderless(api)
 
     sections = {
-        "job": [str(key)],
+        "job": [f"{namespace}/{shortest(key)}"],
         "queue": [
             report.job.queue
             + (f", at priority {report.resolved.priority}" if snapshot.sees_priorities else "")
@@ -84,15 +87,15 @@ def _state(snapshot: Snapshot, report: JobReport) -> str:
 def _particulars(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
     if report.state is State.ADMITTED:
         sections = admitted.sections(snapshot, report)
-        missing = report.job.replicas - sum(pod.worker for pod in report.pods)
+        missing = report.job.replicas - sum(pod.worker for pod in admitted.current(report))
         if missing > 0 and PODS not in snapshot.denied:
-            sections["pods"].append(f"{counted(missing, 'worker')} not created yet")
+            sections["pods"].append(f"{counted(missing, report.job.workers.noun)} not created yet")
         return sections
     pods = {"pods": admitted.pods(snapshot.view, report)}
     if report.state is State.QUEUED:
         return pods | waiting.sections(snapshot, report)
     if report.state is State.PAUSED:
-        resume = f"run `tidegate resume {report.job.name} -n {report.job.namespace}`"
+        resume = f"run `tidegate resume {shortest(report.key)} -n {report.job.namespace}`"
         return pods | {"needs": list(capacity.needs(report)), "toStart": [resume]}
     return pods
 
@@ -117,10 +120,10 @@ def _events(events: list[Json], now: float) -> list[str]:
 
 def _not_seen(snapshot: Snapshot, report: JobReport, saw_events: bool) -> Iterator[str]:
     hidden = sorted(kind.plural for kind in (*snapshot.denied, *(() if saw_events else (EVENTS,))))
-    elsewhere = [kind.plural for kind in (*JOBS, PODS) if kind in snapshot.partial]
+    elsewhere = [kind.plural for kind in JOBS if kind in snapshot.partial]
     if hidden:
         yield f"you may not list {', '.join(hidden)}"
     if elsewhere:
-        yield f"you may not list {' or '.join(elsewhere)} outside namespace {report.job.namespace}"
+        yield f"you may not list {', '.join(elsewhere)} outside namespace {report.job.namespace}"
     if (hidden or elsewhere) and report.state is State.QUEUED:
         yield "the reason above comes from the controller, which sees the whole cluster"

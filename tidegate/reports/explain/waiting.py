@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from admission.kinds.pods.group import POD_GROUP
+from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.reasons import Reason
 from admission.model.times import format_duration
@@ -12,10 +14,11 @@ from tidegate.reports.explain import capacity
 from tidegate.reports.snapshot import Snapshot
 
 _SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED)
-_RELABEL = f"`kubectl label {{kind}} {{name}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
+_RELABEL = f"`kubectl label {{objects}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
 REMEDIES = {
     Reason.PENDING: "the controller has yet to look at it; after a minute, run `tidegate doctor`",
     Reason.INVALID: "create or mend what the job names, or correct the job",
+    Reason.INCOMPLETE: "the rest of the job must be created",
     Reason.QUEUE_NOT_FOUND: f"have QueuePolicy {{queue}} created, or move the job with {_RELABEL}",
     Reason.NAMESPACE_NOT_ALLOWED: f"have the queue's namespaceSelector widened, or move it with {_RELABEL}",
     Reason.QUEUE_HELD: "an administrator must set the stopPolicy of queue {queue} to None",
@@ -67,16 +70,18 @@ def _to_start(
     snapshot: Snapshot, explainer: Explainer, report: JobReport, fits: list[PoolFit]
 ) -> Iterator[str]:
     job, reason, policy = report.job, report.status.reason, report.policy
+    kind = KINDS[job.key.kind]
     if reason is Reason.INSUFFICIENT_QUOTA and "; ResourceQuota " in report.status.message:
         yield f"other pods or claims of namespace {job.namespace} must go, or its ResourceQuota be raised"
     elif reason in REMEDIES:
         yield REMEDIES[reason].format(
-            kind=job.key.kind.lower(),
-            name=job.name,
+            objects=f"pods -l {keys.POD_GROUP}={job.name}"
+            if kind is POD_GROUP
+            else f"{kind.title.lower()} {job.name}",
             namespace=job.namespace,
             queue=job.queue,
         )
-    if reason is Reason.STOPPING and job.operator in report.status.message:
+    if reason is Reason.STOPPING and job.operator and job.operator in report.status.message:
         yield f"if that lasts, check {job.operator}"
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):
         for fit in fits:

@@ -1,5 +1,1 @@
-"""The files that `admission.runtimes.horovod.equip` puts into an elastic job's pods, under /opt/tidegate.
-
-They run in the user's image, so they need only a POSIX shell and Python 3.6, and import nothing of Tidegate.
-They keep their state in /dev/shm, which every container can write. An emptyDir would stop `kubectl drain`.
-"""
+"""Horovod's files for its pods. See admission.runtimes.podfiles."""

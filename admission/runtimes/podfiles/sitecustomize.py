@@ -8,7 +8,9 @@ import sys
 
 here = os.path.dirname(os.path.abspath(__file__))
 if sys.version_info[:2] >= (3, 6):  # noqa: UP036
-    __import__("tidegate_hook").arm()
+    __import__("tidegate_import").arm(__import__("tidegate_hook"))
+if os.path.isdir(os.path.join(here, "lib")):  # modules for the user's script
+    sys.path.append(os.path.join(here, "lib"))
 
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
 this = sys.modules.pop("sitecustomize")

@@ -1,0 +1,1 @@
+"""torchrun's files for its pods. See admission.runtimes.podfiles."""
