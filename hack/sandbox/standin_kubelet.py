@@ -135,7 +135,9 @@ class StandInKubelet(Reconciler):
             self.api.delete("nodes", name)
             for pod in self._pods_on(name):
                 with suppress(ApiError):  # it has just gone
-                    self.report_exit(pod, 137)
+                    ended = _ended(pod, 137, None)
+                    disrupted = _condition("DisruptionTarget", True) | {"reason": "DeletionByPodGC"}
+                    self._report(pod, ended | {"conditions": [*ended["conditions"], disrupted]})
                 self.remove(pod)
 
     def reset(self) -> None:

@@ -152,10 +152,11 @@ class Observer(Reconciler):
             if name not in self._queues or "completionTime" in job.get("status", {}) or self.is_running(name):
                 continue
             if nodes := self._room_for(name, _gpus_per_worker(job)):
-                self._stuck_since[name] = since = earlier.get(name, now)
+                said = job["metadata"]["annotations"][keys.STATUS]
+                start = name, json.loads(said).get("starts")  # A job that is admitted again has moved.
+                self._stuck_since[start] = since = earlier.get(start, now)
                 self.longest_standstill = max(self.longest_standstill, now - since)
                 if now - since >= self.patience:
-                    said = job["metadata"]["annotations"][keys.STATUS]
                     self.violations[f"{name} is stuck although {nodes} could hold it: {said}"] = None
 
     def _room_for(self, job, gpus):

@@ -3,6 +3,8 @@
 import re
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -93,6 +95,15 @@ def test_any_node_may_die_or_hang(job, lost, how):
         assert set(ranks) & set(pod.processes()) == set(ranks[-2:])
 
 
+def is_idle(pid):
+    """A stock torchrun that gets a signal while it is still starting its ranks leaves them running."""
+    for _ in range(5):
+        time.sleep(0.02)
+        if any(") S " not in each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/stat")):
+            return False
+    return True
+
+
 @pytest.mark.parametrize("name", ["TERM", "INT"])
 def test_a_signal_reaches_the_ranks_once_and_ends_torchrun_as_without_tidegate(job, name):
     def stop(process):
@@ -100,10 +111,11 @@ def test_a_signal_reaches_the_ranks_once_and_ends_torchrun_as_without_tidegate(j
         return process.wait(60)
 
     plain = [torch_prefix() / "bin/torchrun", "--nproc-per-node=2", "--no-python", "sh", "rank.sh"]
-    options = {"cwd": job.directory, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(["env", "--default-signal", *plain], **options) as stock:
-        assert all("rank" in stock.stdout.readline() for _ in range(2))
-        code, said = stop(stock), sorted(stock.stdout.read().splitlines())
+    log = job.directory / "stock.log"
+    with log.open("w") as output:
+        stock = subprocess.Popen(["env", "--default-signal", *plain], cwd=job.directory, stdout=output)
+    wait_for(lambda: log.read_text().count("rank") == 2 and is_idle(stock.pid), "torchrun to watch its ranks")
+    code, said = stop(stock), sorted(log.read_text().splitlines()[2:])
 
     [pod] = job.add(1)
     job.run_on(pod)
