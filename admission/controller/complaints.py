@@ -1,4 +1,4 @@
-"""Hears what the elastic runtimes say: which workers they cannot use, and that a notice was ignored."""
+"""Hears what pods say: which workers they cannot use, that a notice was ignored, and how far they are."""
 
 import asyncio
 import logging
@@ -16,6 +16,7 @@ from admission.model.times import format_duration
 from admission.planner import queries
 from admission.planner.decisions import Change, Event, EventReason
 from admission.planner.view import View
+from admission.runtimes.notice.reports import report_in
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,9 @@ async def hear_complaints(api: Api, view: View, announcer: Announcer, wake: Call
     """A runtime repeats itself, so nothing is lost by watching from now on, and Events are never listed."""
     while True:
         try:
-            if queries.any_elastic(view):
+            if queries.any_elastic(view) or any(
+                each.least_served for each in queries.policies(view).values()
+            ):
                 await _listen(api, view, announcer, wake)
             await asyncio.sleep(PAUSE)
         except ClusterError as error:
@@ -47,7 +50,12 @@ async def _listen(api: Api, view: View, announcer: Announcer, wake: Callable[[],
             event = change["object"]
             said, uid = event.get("message", ""), event["involvedObject"].get("uid")
             reporter = event["metadata"]["namespace"], event["involvedObject"].get("name")
-            for runtime in RUNTIMES if change["type"] != "DELETED" else ():
+            if change["type"] == "DELETED":
+                continue
+            if report := report_in(said):
+                view.put_report(reporter, uid, report)
+                wake()
+            for runtime in RUNTIMES:
                 if complaints := runtime.complaints(said):
                     view.put_complaints(reporter, uid, complaints)
                     wake()

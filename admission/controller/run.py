@@ -20,6 +20,7 @@ from admission.controller.dry_runs import DryRunner
 from admission.controller.observer import Feed, Observer, key_of
 from admission.controller.reporting import metrics
 from admission.controller.reporting.conditions import Conditions
+from admission.controller.reporting.estimates import Estimator
 from admission.controller.reporting.events import Announcer
 from admission.controller.reporting.gauges import Gauges
 from admission.controller.reporting.reasons import Reporter
@@ -144,12 +145,13 @@ class Controller:
         self.observer.recall_failing_nodes()
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
         reporter = Reporter(self.view, writer, self.announcer)
+        estimator = Estimator(self.view, writer, self.announcer)
         conditions = Conditions(self.api, self.observer, self.announcer)
         async with asyncio.TaskGroup() as tasks:
             kueue = Bridge(self.api, self.view, tasks, self._due.set)
             await kueue.begin()
             dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
-            for background in (self.announcer, reporter, conditions, dry_runner):
+            for background in (self.announcer, reporter, estimator, conditions, dry_runner):
                 tasks.create_task(background.run())
             tasks.create_task(hear_complaints(self.api, self.view, self.announcer, self._due.set))
             while True:
@@ -166,6 +168,7 @@ class Controller:
                     tasks.create_task(writer.write(change))
                 dry_runner.after_pass()
                 reporter.due.set()
+                estimator.due.set()
                 conditions.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.
                 with suppress(TimeoutError):

@@ -38,6 +38,7 @@ class JobKind(ABC):
     runtime: ElasticRuntime | None = None  # that resizes it
     echoes: tuple[str, ...] = ()  # the reasons of its operator's Events that only repeat what Tidegate did
     has_parts = False
+    launches = False  # Its coordinator starts the ranks in the other pods.
 
     # Reading.
 

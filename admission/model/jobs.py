@@ -10,13 +10,14 @@ from admission.model.elastic import Complaint, ElasticState, Membership
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
 from admission.model.needs import Needs, parse_limits, parse_needs
-from admission.model.pods import ANY_OWNER, FIRST_WORKER, WORKERS, Pod, Position, Role
+from admission.model.pods import ANY_OWNER, DEFAULT_GRACE, FIRST_WORKER, WORKERS, Pod, Position, Role
 from admission.model.reasons import Reason, State
 from admission.model.rules import NO_RULES
 from admission.model.selectors import Labels
 from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Grant, Status
 from admission.model.times import parse_duration
+from admission.model.timing import NO_TIMING, Timing
 
 DEFAULT_DRAIN_TIMEOUT = 300.0
 MAX_WORKERS = 10_000
@@ -30,6 +31,7 @@ class Template(NamedTuple):
     priority_class: str | None = None
     limits: Needs = Needs((), ())
     digest: int = 0  # equal for templates that admission can be expected to change alike
+    grace: int = DEFAULT_GRACE
 
 
 NO_TEMPLATE = Template(NOBODY, Needs((), ()))
@@ -57,7 +59,9 @@ def _parse_template(spec: Json, field: str, namespace: str, labels: Labels, dige
             field, "a weight, maxSkew or minDomains is not a whole number; correct it"
         ) from error
     runtime_class, priority_class = (spec.get(f"{name}ClassName") or None for name in ("runtime", "priority"))
-    return Template(info, parse_needs(spec, field), runtime_class, priority_class, parse_limits(spec), digest)
+    needs, grace = parse_needs(spec, field), spec.get("terminationGracePeriodSeconds")
+    grace = max(0, grace) if type(grace) is int else DEFAULT_GRACE
+    return Template(info, needs, runtime_class, priority_class, parse_limits(spec), digest, grace)
 
 
 class PodSet(NamedTuple):
@@ -88,12 +92,22 @@ class PodSet(NamedTuple):
         return self.template is not NO_TEMPLATE
 
 
+class PodTerms(NamedTuple):
+    """What a job's new pods are fitted for."""
+
+    drain_seconds: int
+    notice: bool = False  # before any stop, and not only before a resize
+    signal: int | None = None
+    reports: bool = False  # whether the job's progress is listened to
+    start: str = ""  # the same in all pods of one start, and in no other
+
+
 class ElasticRuntime(Protocol):
     """A framework that can resize a job while it trains. admission/runtimes has one package for each."""
 
     restarts_to_resize: bool  # Every change of members restarts all ranks, so newcomers should join together.
 
-    def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
+    def equip(self, pod: Json, role: Role, terms: PodTerms) -> None:
         """Edits a new pod, so that it can join and leave without losing a step."""
 
     def complaints(self, probe_output: str) -> dict[str, Complaint]:
@@ -126,6 +140,8 @@ class Job:
     priority_class: str | None = None
     required_topology: str | None = None
     drain_timeout: float = DEFAULT_DRAIN_TIMEOUT
+    timing: Timing = NO_TIMING
+    done: float | None = None  # the part of its work, if its operator says
     keeps_pods: str | None = None  # the setting that leaves its pods running when it has finished
     pods_first: bool = False  # Its pods exist before it is admitted, and only deleting them stops it.
     blocker: tuple[Reason, str] | None = None  # why its pod sets are not known in full

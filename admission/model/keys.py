@@ -29,6 +29,9 @@ DEFAULT_QUEUE = "tidegate.io/default-queue"
 MIN_NP = "tidegate.io/min-np"
 MAX_NP = "tidegate.io/max-np"
 DRAIN_TIMEOUT = "tidegate.io/drain-timeout"
+NOTICE_SIGNAL = "tidegate.io/notice-signal"
+TIME_LIMIT = "tidegate.io/time-limit"
+RESTARTABLE = "tidegate.io/restartable"
 PAUSED = "tidegate.io/paused"
 REQUIRED_TOPOLOGY = "tidegate.io/required-topology"
 ALL_KINDS = "tidegate.io/all-kinds"
@@ -52,6 +55,7 @@ NODE = "tidegate.io/node"
 ACCOUNT = "tidegate.io/account"
 HOSTS = "tidegate.io/hosts"
 OWN_GRACE = "tidegate.io/own-grace-seconds"
+POD_FILE = "tidegate.io/file."  # and the name of a file that is mounted in the pod
 
 # Written by Tidegate on Kueue's Workloads.
 WORKLOAD_JOB = "tidegate.io/job"

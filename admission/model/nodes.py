@@ -1,5 +1,6 @@
 """A Node, as far as it bears on placement."""
 
+import math
 from dataclasses import dataclass
 from sys import intern
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class Node:
     ready: bool = True
     unready_since: float | None = None
     failing: bool = False  # set by the planner, while the node is avoided for having failed several jobs
+    closes_at: float = math.inf  # set by the planner: when its next maintenance starts; 0 during one
 
 
 class Verdict(NamedTuple):

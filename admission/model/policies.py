@@ -9,7 +9,7 @@ from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.quantities import ONE, parse_quantity
 from admission.model.selectors import Selector, parse_selector
-from admission.model.times import parse_duration
+from admission.model.times import parse_duration, parse_moment
 
 DEFAULT_POOL = "default"
 NODES = "nodes"
@@ -46,10 +46,19 @@ class QueuePolicy:
     recovery_timeout: float = 120
     lost_node_timeout: float = 300
     stop_policy: str = "None"
+    least_served: bool = False  # its order; otherwise the oldest job goes first
+    default_time_limit: float = math.inf
+    max_time_limit: float = math.inf
 
     @property
     def held(self) -> bool:
         return self.stop_policy != "None"
+
+
+class MaintenanceWindow(NamedTuple):
+    start: float
+    end: float
+    selector: Selector = ()  # among the pool's nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +69,7 @@ class CapacityPool:
     per_node: int | None = None
     topology: tuple[str, ...] = ()
     device_class: str | None = None  # DRA devices of this class count as the resource
+    maintenance: tuple[MaintenanceWindow, ...] = ()
 
 
 class Problem(NamedTuple):
@@ -76,6 +86,8 @@ _DURATIONS = {
     "growDelay": "grow_delay",
     "startTimeout": "start_timeout",
     "recoveryTimeout": "recovery_timeout",
+    "defaultTimeLimit": "default_time_limit",
+    "maxTimeLimit": "max_time_limit",
 }
 _PLAIN = {"weight": "weight", "maxPriority": "max_priority", "stopPolicy": "stop_policy"}
 
@@ -111,8 +123,16 @@ def parse_queue_policy(policy: Json) -> QueuePolicy:
         local_queue=(spec.get("kueue") or {}).get("localQueue"),
         namespaces=parse_selector(spec.get("namespaceSelector") or {}),
         preempts=spec.get("preemption") != "Never",
+        least_served=spec.get("order") == "LeastServed",
         **settings,
     )
+
+
+def _window(window: Json, field: str) -> MaintenanceWindow:
+    start, end = (parse_moment(window.get(name), f"{field}.{name}") for name in ("start", "end"))
+    if end <= start:
+        raise InvalidField(f"{field}.end", "is not after start; correct one of them")
+    return MaintenanceWindow(start, end, parse_selector(window.get("nodeSelector") or {}))
 
 
 def parse_capacity_pool(pool: Json) -> CapacityPool:
@@ -124,4 +144,7 @@ def parse_capacity_pool(pool: Json) -> CapacityPool:
         per_node=parse_quantity(spec["perNode"], "spec.perNode") if "perNode" in spec else None,
         topology=tuple(spec.get("topology") or ()),
         device_class=spec.get("deviceClass"),
+        maintenance=tuple(
+            _window(each, f"spec.maintenance[{i}]") for i, each in enumerate(spec.get("maintenance") or ())
+        ),
     )

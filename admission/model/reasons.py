@@ -49,6 +49,7 @@ class Reason(_OpenEnum):
     NOT_RESIZABLE = "NotResizable"
     # Otherwise
     PAUSED = "Paused"
+    TIME_LIMIT = "TimeLimit"
     FINISHED = "Finished"
     PODS_REMAIN = "PodsRemain"
 
@@ -64,7 +65,7 @@ class Cause(_OpenEnum):
     NODE_CORDONED = "NodeCordoned"
     WORKER_LOST = "WorkerLost"
     NEIGHBOUR = "Neighbour"  # for a pod that belongs to no managed job
-    PREEMPTED = "Preempted"  # by a higher priority in its own queue
+    PREEMPTED = "Preempted"  # in its own queue: by a higher priority, or a job that has had less
     RECLAIMED = "Reclaimed"  # by another queue, for its guarantee
     KUEUE = "Kueue"
     START_TIMEOUT = "StartTimeout"
@@ -72,6 +73,7 @@ class Cause(_OpenEnum):
     POD_EVICTED = "PodEvicted"
     PLACEMENT_LOST = "PlacementLost"
     QUEUE_DRAINED = "QueueDrained"
+    MAINTENANCE = "Maintenance"
 
 
 class Outcome(_OpenEnum):

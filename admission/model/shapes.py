@@ -71,6 +71,7 @@ class Shape:
     attachments: tuple[tuple[str, str], ...] = ()  # CSI driver and claim; no claim for a volume of its own
     alone: bool = False  # two such pods cannot share a node
     unjudged: tuple[str, ...] = ()  # constraints that only the scheduler can judge
+    runs_past: float = 0.0  # the last start of a maintenance that it may run into; below 0, not even today's
 
     def having(self, **changes: Any) -> "Shape":
         values = _values_of(self.__dict__ | changes)

@@ -1,7 +1,8 @@
 """The status annotation: all that Tidegate stores about a job. Later releases must read this format.
 
 Replicas of two releases run side by side during an upgrade. So what a later release has added is carried
-along unread, and this release writes no reason or cause that the first one did not know.
+along unread, and a reason or cause that the first release did not know belongs to a feature that is off until
+it is asked for.
 """
 
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import orjson
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
+from admission.model.progress import Progress
 from admission.model.quantities import LARGEST, Amounts, format_amount, stored_amounts
 from admission.model.reasons import Cause, Outcome, Reason
 from admission.model.selectors import Requirement, Selector
@@ -29,6 +31,18 @@ _EVERY_PODS = [
 ]
 
 
+class Backfill(NamedTuple):
+    """A job went ahead of a waiting one, on the promise to have left by that one's reserved start."""
+
+    until: float
+    ahead_of: JobKey
+
+
+class Estimate(NamedTuple):
+    starts_by: float | None
+    note: str  # what it assumes, or why there is none
+
+
 @dataclass(frozen=True, slots=True)
 class Grant:
     """A job's admission: where it may run, and with how many processes."""
@@ -43,6 +57,11 @@ class Grant:
     degraded_at: float | None = None  # since when it has been below its minimum
     from_kueue: bool = False
     pods: int | None = None  # of all its sets, for a job whose need can change as it runs
+    gpus: float | None = None  # of the pool's resource; None in what the first release stored
+    counted_at: float | None = None  # up to when its GPU time is in the status, if beyond its admission
+    time_limit: float | None = None
+    backfill: Backfill | None = None
+    hears_reports: bool = False  # for the pod webhook
 
 
 class Requeue(NamedTuple):
@@ -99,6 +118,10 @@ class Status:
     preemptors: tuple[JobKey, ...] = ()  # the jobs for which its pods are leaving
     measured: Mapping[str, Measured] = field(default_factory=dict)  # by pod set's name
     ending: Ending | None = None
+    run_seconds: float = 0.0  # of the starts that have ended
+    gpu_seconds: float = 0.0
+    progress: Progress | None = None
+    estimate: Estimate | None = None
     unread: tuple[Unread, ...] = ()
 
 
@@ -141,6 +164,12 @@ def status_json(status: Status) -> Json:
             "degradedAt": _moment(grant.degraded_at),
             "fromKueue": grant.from_kueue or None,
             "pods": grant.pods,
+            "gpus": grant.gpus,
+            "countedAt": _moment(grant.counted_at),
+            "timeLimitSeconds": grant.time_limit,
+            "backfill": grant.backfill
+            and {"until": _moment(grant.backfill.until), "aheadOf": _reference(grant.backfill.ahead_of)},
+            "hearsReports": grant.hears_reports or None,
         }
     document |= {
         "declared": status.declared and {"minNp": status.declared[0], "maxNp": status.declared[1]},
@@ -155,7 +184,15 @@ def status_json(status: Status) -> Json:
         "notBefore": _moment(status.not_before),
         "lastRequeue": status.last_requeue and status.last_requeue._asdict(),
         "leavingFor": list(map(_reference, status.preemptors)) or None,
+        "runSeconds": status.run_seconds or None,
+        "gpuSeconds": status.gpu_seconds or None,
     }
+    if progress := status.progress:
+        rates = [list(each) for each in progress.rates]
+        document["progress"] = {"done": progress.done, "gpuSeconds": progress.gpu_seconds, "rates": rates}
+    if estimate := status.estimate:
+        starts_by = estimate.starts_by and format_time(estimate.starts_by)
+        document |= {"startsBy": starts_by, "startsByNote": estimate.note}
     measured = {name: _measured_json(each) for name, each in sorted(status.measured.items())}
     document |= {stored: measured.pop(name, None) for name, stored in _OWN_FIELDS.items()}
     document["measured"] = measured or None
@@ -195,6 +232,7 @@ def _ending(document: Json) -> Ending | None:
 def _grant(document: Json) -> Grant | None:
     if "pool" not in document:
         return None
+    promise = document.get("backfill")
     return Grant(
         pool=str(document["pool"]),
         min_np=int(document["minNp"]),
@@ -206,11 +244,21 @@ def _grant(document: Json) -> Grant | None:
         degraded_at=parse_time(document.get("degradedAt")),
         from_kueue=bool(document.get("fromKueue")),
         pods=document.get("pods"),
+        gpus=document.get("gpus"),
+        counted_at=parse_time(document.get("countedAt")),
+        time_limit=document.get("timeLimitSeconds"),
+        backfill=promise and Backfill(parse_time(promise["until"]) or 0.0, _referred_to(promise["aheadOf"])),
+        hears_reports=bool(document.get("hearsReports")),
     )
 
 
+def _progress(document: Json) -> Progress:
+    rates = tuple((int(size), float(rate)) for size, rate in document["rates"])
+    return Progress(float(document["done"]), float(document["gpuSeconds"]), rates)
+
+
 def _status(document: Json) -> Status:
-    declared, requeue = document.get("declared"), document.get("lastRequeue")
+    declared, requeue, note = (document.get(name) for name in ("declared", "lastRequeue", "startsByNote"))
     measured = document.get("measured", {}) | {
         name: document[stored] for name, stored in _OWN_FIELDS.items() if document.get(stored) is not None
     }
@@ -232,6 +280,10 @@ def _status(document: Json) -> Status:
         preemptors=tuple(map(_referred_to, document.get("leavingFor", ()))),
         measured={name: _measured(each) for name, each in measured.items()},
         ending=_ending(document),
+        run_seconds=float(document.get("runSeconds", 0)),
+        gpu_seconds=float(document.get("gpuSeconds", 0)),
+        progress=_progress(document["progress"]) if "progress" in document else None,
+        estimate=Estimate(parse_time(document.get("startsBy")), str(note)) if note else None,
     )
 
 

@@ -24,6 +24,7 @@ from admission.planner.state.foreign_pods import ForeignPods
 from admission.planner.state.gang import Gang, is_stuck
 from admission.planner.state.gangs import DirtyGangs, Gangs
 from admission.planner.state.kueue import KueueState
+from admission.planner.state.maintenance import Maintenance
 from admission.planner.state.node_table import NodeTable
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.operator_progress import OperatorProgress
@@ -34,6 +35,7 @@ from admission.planner.state.resource_quotas import Shortage
 from admission.planner.state.spare_workers import mark_spare_workers
 from admission.planner.state.surroundings import Readers, Surroundings
 from admission.planner.state.tables import put
+from admission.planner.state.timeline import Timeline
 
 _NO_POLICY = QueuePolicy("")
 
@@ -53,6 +55,7 @@ class ClusterState:
         self.surroundings = Surroundings()
         self.readers = Readers()
         self._nodes: dict[str, Node] = {}  # without their DRA devices
+        self.maintenance = Maintenance()
         self.kueue = KueueState()
         self.dirty = DirtyGangs()
         self.gangs = Gangs(self.dirty)
@@ -79,7 +82,7 @@ class ClusterState:
         self.table = NodeTable(self.cache)
         self.feasibility = Feasibility(self.cache, self.table)
         self.pools = Pools(self.pool_specs, self.cache)
-        self.quotas = Quotas()
+        self.quotas, self.timeline = Quotas(), Timeline(self.table)
         self.pending, self.parking = PendingQueues(), Parking(self.table)
         self.version = 0  # changes with any charge, elastic gang or foreign pod
         self.last_sharing = Sharing()
@@ -118,11 +121,15 @@ class ClusterState:
         """What the gang, at its minimum, would add to its queue's usage there."""
         return gang.demand.charge(self.pools.resource(pool))
 
-    def shortage_of(self, gang: Gang, scenario: Scenario) -> Shortage | None:
-        """What its namespace's ResourceQuotas lack for the gang at its minimum."""
+    def shortage_of(self, gang: Gang, scenario: Scenario, *others: Gang) -> Shortage | None:
+        """What its namespace's ResourceQuotas lack for the gang at its minimum, beside those of them."""
         if gang.key.namespace not in self.cache.resource_quotas.namespaces:
             return None
-        sets = zip(gang.resolved.pod_infos, gang.job.pod_sets, strict=True)
+        sets = (
+            pair
+            for it in (gang, *others)
+            for pair in zip(it.resolved.pod_infos, it.job.pod_sets, strict=True)
+        )
         return self.cache.resource_quotas.shortage(
             [(info, each.min) for info, each in sets if each.min], scenario
         )
@@ -157,6 +164,10 @@ class ClusterState:
         timeout = self.policy_of(pod.charged_to[0] if pod.charged_to else gang.job.queue).lost_node_timeout
         return node.unready_since + timeout if timeout < math.inf else None
 
+    @property
+    def has_time_limits(self) -> bool:
+        return bool(self.pending.limited or self.timeline.limited)
+
     def may_start(self, gang: Gang, now: float) -> bool:
         """Whether nothing but capacity, and the end of its previous run, keeps a gang waiting."""
         policy = self.queues.get(gang.job.queue)
@@ -167,6 +178,7 @@ class ClusterState:
             and policy is not None
             and not (gang.gone or gang.job.finished or policy.held or gang.resolved.blocker)
             and gang.resolved.allowed
+            and not gang.schedule.out_of_time
             and (not policy.local_queue or gang.key in self.kueue.reservations)
             and now >= max(gang.status.not_before or 0, gang.write.retry_at)
             and not any(is_stuck(pod, now) for pod in gang.pods.values())
@@ -184,6 +196,8 @@ class ClusterState:
             node = replace(node, unready_since=old.unready_since)
         if node and node.failing != (name in self.failing.verdicts):
             node = replace(node, failing=not node.failing)
+        if node and self.maintenance.windows:
+            node = replace(node, closes_at=self.maintenance.closes_at(node, self.pools.of(node)))
         if old == node:
             return
         state = self.cache.put_node(name, node)
@@ -235,6 +249,10 @@ class ClusterState:
             self.dirty.touch(keys)
 
     def expire(self, now: float) -> None:
+        if self.maintenance.advance(now):
+            self.dirty.touch()
+            for name, node in list(self._nodes.items()):
+                self.put_node(name, node)
         for name in self.failing.expire(now):
             self.apply_verdict(name)
         for name in self.foreign.expire(self.cache, now):
@@ -244,6 +262,7 @@ class ClusterState:
     def put_pool(self, name: str, pool: CapacityPool | None) -> None:
         if put(self.pool_specs, name, pool):
             self.pools = Pools(self.pool_specs, self.cache)
+            self.maintenance.put_pools(self.pool_specs.values())
             self.surroundings.devices.put_pools(self.pool_specs.values(), self._nodes)
             self.quotas.invalidate()
             self.dirty.touch(self.gangs)
@@ -277,6 +296,7 @@ class ClusterState:
         self.version += recharged or gang.key in self.elastic
         put(self.nominated, gang.key, gang if gang.nomination is not None else None)
         put(self.elastic, gang.key, gang if gang.admitted and gang.job.elastic else None)
+        self.timeline.put(gang, self.queue_policy(gang).min_runtime, now)
         if (was := self.pending.entries.get(gang.key)) and was.queue != gang.job.queue:
             self.parking.unpark(was.queue)
         self.pending.put(gang, self._pending_entry(gang) if self.may_start(gang, now) else None)
@@ -292,4 +312,5 @@ class ClusterState:
             charges,
             gang.displaces_below,
             metered_in,
+            gang.schedule.duration,
         )

@@ -11,8 +11,10 @@ from admission.model.keys import JobKey
 from admission.model.nodes import Node
 from admission.model.patches import Ungate
 from admission.model.pods import WORKERS, Pod, Position
+from admission.model.quantities import ONE
 from admission.model.reasons import Cause, Reason, State
-from admission.model.status import Grant, Requeue
+from admission.model.status import Backfill, Grant, Requeue
+from admission.model.time_used import gpu_seconds
 from admission.model.words import counted
 from admission.planner.cluster_state import ClusterState
 from admission.planner.decisions import Change, Deletion, Event, EventReason
@@ -181,27 +183,42 @@ class Cycle:
 
     # Decisions.
 
-    def nominate(self, gang: Gang, pool: str | None, assignments: list[Assignment]) -> None:
+    def nominate(
+        self, gang: Gang, pool: str | None, assignments: list[Assignment], backfill: Backfill | None = None
+    ) -> None:
         """Keeps nodes and quota for a waiting gang, in place of any that it had. None withdraws that."""
         self.unassign(gang, gang.assignments.members())
-        gang.nominate(pool)
+        gang.nominate(pool, backfill)
         self.assign(gang, assignments)
         self.account_for(gang)
 
-    def admit(self, gang: Gang, pool: str, assignments: list[Assignment]) -> None:
+    def admit(
+        self, gang: Gang, pool: str, assignments: list[Assignment], backfill: Backfill | None = None
+    ) -> None:
         self.assign(gang, assignments)
         processes, policy = gang.job.min_workers * gang.job.procs_per_worker, self.cluster.queue_policy(gang)
-        max_drain, kueue = max(1, int(policy.max_drain_timeout)), policy.local_queue is not None
-        pods = None if gang.job.coordinator or gang.job.elastic else gang.job.min_pods
-        grant = Grant(pool, processes, processes, self.now, self.now, max_drain, from_kueue=kueue, pods=pods)
-        has_evicted, starts = gang.status.has_evicted or gang.failures.has_evicted, gang.status.starts + 1
+        grant = Grant(
+            pool,
+            min_np=processes,
+            max_np=processes,
+            admitted_at=self.now,
+            resized_at=self.now,
+            max_drain=max(1, int(policy.max_drain_timeout)),
+            from_kueue=policy.local_queue is not None,
+            pods=None if gang.job.coordinator or gang.job.elastic else gang.job.min_pods,
+            gpus=self.cluster.charge(gang, pool) / ONE,
+            time_limit=gang.schedule.stored_limit,
+            backfill=backfill,
+            hears_reports=policy.least_served,
+        )
         gang.move_to(
             State.ADMITTED,
             grant=grant,
-            starts=starts,
-            has_evicted=has_evicted,
+            starts=gang.status.starts + 1,
+            has_evicted=gang.status.has_evicted or gang.failures.has_evicted,
             not_before=None,
             preemptors=(),
+            estimate=None,
         )
         gang.pod_events.forget_ending()
         self.admitted.add(gang.key)
@@ -209,8 +226,15 @@ class Cycle:
         self.account_for(gang)
 
     def amend_grant(self, gang: Gang, **changes: Any) -> None:
+        """A new size counts for its GPU time from now on."""
         self.change(gang)
-        gang.amend_status(grant=replace(gang.grant, **changes))
+        grant, used = replace(gang.grant, **changes), gang.status.gpu_seconds
+        if (grant.max_np, grant.pods) != (gang.grant.max_np, gang.grant.pods):
+            used = round(gpu_seconds(gang.job, gang.status, self.now), 3)
+            demand = gang.demand._replace(workers=gang.job.workers_in(grant))
+            gpus = demand.charge(self.cluster.pools.resource_for(grant.pool, demand.worker)) / ONE
+            grant = replace(grant, gpus=gpus, counted_at=self.now)
+        gang.amend_status(grant=grant, gpu_seconds=used)
 
     def resize(self, gang: Gang, cause: Cause, why: str, preemptor: JobKey | None = None) -> None:
         """Sets an elastic gang's grant to the workers that it has assigned."""
@@ -238,6 +262,13 @@ class Cycle:
         gang.amend_status(preemptors=self._preemptors(gang, preemptor))
         self.account_for(gang)
 
+    def release(self, gang: Gang) -> None:
+        """Ends a gang's grant. What this pass had decided about it is void, but not what it found out."""
+        self.unassign(gang, gang.assignments.members())
+        gang.end_grant(self.now)
+        of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]
+        self.changes[gang.key] = Change(gang.job, events=of_nodes)
+
     def requeue(
         self,
         gang: Gang,
@@ -249,24 +280,22 @@ class Cycle:
     ) -> None:
         """Returns a gang to its place in the queue. The write suspends its job, which stops its pods.
 
-        A backoff counts as a failed start.
+        A backoff counts as a failed start. If the job never ran, that uses none of its time limit.
         """
-        self.unassign(gang, gang.assignments.members())
+        run_before, refunded = gang.status.run_seconds, backoff is not None and gang.grant.running_at is None
+        self.release(gang)
         gang.move_to(
             State.QUEUED,
             reason=Reason.BACKOFF if backoff else Reason.STOPPING,
             message=f"requeued because {why}",
             queued_at=self.now,
-            grant=None,
+            run_seconds=run_before if refunded else gang.status.run_seconds,
             requeues=gang.status.requeues + 1,
             failed_starts=gang.status.failed_starts + (backoff is not None),
             not_before=self.now + backoff if backoff else None,
             last_requeue=Requeue(cause, why),
             preemptors=self._preemptors(gang, preemptor),
         )
-        # What this pass had decided about the gang is void. What it found out about nodes is not.
-        of_nodes = [event for event in self.change(gang).events if event.reason is EventReason.NODE_FAILING]
-        self.changes[gang.key] = Change(gang.job, events=of_nodes)
         evicted = cause in (Cause.PREEMPTED, Cause.RECLAIMED)
         sequel = "" if gang.job.operator else "; its pods are deleted, and have no owner to make them again"
         reason = EventReason.PREEMPTED if evicted else EventReason.REQUEUED

@@ -29,6 +29,7 @@ class EventReason(StrEnum):
     POD_LOST = "PodLost"
     NODE_FAILING = "NodeFailing"
     NOTICE_IGNORED = "NoticeIgnored"
+    TIME_LIMIT = "TimeLimit"
 
 
 class Event(NamedTuple):

@@ -4,9 +4,6 @@ A pass that breaks off leaves the planner's state half changed. So the error is 
 and the caller has the view set that subject aside and rebuild its state.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from admission.model.keys import JobKey
 
 SET_ASIDE_FOR = 60.0
@@ -20,11 +17,17 @@ class PlanningFault(Exception):
         self.subject = subject
 
 
-@contextmanager
-def working_on(subject: Subject) -> Iterator[None]:
-    try:
-        yield
-    except PlanningFault:
-        raise
-    except Exception as error:
-        raise PlanningFault(subject) from error
+class working_on:
+    """A class, because a pass enters it often, and contextlib's wrapper costs several times as much."""
+
+    __slots__ = ("_subject",)
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, PlanningFault):
+            raise PlanningFault(self._subject) from error

@@ -11,12 +11,14 @@ from admission.model.patches import JobUpdate
 from admission.model.reasons import State
 from admission.planner.actions.admit import admit_nominated, admit_waiting
 from admission.planner.actions.allocator import Allocator
+from admission.planner.actions.backfill import backfill
 from admission.planner.actions.cleanup import delete_pods, finish
 from admission.planner.actions.limits import obey_limits
 from admission.planner.actions.neighbours import make_way
 from admission.planner.actions.progress import check_progress, update_message
 from admission.planner.actions.repair import repair
 from admission.planner.actions.share import share
+from admission.planner.actions.time_limits import enforce_time_limit
 from admission.planner.actions.ungate import ungate
 from admission.planner.cluster_state import ClusterState
 from admission.planner.cycle import Cycle
@@ -47,6 +49,7 @@ def plan(view: View, now: float) -> Plan:
         with Transaction(cluster) as kept_for_neighbours:
             _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
             if admit_waiting(allocator) and cycle.may_go_on():
+                _optional(cycle, "backfill", lambda _: backfill(allocator))
                 _optional(cycle, "share", share)
                 cluster.dirty.note_whole_pass()
     return _conclude(cycle, dirty)
@@ -75,13 +78,16 @@ def _admission_time(gang: Gang) -> float:
 
 
 def _maintain(allocator: Allocator, gang: Gang) -> None:
-    """Finishes a job that has ended, and repairs one that runs."""
+    """Finishes a job that has ended, pauses one that is out of time, and repairs one that runs."""
     cycle = allocator.cycle
     if not cycle.reached(gang, gang.write.retry_at) or gang.gone:
         return
     if gang.job.finished:
         finish(cycle, gang)
-    elif gang.admitted:
+    else:
+        enforce_time_limit(cycle, gang)
+        cycle.look_again(gang, gang.schedule.void_at)
+    if gang.admitted:
         repair(allocator, gang)
         if gang.admitted:
             check_progress(cycle, gang)
@@ -108,6 +114,7 @@ def _conclude(cycle: Cycle, dirty: list[Gang]) -> Plan:
     timers = [cluster.failing.next_expiry, cluster.foreign.next_expiry(cycle.now), cluster.dirty.next_timer]
     timers += [
         *cluster.set_aside.values(),
+        cluster.maintenance.next_change,
         cycle.now if cluster.surroundings.devices.supply.busy else math.inf,
     ]
     return Plan(changes, min(cycle.wake_at, *timers), cycle.wanted)

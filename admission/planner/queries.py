@@ -3,7 +3,7 @@
 Reports are frozen, and are as of the last pass or `view.sync`. `policies` and `namespaces` are read-only.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from types import MappingProxyType
 
 from admission.model.jobs import Job
@@ -15,8 +15,10 @@ from admission.model.quantities import Amounts
 from admission.model.reasons import Reason, State
 from admission.model.reservations import QuotaReservation
 from admission.model.selectors import Labels
+from admission.model.status import Estimate
 from admission.planner.actions.share import SMALL_GROWTH_DELAYS, WORTHWHILE
 from admission.planner.diagnostics import cluster_reports
+from admission.planner.diagnostics import forecast as forecasting
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
@@ -36,6 +38,7 @@ __all__ = [
     "QueueReport",
     "Resolved",
 ]
+FORECAST = "step forecast"  # as the subject of a fault
 
 # Objects as last seen.
 
@@ -160,6 +163,17 @@ def waiting(view: View) -> dict[JobKey, Reason]:
     return {
         key: gang.status.reason for key, gang in view._cluster.gangs.items() if gang.state is State.QUEUED
     }
+
+
+def forecast(view: View, now: float) -> Iterator[tuple[JobKey, Estimate] | None]:
+    """When the first waiting jobs will start. The view may move on between items; None is a pause."""
+    return iter(()) if FORECAST in view._cluster.set_aside else forecasting.forecast(view._cluster, now)
+
+
+def estimates(view: View) -> dict[JobKey, Estimate]:
+    """Those that are stored."""
+    gangs = view._cluster.gangs.items()
+    return {key: estimate for key, gang in gangs if (estimate := gang.status.estimate) and not gang.gone}
 
 
 def awaiting_dry_run(view: View) -> list[JobKey]:

@@ -10,6 +10,7 @@ from admission.planner.cluster_state import ClusterState
 from admission.planner.faults import working_on
 from admission.planner.state.gang import Gang
 from admission.planner.state.resolve import resolve
+from admission.planner.state.schedule import schedule_of
 
 EFFORT_PER_PASS = 8000
 DEVICE_EFFORT_PER_PASS = 4000
@@ -76,7 +77,10 @@ def _sync_gang(cluster: ClusterState, gang: Gang, now: float) -> None:
     gang.read_job()
     gang.failures.expire_avoidance(now)
     cluster.dirty.cancel_timer(gang.key)
-    _resolve(cluster, gang, now)
+    if gang.gone and not gang.pods:
+        _forget(cluster, gang)
+    else:
+        _resolve(cluster, gang, now)
     cluster.operators[gang.key.kind].observe(gang)
     gang.read_pods(cluster.cache, now)
     if not gang.admitted:
@@ -101,11 +105,21 @@ def _sync_pods_only(cluster: ClusterState, gang: Gang, now: float) -> None:
         cluster.account_for(gang, now)
 
 
+def _forget(cluster: ClusterState, gang: Gang) -> None:
+    cluster.readers.put(gang.key, frozenset())
+    cluster.await_dry_run(gang, False)
+    gang.drop_plans(cluster.cache)
+
+
 def _resolve(cluster: ClusterState, gang: Gang, now: float) -> None:
     demand, reservation = gang.demand, cluster.kueue.reservations.get(gang.key)
     pods = [pod for pod in gang.numbered_pods() if pod.live] if gang.admitted else ()
     policy = cluster.queue_policy(gang)
-    gang.put_resolved(resolve(cluster.surroundings, gang.job, gang.status, policy, pods, reservation))
+    schedule = schedule_of(gang.job, gang.status, pods, policy, cluster.maintenance, now)
+    gang.put_resolved(
+        resolve(cluster.surroundings, gang.job, gang.status, policy, pods, reservation, schedule.runs_past),
+        schedule,
+    )
     cluster.readers.put(gang.key, frozenset() if gang.gone or gang.job.finished else gang.resolved.reads)
     cluster.await_dry_run(
         gang, cluster.dry_runs and gang.write.retry_at <= now and _needs_dry_run(cluster, gang)

@@ -13,6 +13,7 @@ from admission.model.keys import JobKey, Key
 from admission.model.nodes import Node, Verdict
 from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, Problem, QueuePolicy
+from admission.model.progress import Report
 from admission.model.reasons import State
 from admission.model.reservations import QuotaReservation
 from admission.model.resource_quotas import ResourceQuota
@@ -143,6 +144,13 @@ class View:
         lead = gang.assignments.by_position.get(gang.job.lead) if gang and gang.job.elastic else None
         if gang and lead and lead.pod and lead.pod.uid == uid:
             gang.pod_events.add_complaints(complaints)
+            self.touch([gang.key])
+
+    def put_report(self, reporter: Key, uid: str, report: Report) -> None:
+        """How far a pod says that its job has come. It is heard only where its queue asks for that."""
+        gang = self._cluster.gangs.of_pod(reporter)
+        if gang and gang.admitted and gang.grant.hears_reports and gang.pods[reporter[1]].uid == uid:
+            gang.pod_events.add_report(report)
             self.touch([gang.key])
 
     def put_dry_run(self, key: JobKey, dry_run: DryRun) -> None:

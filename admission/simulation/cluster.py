@@ -101,10 +101,13 @@ class InMemoryCluster:
                 self.write(change)
             self.react()
             self.wake_at = decided.wake_at
-            if not self.view.changed and decided.wake_at > self.now:
+            if self.is_at_rest(decided):
                 return self
         names = sorted(change.job.name for change in decided.changes)
         raise RuntimeError(f"the planner does not come to rest; it goes on changing {names}")
+
+    def is_at_rest(self, decided: Plan) -> bool:
+        return not self.view.changed and decided.wake_at > self.now
 
     def plan(self) -> Plan:
         return plan(self.view, self.now)

@@ -83,7 +83,7 @@ spec:
                           x-kubernetes-validations:
                           - rule: self.matches('^([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                             message: not a label name; write one such as team or example.com/team
-                        operator:
+                        operator: &operator
                           description: How the label relates to the values.
                           type: string
                           enum: [In, NotIn, Exists, DoesNotExist]
@@ -93,7 +93,7 @@ spec:
                           maxItems: 512
                           x-kubernetes-list-type: atomic
                           items: *labelValue
-                      x-kubernetes-validations:
+                      x-kubernetes-validations: &valuesFit
                       - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                         message: give values with In and NotIn, and none with Exists and DoesNotExist
               resource:
@@ -121,6 +121,48 @@ spec:
                 x-kubernetes-validations:
                 - rule: "type(self) == int ? self > 0 : isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))"
                   message: write a quantity above zero, such as 8, or leave it out to use the pool's largest node
+              maintenance:
+                description: Windows in which some of the pool's nodes must be empty. Until then they take jobs that end in time.
+                type: array
+                maxItems: 32
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  required: [start, end]
+                  x-kubernetes-validations:
+                  - rule: self.start < self.end
+                    message: end is not after start; correct one of them
+                  properties:
+                    nodeSelector:
+                      description: Which of the pool's nodes. {} is all of them.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present, with these values.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties: {type: string, maxLength: 63}
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          maxItems: 32
+                          x-kubernetes-list-type: atomic
+                          items:
+                            type: object
+                            required: [key, operator]
+                            properties:
+                              key: {type: string, maxLength: 317, description: A label's name.}
+                              operator: *operator
+                              values:
+                                description: One or more for In and NotIn; none for Exists and DoesNotExist.
+                                type: array
+                                maxItems: 512
+                                x-kubernetes-list-type: atomic
+                                items: {type: string, maxLength: 63}
+                            x-kubernetes-validations: *valuesFit
+                    start: {type: string, format: date-time, description: "When the nodes must be empty, such as 2027-01-12T08:00:00Z."}
+                    end: {type: string, format: date-time, description: When they may be used again.}
               topology:
                 description: Node labels that name the network's levels, widest first. A gang goes into the smallest that holds it.
                 type: array

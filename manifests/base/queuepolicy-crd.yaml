@@ -50,6 +50,10 @@ spec:
               message: quotas and kueue are both set; keep quotas for Tidegate to own the quota, or kueue for Kueue to own it
             - rule: has(self.quotas) || has(self.kueue)
               message: "set either quotas, such as [{pool: default, guaranteed: {nodes: 4}}], or kueue.localQueue"
+            - rule: >-
+                !has(self.defaultTimeLimit) || !has(self.maxTimeLimit) ||
+                duration(self.defaultTimeLimit) <= duration(self.maxTimeLimit)
+              message: defaultTimeLimit is above maxTimeLimit; lower the first or raise the second
             properties:
               quotas:
                 description: One entry for each pool that the queue may use, in order of preference. A job lives in one pool.
@@ -240,6 +244,24 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.matches('^(Never|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
                   message: write Never, or a duration in h, m, s or ms, such as 90s or 1h30m (a day is 24h)
+              order:
+                description: >-
+                  Among equal priorities. Age: the oldest job goes first. LeastServed: jobs that have had least
+                  GPU time go first and get more, and long-served restartable jobs yield to them. Default: Age.
+                type: string
+                enum: [Age, LeastServed]
+              defaultTimeLimit: &timeLimit
+                description: "The time limit of a job that states none, summed over its starts. Default: maxTimeLimit."
+                type: string
+                maxLength: 32
+                pattern: '^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$'
+                x-kubernetes-validations:
+                - *isDuration
+                - rule: "!self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') || duration(self) >= duration('1s')"
+                  message: that leaves no time to run; write at least 1s, or leave it out for no limit
+              maxTimeLimit:
+                <<: *timeLimit
+                description: "The longest time limit that a job may ask for. Default: none."
               stopPolicy:
                 description: Hold admits nothing new. HoldAndDrain also requeues what runs.
                 type: string

@@ -41,16 +41,23 @@ class Gangs:
     def __init__(self, box, control):
         self.box = box
         self.control = control
-        shutil.copy(Path(__file__).with_name("ranks.py"), control)
+        for script in ("ranks.py", "saving_ranks.py"):
+            shutil.copy(Path(__file__).with_name(script), control)
 
-    def submit(self, name, workers=2, gpus=8):
+    def submit(self, name, workers=2, gpus=8, program="ranks.py", flags="", grace=30, **fields):
         name = unused(name)
         worker = {
             "containers": [container(gpus, volumeMounts=[{"name": "control", "mountPath": "/control"}])],
             "volumes": [{"name": "control", "hostPath": {"path": str(self.control)}}],
+            "terminationGracePeriodSeconds": grace,
         }
-        command = f"mpirun --allow-run-as-root -np {workers} python /control/ranks.py /control/end-{name}"
-        return self.box.submit(mpijob(name, workers, command=command.split(), worker=worker))
+        command = (
+            f"mpirun --allow-run-as-root -np {workers} python /control/{program} /control/end-{name} {flags}"
+        )
+        launcher = {"terminationGracePeriodSeconds": grace}
+        return self.box.submit(
+            mpijob(name, workers, command=command.split(), worker=worker, launcher=launcher, **fields)
+        )
 
     def wait_met(self, job):
         """Until the ranks have exchanged their host names. Returns the launcher."""

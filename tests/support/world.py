@@ -14,8 +14,10 @@ from admission.model.needs import effective_requests
 from admission.model.nodes import parse_node
 from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
+from admission.model.progress import Report
 from admission.model.reasons import Reason, State
 from admission.model.status import parse_status, render_status
+from admission.model.time_used import without_grant
 from admission.model.times import format_time
 from admission.planner import queries
 from admission.planner.plan import plan
@@ -49,6 +51,7 @@ class World(InMemoryCluster):
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda info: info  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
+        self.started = {}  # each job's first grant
         self.events, self.ungates, self.objects = [], [], {}
         for index in range(nodes):
             self.node(f"n{index}")
@@ -84,8 +87,17 @@ class World(InMemoryCluster):
     def pool(self, name, labels=None, **spec):
         self.put_pool(parse_capacity_pool(capacity_pool(name, labels or {}, **spec)))
 
-    def submit(self, name, workers=1, up_to=None, priority=None, **fields):
+    def maintenance(self, begins_in, lasts, **labels):
+        """A window for the default pool. Returns when it starts."""
+        start = round(self.now + begins_in)
+        window = {"start": format_time(start), "end": format_time(start + lasts)}
+        self.pool("default", maintenance=[window | {"nodeSelector": {"matchLabels": labels}}])
+        return start
+
+    def submit(self, name, workers=1, up_to=None, priority=None, limit=None, restartable=False, **fields):
         """An MPIJob. With `up_to`, it is elastic. Returns its name."""
+        timing = {keys.TIME_LIMIT: limit and f"{limit}s", keys.RESTARTABLE: restartable and "true"}
+        fields["annotations"] = fields.get("annotations", {}) | {k: v for k, v in timing.items() if v}
         if up_to:
             fields["command"] = horovodrun(workers, up_to)
         if priority is not None:
@@ -107,8 +119,15 @@ class World(InMemoryCluster):
 
     def pause(self, name):
         job = self.jobs[name]
-        status = replace(job.status, grant=None, reason=Reason.PAUSED)
+        status = replace(without_grant(job, job.status, self.now), reason=Reason.PAUSED)
         self.put_job(job, state=State.PAUSED, suspended=True, status=status)
+
+    def set_limit(self, name, seconds):
+        self.put_job(self.jobs[name], timing=self.jobs[name].timing._replace(time_limit=seconds))
+
+    def report(self, name, *report):
+        pod = self.pods_of(name)[0]
+        self.view.put_report(pod.key, pod.uid, Report(*report))
 
     def declare(self, name, low, high):
         self._resize(self.jobs[name], status=replace(self.jobs[name].status, declared=(low, high)))
@@ -181,6 +200,9 @@ class World(InMemoryCluster):
             (name, u.pool): u.figures.used for name, each in reports for u in each.usage if u.figures.used
         }
 
+    def estimates(self):
+        return {step[0].name: step[1] for step in queries.forecast(self.view, self.now) if step}
+
     def failing_nodes(self):
         return [each.name for each in queries.failing_nodes(self.view)]
 
@@ -202,6 +224,8 @@ class World(InMemoryCluster):
         ungates = [each for each in change.ungates if self._current(each.pod)]
         if written := super().write(change):
             self.events += change.events
+            if update and update.status.grant:
+                self.started.setdefault(change.job.name, update.status.grant)
             self.ungates += ungates
         return written
 

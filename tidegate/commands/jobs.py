@@ -48,10 +48,13 @@ _COLUMNS: Columns = {
     "AGE": lambda job: _duration(job["ageSeconds"]),
     "REASON": _reason,
 }
+_STARTS: Columns = {"STARTS-BY": lambda job: job["startsBy"]}
 _WIDE: Columns = {
     "POOL": lambda job: job["pool"],
     "PRIORITY": lambda job: job["priority"],
     "REQUEUES": lambda job: job["requeues"],
+    "RUN": lambda job: _duration(job["runSeconds"]),
+    "LIMIT": lambda job: _duration(job["timeLimitSeconds"]),
     "MESSAGE": lambda job: job["message"],
 }
 
@@ -95,7 +98,8 @@ def command(
         where = (f" of queue {queue}" if queue else "") + (f" in namespace {scope}" if scope else "")
         say(f"No managed jobs{where}.", err=True)
     else:
-        columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS | (_WIDE if output else {})
+        columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS
+        columns |= (_STARTS if any(job["startsBy"] for job in jobs) else {}) | (_WIDE if output else {})
         print_table(list(columns), ([cell(job) for cell in columns.values()] for job in jobs))
         unplaced = any(job["state"] == State.QUEUED and not job["position"] for job in jobs)
         if unplaced and not snapshot.sees_all(FOR_ORDER):

@@ -10,7 +10,7 @@ from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
-from admission.model.reasons import State
+from admission.model.reasons import Reason, State
 from tidegate.kubectl import ask
 from tidegate.naming import Found, JobName, find_managed_job, qualified
 from tidegate.terminal import say
@@ -48,6 +48,8 @@ async def _set(api: Api, job: Found, paused: bool) -> str:
     if not (
         behind := [item for item, _ in active if paused != (annotations_of(item).get(keys.PAUSED) == "true")]
     ):
+        if not paused and (status := active[0][1].status).reason is Reason.TIME_LIMIT:
+            raise ClusterError(f"cannot resume {job.name}, which is {status.message}")
         return "is paused already" if paused else "is not paused"
     await asyncio.gather(*(_annotate(api, job, item, paused) for item in behind))
     parsed = active[0][1]

@@ -6,14 +6,17 @@ from admission.model.endings import ending_of
 from admission.model.keys import JobKey, Json
 from admission.model.metadata import labels_of
 from admission.model.reasons import Reason, State
-from admission.model.times import parse_time
+from admission.model.time_used import gpu_seconds, run_seconds
+from admission.model.times import format_time, parse_time
 from admission.planner.queries import JobReport
 from tidegate.reports.snapshot import Snapshot
+from tidegate.reports.times import limit_of, start_estimate
 
 _STATES = (State.ADMITTED, State.QUEUED, State.PAUSED, State.FINISHED)
 _ENDING = ("outcome", "exitCode", "failureCause")
+_TIMES = ("startsBy", "startsByNote", "runSeconds", "gpuSeconds", "timeLimitSeconds", "progress")
 _ABSENT = dict.fromkeys(
-    ("position", "priority", "pool", "window", "range", "waitSeconds", "requeues", *_ENDING)
+    ("position", "priority", "pool", "window", "range", "waitSeconds", "requeues", *_ENDING, *_TIMES)
 )
 
 
@@ -45,8 +48,22 @@ def summarize(snapshot: Snapshot, report: JobReport) -> Json:
         "range": status.declared and {"minNp": status.declared[0], "maxNp": status.declared[1]},
         "waitSeconds": None if wait is None else round(wait),
         "requeues": status.requeues,
+        **dict(zip(_TIMES, _times(snapshot, report), strict=True)),
         "ageSeconds": max(0, round(snapshot.now - status.submitted_at)),
     }
+
+
+def _times(snapshot: Snapshot, report: JobReport) -> tuple[object, ...]:
+    job, status, now = report.job, report.status, snapshot.now
+    starts_by, note = start_estimate(report) if report.waiting else (None, None)
+    return (
+        starts_by and format_time(starts_by),
+        note,
+        round(run_seconds(status, now)),
+        round(gpu_seconds(job, status, now)),
+        limit_of(report),
+        status.progress.done if status.progress else job.done,
+    )
 
 
 def _damaged(snapshot: Snapshot, key: JobKey) -> Json:

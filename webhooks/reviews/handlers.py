@@ -20,6 +20,7 @@ from admission.model.metadata import labels_of
 from webhooks.reviews.advisor import Advisor
 from webhooks.reviews.lookups import Lookups
 from webhooks.reviews.pods import review_pod
+from webhooks.reviews.time_limits import check_time_limit
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,17 @@ REFUSED = 400
 Review = Callable[[Lookups, Json, Json | None], Awaitable[tuple[Json, list[str]]]]
 
 
-async def _job(_lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
-    return review(kind_of(old or new), new, old, None)
+async def _job(
+    lookups: Lookups, new: Json, old: Json | None, default_queue: str | None = None
+) -> tuple[Json, list[str]]:
+    job, warnings = review(kind_of(old or new), new, old, default_queue)
+    await check_time_limit(lookups, job, old)
+    return job, warnings
 
 
 async def _job_with_default_queue(lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
     namespace = await lookups.get(NAMESPACES, new["metadata"]["namespace"])
-    return review(kind_of(new), new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
+    return await _job(lookups, new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
 
 
 async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:

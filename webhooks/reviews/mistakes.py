@@ -16,6 +16,7 @@ from admission.model.policies import CapacityPool, QueuePolicy
 from admission.model.selectors import Labels, matches
 from admission.model.surroundings import PriorityClass, RuntimeClass
 from admission.model.times import format_duration
+from admission.model.timing import timing_of
 
 _WAITS = "so the job will wait"
 
@@ -30,6 +31,7 @@ class Wishes(NamedTuple):
     topology: str | None
     grace_periods: tuple[tuple[str, int], ...]  # by role
     drain_timeout: float | None
+    active_deadline: float | None  # unless it has a time limit
 
 
 @dataclass
@@ -62,6 +64,7 @@ def parse_wishes(job: Json) -> Wishes:
         topology=annotations.get(keys.REQUIRED_TOPOLOGY),
         grace_periods=tuple((role, seconds) for role, seconds in graces if isinstance(seconds, int)),
         drain_timeout=drain_timeout_of(job) if keys.DRAIN_TIMEOUT in annotations else None,
+        active_deadline=None if keys.TIME_LIMIT in annotations else timing_of(job).active_deadline,
     )
 
 
@@ -105,6 +108,11 @@ def _above_caps(wishes: Wishes, queue: QueuePolicy, facts: Facts) -> Iterator[st
                 f"PriorityClass {quoted(name)} ({priority.value}) is above the maxPriority of queue "
                 f"{queue.name}, so the job counts as {queue.max_priority}; name a lower class"
             )
+    if (wishes.active_deadline or 0) > queue.max_time_limit:
+        yield (
+            f"activeDeadlineSeconds is above the maxTimeLimit of queue {queue.name}, so the job is paused "
+            f"after {format_duration(queue.max_time_limit)}; lower it, or name another queue"
+        )
     periods: dict[str, float] = {
         f"the {role}'s terminationGracePeriodSeconds": seconds for role, seconds in wishes.grace_periods
     }

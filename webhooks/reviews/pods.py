@@ -1,16 +1,15 @@
 """What becomes of a managed job's new pod: it is gated, so that it takes no node without a decision."""
 
-import math
-
 import orjson
 
 from admission.kinds.registry import KINDS, role_of
 from admission.model import keys
-from admission.model.jobs import drain_timeout_of
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
 from admission.model.pods import DEFAULT_GRACE
 from admission.model.status import parse_status
+from admission.runtimes.equipment import pod_terms
+from admission.runtimes.notice.equip import equip_for_notice
 
 
 def review_pod(new: Json, job: Json | None) -> Json:
@@ -34,9 +33,11 @@ def review_pod(new: Json, job: Json | None) -> Json:
 
     kind, status = KINDS[role.job.kind], parse_status(annotations_of(job).get(keys.STATUS))
     kind.prepare_pod(pod, role, job, status)
+    terms = pod_terms(job, status)
     if status.declared and kind.runtime:
-        longest = status.grant.max_drain if status.grant else math.inf
-        kind.runtime.equip(pod, role, math.ceil(min(drain_timeout_of(job), longest)))
+        kind.runtime.equip(pod, role, terms)
+    else:
+        equip_for_notice(pod, terms, serves=kind.launches and not role.coordinator, shared=kind.launches)
     if status.grant and spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE) > status.grant.max_drain:
         spec["terminationGracePeriodSeconds"] = status.grant.max_drain
     return pod

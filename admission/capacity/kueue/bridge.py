@@ -106,7 +106,7 @@ class Bridge:
             self._wanted = plan.wanted
         if self._sight == (True, True):
             reports = {key: queries.report(self._view, key) for key in looked_at}
-            ranks = {key: report.rank if report else (0, 0, key) for key, report in reports.items()}
+            ranks = {key: report.rank if report else (0, 0, 0, key) for key, report in reports.items()}
             # Kueue orders equals by when their Workloads were made.
             for key in sorted(reports, key=ranks.__getitem__):
                 with working_on(key):

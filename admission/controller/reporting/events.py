@@ -36,6 +36,7 @@ _WARNINGS = {
     EventReason.POD_LOST,
     EventReason.NODE_FAILING,
     EventReason.NOTICE_IGNORED,
+    EventReason.TIME_LIMIT,
 }
 
 

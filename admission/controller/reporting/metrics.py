@@ -15,6 +15,7 @@ REQUEUES = Counter(
     "tidegate_requeues", "Gangs returned to their queue, evicted ones too.", ["queue", "cause"]
 )
 LOST_PODS = Counter("tidegate_lost_pods", "Pods deleted by force from nodes that were not ready.", ["queue"])
+TIME_LIMITS = Counter("tidegate_time_limits", "Jobs paused at their time limit.", ["queue"])
 FAULTS = Counter("tidegate_controller_faults", "Unexpected errors that the controller has recovered from.")
 WAIT_SECONDS = Histogram(
     "tidegate_wait_seconds",
@@ -43,6 +44,8 @@ def count(job: Job, event: Event) -> None:
             RESIZES.labels(
                 job.queue, "grow" if event.reason is EventReason.GROWN else "shrink", event.cause
             ).inc()
+        case EventReason.TIME_LIMIT:
+            TIME_LIMITS.labels(job.queue).inc()
         case EventReason.POD_LOST:
             LOST_PODS.labels(job.queue).inc()
         case EventReason.PREEMPTED | EventReason.REQUEUED:
@@ -55,6 +58,7 @@ def start_at_zero(queue: str) -> None:
     """Prometheus cannot see the first increase of a series that it has never seen at zero."""
     ADMISSIONS.labels(queue)
     LOST_PODS.labels(queue)
+    TIME_LIMITS.labels(queue)
     WAIT_SECONDS.labels(queue)
     RESIZES.labels(queue, "grow", Cause.SPARE_CAPACITY)
     RESIZES.labels(queue, "shrink", Cause.WAITING_GANG)

@@ -23,7 +23,7 @@ from admission.model.errors import InvalidField
 from admission.model.jobs import MAX_WORKERS, Job
 from admission.model.keys import JobKey, Json
 from admission.model.limits import check_limits
-from admission.model.metadata import nested, owner_of, section
+from admission.model.metadata import nested, owner_of, section, value_at
 from admission.model.reasons import Reason
 from admission.model.status import Status
 
@@ -49,6 +49,10 @@ class TrainJob(JobSet):
 
     def layout(self, job: Json) -> Layout:
         return Layout()
+
+    def parse(self, job: Json) -> Job:
+        percent = value_at(job, "status", "trainerStatus", "progressPercentage")
+        return replace(super().parse(job), done=min(1.0, max(0.0, percent / 100)) if percent else None)
 
     def part_of(self, resource: Resource, item: Json) -> Part | None:
         if resource is not JOBSETS:

@@ -39,6 +39,7 @@ class MPIJob(KubeflowKind):
     echoes = ("MPIJobCreated", "MPIJobSuspended", "MPIJobResumed")
     replica_specs = "mpiReplicaSpecs"
     roles = ("Worker", "Launcher")
+    launches = True
     manager = "kubeflow.org/mpi-operator"
     restart_policies = ("Never", "OnFailure")
 

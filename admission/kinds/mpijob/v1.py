@@ -23,6 +23,7 @@ class MPIJobV1(TrainingOperatorKind):
     echoes = ("MPIJobSuspended", "MPIJobResumed", "MPIJobRunning", "SuccessfulCreatePod")
     replica_specs = "mpiReplicaSpecs"
     roles = ("Worker", "Launcher")
+    launches = True
 
     def parse(self, job: Json) -> Job:
         worker, launcher = self.templates(job)

@@ -33,6 +33,7 @@ from admission.model.patches import JobUpdate
 from admission.model.pods import ANY_OWNER, Member, Role
 from admission.model.reasons import Reason, State
 from admission.model.status import Status, render_status
+from admission.model.timing import Timing
 from admission.model.words import listed
 
 POD_INDEX = "apps.kubernetes.io/pod-index"
@@ -117,8 +118,8 @@ class PodGroup(PlainPod):
             top = top._replace(alone=job, record=_source_of(job).record)
         state, status = top.alone.state, top.alone.status
         if state is not State.FINISHED and any(pod.pauses for pod in live):
-            state, status = State.PAUSED, paused(status)
-        elif state is State.PAUSED and live and not inherits:
+            state, status = State.PAUSED, paused(top.alone, status)
+        elif status.reason is Reason.PAUSED and live and not inherits:
             state, status = State.QUEUED, resumed(status, status.queued_at)
         sets = _with_successes(top.record.sets, pods) if status.grant else _planned(top.size, pods)
         record = Record(top.record.revision, top.record.uid or pods[0].alone.uid, sets)
@@ -136,6 +137,7 @@ class PodGroup(PlainPod):
             pod_sets=pod_sets,
             replicas=pod_sets[0].min,
             priority_class=first_priority_class(pod_sets),
+            timing=_timing(live or pods),
             blocker=_blocker(live, top.size, sum(each.min for each in pod_sets) + successes, len(pod_sets)),
             suspended=status.grant is None,
             shown_suspended=status.grant is None,
@@ -172,7 +174,7 @@ class PodGroup(PlainPod):
         if news := (update.state, update.status) != (job.state, job.status):
             record = record._replace(revision=record.revision + 1)
         record = record if update.status.grant or job.status.grant else record._replace(sets=())
-        pause = {keys.PAUSED: "true"} if spreads_pause and update.state is State.PAUSED else {}
+        pause = {keys.PAUSED: "true"} if spreads_pause and update.status.reason is Reason.PAUSED else {}
         marks = {
             "labels": {keys.STATE: update.state.value},
             "annotations": {keys.STATUS: render_status(update.status), keys.GROUP_RECORD: record.render()}
@@ -198,6 +200,17 @@ def _succeeds(top: _Pod, last: Job) -> bool:
         return top.record.revision < _source_of(last).record.revision
     stopped = last.state in (State.QUEUED, State.PAUSED) and last.status.starts > 0
     return stopped and not top.record.revision and top.owner == _source_of(last).owner != ""
+
+
+def _timing(pods: list[_Pod]) -> Timing:
+    """The longest limit counts, so that it can be raised on any one pod."""
+    timings = [pod.alone.timing for pod in pods]
+    deadlines = [each.active_deadline for each in timings]
+    return timings[0]._replace(
+        time_limit=max(filter(None, (each.time_limit for each in timings)), default=None),
+        active_deadline=max(filter(None, deadlines)) if all(deadlines) else None,
+        notice=any(each.notice for each in timings),
+    )
 
 
 def _shown(state: State, status: Status) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """A plain pod: a gang of one, which holds its own state."""
 
 import hashlib
+import re
 
 import orjson
 
@@ -20,6 +21,8 @@ from admission.model.pods import FIRST_WORKER, Role
 from admission.model.reasons import State
 from admission.model.selectors import REQUIRED
 from admission.model.status import Status
+from admission.runtimes.equipment import pod_terms
+from admission.runtimes.notice.equip import equip_for_notice
 
 GATE = {"name": keys.GATE}
 _PLACEMENT = (
@@ -27,6 +30,7 @@ _PLACEMENT = (
     *("resources", "tolerations", "topologySpreadConstraints", "activeDeadlineSeconds"),
 )
 _OF_A_CONTAINER = ("resources", "ports", "restartPolicy")
+_GRACE = "terminationGracePeriodSeconds"
 _OWN_MARKS = (keys.STATE, keys.QUEUE)
 
 
@@ -62,6 +66,9 @@ def digest_of(placement: Json) -> str:
 def template_of(pod: Json, placement: Json) -> Template:
     metadata = pod["metadata"]
     labels = {key: value for key, value in shared_labels(metadata).items() if key not in _OWN_MARKS}
+    own_grace = annotations_of(pod).get(keys.OWN_GRACE, "")
+    grace = int(own_grace) if re.fullmatch("[0-9]{1,18}", own_grace) else pod["spec"].get(_GRACE)
+    placement = placement | {_GRACE: grace}
     digest = hash((metadata["namespace"], orjson.dumps(placement)))
     return parse_template(placement, "spec", metadata["namespace"], labels, digest)
 
@@ -104,6 +111,7 @@ class PlainPod(JobKind):
         if was is None:
             validation.check_pod_spec(self.sections(job)[0])
             _gate(job)
+            equip_for_notice(job, pod_terms(job, status))
             if keys.POD_GROUP_SIZE in annotations_of(job) and keys.POD_GROUP not in labels_of(job):
                 warnings.append(
                     f"{keys.POD_GROUP_SIZE} does nothing without the label {keys.POD_GROUP}; add that"

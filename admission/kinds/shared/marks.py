@@ -12,6 +12,7 @@ from admission.model.metadata import annotations_of, labels_of
 from admission.model.reasons import State
 from admission.model.status import Status, parse_status
 from admission.model.times import parse_time
+from admission.model.timing import timing_of
 
 
 @lru_cache(maxsize=256)
@@ -50,6 +51,7 @@ def read_job(job: Json, kind: str, status: Status, **fields: Any) -> Job:
         "status": status,
         "required_topology": annotations_of(job).get(keys.REQUIRED_TOPOLOGY),
         "drain_timeout": drain_timeout_of(job),
+        "timing": timing_of(job),
         "shown_suspended": suspension.get("status") == "True",
         "shown_at": parse_time(suspension.get("lastTransitionTime")),
         "deleted": bool(metadata.get("deletionTimestamp")),

@@ -16,6 +16,7 @@ from admission.model.limits import check_limits, check_name
 from admission.model.metadata import annotations_of, labels_of, section
 from admission.model.reasons import Reason, State
 from admission.model.status import Status, render_status
+from admission.model.time_used import without_grant
 
 WAITING = "waiting for Tidegate to consider it"
 _QUEUE_FIELD = f"metadata.labels[{keys.QUEUE}]"
@@ -42,9 +43,9 @@ def as_stored(kind: JobKind, job: Json, status: Status) -> Job:
     return kind.parse({"spec": job["spec"], "metadata": metadata | marks | {"name": name}})
 
 
-def paused(status: Status) -> Status:
+def paused(job: Job, status: Status) -> Status:
     message = f"paused; to resume, remove the annotation {keys.PAUSED}"
-    return replace(status, reason=Reason.PAUSED, message=message, grant=None)
+    return replace(without_grant(job, status, time.time()), reason=Reason.PAUSED, message=message)
 
 
 def resumed(status: Status, now: float) -> Status:
@@ -74,7 +75,7 @@ def _create(kind: JobKind, job: Json, default_queue: str | None) -> list[str]:
     warnings = [_how_to_pause(kind)] if kind.is_suspended(job) and not seen_before else []
     now = time.time()
     status, notes = _read(kind, job, None, None, Status(message=WAITING, submitted_at=now, queued_at=now))
-    _store(kind, job, State.QUEUED, status)
+    _store(kind, job, status)
     return warnings + notes
 
 
@@ -107,13 +108,13 @@ def _update(kind: JobKind, job: Json, old: Json) -> list[str]:
         _check_edit_while_admitted(job, old, was, status)
     kind.check_edit(job, old, was, status)
     if labels[keys.QUEUE] != was.queue:
-        status = replace(status, submitted_at=time.time(), queued_at=time.time())
+        status = replace(status, submitted_at=time.time(), queued_at=time.time(), estimate=None)
     before = {each.pod_set: each.template for each in kind.sections(old)}
     for each in kind.sections(job) if kind.suspend_path else ():
         if differs(each.template, before.get(each.pod_set, {})):
             measured = {name: it for name, it in status.measured.items() if name != each.pod_set}
             status = replace(status, measured=measured, has_evicted=False)
-    _store(kind, job, was.state, status, was.suspended)
+    _store(kind, job, status, was)
     # What was said at submit is not said again at every later write.
     return warnings + (notes if _changes_intent(job, old) else [])
 
@@ -129,7 +130,7 @@ def _read(
         if each.spec != before.get(each.pod_set):
             check_limits(each.spec, each.field)
     validation.check_labels(job)
-    warnings = validation.check_annotations(job)
+    warnings = validation.check_annotations(job, old)
     status, notes = kind.complete_spec(job, status, was)
     kind.mark(job)
     return status, warnings + notes
@@ -175,13 +176,15 @@ def _changes_intent(job: Json, old: Json) -> bool:
     return edited or differs(job, old, "spec", "runPolicy", "cleanPodPolicy")
 
 
-def _store(kind: JobKind, job: Json, state: State, status: Status, suspended: bool = True) -> None:
+def _store(kind: JobKind, job: Json, status: Status, was: Job | None = None) -> None:
     """Pausing and resuming happen here, in the user's own write, so they need no controller."""
     annotations = job["metadata"]["annotations"]
+    state, suspended = (was.state, was.suspended) if was else (State.QUEUED, True)
     pauses = annotations.get(keys.PAUSED) == "true"
-    if pauses and state in (State.QUEUED, State.ADMITTED):
-        state, status = State.PAUSED, paused(status)
-    elif not pauses and state is State.PAUSED:
+    out_of_time = status.reason is Reason.TIME_LIMIT  # The controller lifts that pause.
+    if pauses and (state in (State.QUEUED, State.ADMITTED) or out_of_time):
+        state, status = State.PAUSED, paused(was or as_stored(kind, job, status), status)
+    elif not (pauses or out_of_time) and state is State.PAUSED:
         state, status = State.QUEUED, resumed(status, time.time())
     job["metadata"]["labels"][keys.STATE] = state.value
     annotations[keys.STATUS] = render_status(status)

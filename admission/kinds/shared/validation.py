@@ -10,11 +10,15 @@ from admission.model.jobs import MAX_POD_SETS, MAX_WORKERS, Job, drain_timeout_o
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
 from admission.model.quantities import ONE, parse_amounts
+from admission.model.timing import check_timing, parse_flag
 
 _LABEL_KEY = re.compile(
     r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII
 )
-_ANNOTATIONS = {keys.MIN_NP, keys.MAX_NP, keys.DRAIN_TIMEOUT, keys.PAUSED, keys.REQUIRED_TOPOLOGY}
+_ANNOTATIONS = {
+    *(keys.MIN_NP, keys.MAX_NP, keys.DRAIN_TIMEOUT, keys.PAUSED, keys.REQUIRED_TOPOLOGY),
+    *(keys.TIME_LIMIT, keys.NOTICE_SIGNAL, keys.RESTARTABLE),
+}
 _KNOWN = {
     keys.STATUS,
     keys.DEFAULTED,
@@ -23,6 +27,7 @@ _KNOWN = {
     keys.GROUP_RECORD,
     keys.NODE,
     keys.ACCOUNT,
+    keys.OWN_GRACE,
 }
 
 
@@ -98,20 +103,20 @@ def check_resources(resources: Json, field: str) -> None:
             raise InvalidField(where, "is above its limit; lower the request or raise the limit")
 
 
-def check_annotations(job: Json) -> list[str]:
+def check_annotations(job: Json, old: Json | None) -> list[str]:
     annotations = annotations_of(job)
     drain_timeout_of(job)
-    if annotations.get(keys.PAUSED, "true") not in ("true", "false"):
-        problem = f'is {quoted(annotations[keys.PAUSED])}; write "true" or "false"'
-        raise InvalidField(f"metadata.annotations[{keys.PAUSED}]", problem)
+    check_timing(job, old)
+    parse_flag(annotations.get(keys.PAUSED, "true"), f"metadata.annotations[{keys.PAUSED}]")
     if not _LABEL_KEY.fullmatch(label := annotations.get(keys.REQUIRED_TOPOLOGY, "unset")):
         problem = f"{quoted(label)} is not a label's key; write one from the pool's topology"
         raise InvalidField(f"metadata.annotations[{keys.REQUIRED_TOPOLOGY}]", problem)
     return [
         f"the annotation {name if _LABEL_KEY.fullmatch(name) else quoted(name)} means nothing to Tidegate; "
-        f"it reads {', '.join(sorted(_ANNOTATIONS))}"
+        f"after tidegate.io/ it reads {', '.join(sorted(each.partition('/')[2] for each in _ANNOTATIONS))}"
         for name in annotations
         if name.startswith("tidegate.io/") and name not in _ANNOTATIONS | _KNOWN
+        if not name.startswith(keys.POD_FILE)
     ]
 
 

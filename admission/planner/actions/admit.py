@@ -40,10 +40,15 @@ def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
 
     still_valid = holds(Scenario.VACATED) and usage in cluster.usages_for(gang)
     vacant = still_valid and holds(Scenario.NOW)  # but for pods that the scheduler will preempt
+    promise = gang.backfill
     cycle.nominate(gang, None, [])
-    if not still_valid:
+    if promise:  # It has leave for these nodes only, and only while it would still end in time.
+        if still_valid and cycle.now + gang.schedule.duration <= promise.until:
+            cycle.cache.add(assignments)
+            (allocator.admit if vacant else cycle.nominate)(gang, usage.pool, assignments, promise)
+    elif not still_valid:
         allocator.allocate(gang, cluster.usages_for(gang))
-    elif not allocator.on_free_nodes(gang, usage):
+    elif not allocator.on_free_nodes(gang, usage, closed=gang.kept_off):
         cycle.cache.add(assignments)
         (allocator.admit if vacant else cycle.nominate)(gang, usage.pool, assignments)
 

@@ -1,8 +1,11 @@
 """Finds room for one waiting gang, by the least disruptive means that works."""
 
 import math
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
+from admission.model.status import Backfill
 from admission.planner.actions.reservations import Reservations
 from admission.planner.cycle import Cycle
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
@@ -14,10 +17,12 @@ from admission.planner.preemption.policy import PreemptionPolicy, Preemptor
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.preemption.targets import find_preemption
 from admission.planner.preemption.totals import ReclaimableTotals
+from admission.planner.preemption.yielding import Yielding
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import exact_sum
 from admission.planner.state.gang import Gang
+from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Scenario
 from admission.planner.state.parking import Reservation
 
@@ -28,13 +33,15 @@ class _Prospect(NamedTuple):
     policy: PreemptionPolicy
     by_shrinking: bool
     by_evicting: bool
+    by_yielding: bool
 
 
 class Allocator:
     def __init__(self, cycle: Cycle) -> None:
         self.cycle, self.cluster = cycle, cycle.cluster
-        self.reservations = Reservations(self.cluster)
+        self.reservations = Reservations(self.cluster, cycle.now)
         self._totals: dict[str, ReclaimableTotals] = {}
+        self._yielding: dict[QuotaUsage, Yielding] = {}
         self._no_room: set[tuple[Demand, str, Scenario, bool]] = set()
         self._retry_at = math.inf  # when the search in progress would go better, even if nothing changed
 
@@ -69,7 +76,22 @@ class Allocator:
         by_evicting = charge <= most.by_evicting and self.might_fit(
             gang.demand, usage.pool, evicted, borrower
         )
-        return _Prospect(policy, by_shrinking, by_evicting) if by_shrinking or by_evicting else None
+        by_shrinking = by_shrinking and self.is_due_room(gang, usage)
+        by_yielding = (
+            preemptor.may_evict
+            and charge <= self.max_by_yielding(policy)
+            and self.might_fit(gang.demand, usage.pool, Scenario.NO_GANGS, borrower)
+        )
+        means = by_shrinking, by_evicting, by_yielding
+        return _Prospect(policy, *means) if any(means) else None
+
+    def is_due_room(self, gang: Gang, usage: QuotaUsage) -> bool:
+        """Under LeastServed, a job waits rather than take what running jobs that have had less can use."""
+        if not usage.elastic or (yielding := self.yielding(usage)) is None or self.starved(gang):
+            return True
+        charge = self.cluster.charge(gang, usage.pool)
+        most = self.preemption_policy(usage, charge, self.preemptor(gang)).max_charge()
+        return not (kept := yielding.kept_from(gang, charge)) or charge + kept <= most.by_shrinking
 
     def _unreserved(self, pool: str, borrower: bool) -> float:
         """How much of the pool's resource is free or spare outside the reserved nodes."""
@@ -78,7 +100,10 @@ class Allocator:
         slack = self.cluster.table.slack(Scenario.AT_MINIMUM)
         return exact_sum(slack[(slack > 0) & ~reserved & self.cluster.table.in_pool(pool)])
 
-    def on_free_nodes(self, gang: Gang, usage: QuotaUsage, trusted_only: bool = False) -> bool:
+    def on_free_nodes(
+        self, gang: Gang, usage: QuotaUsage, trusted_only: bool = False, closed: Mask | None = None
+    ) -> bool:
+        """`closed` stands in for the reservations before this pass has made them."""
         cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
         if charge > usage.available(Scenario.NOW) or charge > self.totals(usage.pool).free:
             return False
@@ -88,6 +113,8 @@ class Allocator:
         if not cycle.is_due(cluster.placement_backoff.retry_at(search)):
             return False
         request = self._request(gang, usage, charge)
+        if closed is not None and len(closed) == len(cluster.table.names):
+            request = replace(request, reserved=closed)
         assignments = assume(cluster, request.without_suspects() if trusted_only else request, Scenario.NOW)
         if assignments is None:
             cluster.placement_backoff.add(search, cluster.cache.effort - began)
@@ -95,15 +122,18 @@ class Allocator:
         self.admit(gang, usage.pool, assignments)
         return True
 
-    def admit(self, gang: Gang, pool: str, assignments: list[Assignment]) -> None:
+    def admit(
+        self, gang: Gang, pool: str, assignments: list[Assignment], backfill: Backfill | None = None
+    ) -> None:
         if gang.write.in_flight or gang.previous_run_remains or gang.key in self.cycle.changes:
-            self.cycle.nominate(gang, pool, assignments)  # until its last write or run is over
+            self.cycle.nominate(gang, pool, assignments, backfill)  # until its last write or run is over
         else:
-            self.cycle.admit(gang, pool, assignments)
+            self.cycle.admit(gang, pool, assignments, backfill)
 
     def _by_preempting(self, gang: Gang, prospects: list[_Prospect], preemptor: Preemptor) -> bool:
         cluster, began = self.cluster, self.cluster.cache.effort
-        own = gang.key if cluster.is_special(gang, self.cycle.now) else None
+        yielding = [each.policy for each in prospects if each.by_yielding]
+        own = gang.key if yielding or cluster.is_special(gang, self.cycle.now) else None
         search = (
             gang.job.queue,
             gang.demand,
@@ -119,6 +149,7 @@ class Allocator:
             any(self._preempt(gang, policy, evicting=False) for policy in shrinking)
             or any(self._by_moving(gang, policy) for policy in shrinking)
             or any(self._preempt(gang, each.policy, evicting=True) for each in prospects if each.by_evicting)
+            or any(self._by_yielding(gang, policy) for policy in yielding)
         )
         if not found:
             cluster.preemption_backoff.add(search, cluster.cache.effort - began, self._retry_at)
@@ -131,6 +162,23 @@ class Allocator:
         if preemption is None:
             return False
         self._nominate(gang, usage, preemption.assignments, commit_preemption(self.cycle, gang, preemption))
+        return True
+
+    def _by_yielding(self, gang: Gang, policy: PreemptionPolicy) -> bool:
+        """Kept apart from other evictions, so that the order stops no job that is not restartable."""
+        usage, charge, starved = policy.usage, policy.charge, policy.preemptor.starved
+        yielding = self.yielding(usage)
+        assert yielding
+        self._retry_at = min(self._retry_at, yielding.review_later())
+        victims = yielding.victims_for(gang, charge, starved)
+        if (first := next(victims, None)) is None:
+            return False
+        spare = policy.allowed_in_order(policy.spare_candidates(usage.within_guarantee(charge), None), ())
+        candidates = chain(spare if starved else yielding.spare_for(gang, charge, spare), [first], victims)
+        found = Simulation(self.cluster, self._request(gang, usage, charge), usage, charge).run(candidates)
+        if found is None or not found.evictions:
+            return False
+        self._nominate(gang, usage, found.assignments, commit_preemption(self.cycle, gang, found))
         return True
 
     def _by_moving(self, gang: Gang, policy: PreemptionPolicy) -> bool:
@@ -155,6 +203,9 @@ class Allocator:
         self, gang: Gang, usage: QuotaUsage, assignments: list[Assignment], committed: bool
     ) -> None:
         if committed:
+            gang.keep_off(
+                self.reservations.against(borrower=_borrows(usage, self.cluster.charge(gang, usage.pool)))
+            )
             self.cycle.nominate(gang, usage.pool, assignments)
             self.cycle.wake(self.cycle.now)  # Targets that had no pods yet are gone at once.
             self._no_room.clear()  # A victim can leave more than the preemptor takes.
@@ -187,6 +238,21 @@ class Allocator:
 
     def preemption_policy(self, usage: QuotaUsage, charge: int, preemptor: Preemptor) -> PreemptionPolicy:
         return PreemptionPolicy(self.totals(usage.pool), usage, charge, preemptor)
+
+    def yielding(self, usage: QuotaUsage) -> Yielding | None:
+        """None unless the queue's order is LeastServed."""
+        if not (usage.pool and self.cluster.policy_of(usage.queue).least_served):
+            return None
+        totals, known = self.totals(usage.pool), self._yielding.get(usage)
+        if known is None or known.totals is not totals:
+            known = self._yielding[usage] = Yielding(totals, usage)
+        return known
+
+    def max_by_yielding(self, policy: PreemptionPolicy) -> float:
+        """As in MaxCharge."""
+        yielding = self.yielding(policy.usage)
+        yielded = yielding.most_yielded(policy.preemptor.priority) if yielding else 0
+        return yielded + policy.max_charge().by_shrinking if yielded else -1
 
     def ceilings(self, displaces_below: float) -> tuple[Scenario, Scenario]:
         """The scenarios that bound what can be had without evicting a gang, and with."""

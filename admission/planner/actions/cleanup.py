@@ -18,8 +18,8 @@ def finish(cycle: Cycle, gang: Gang) -> None:
     """Ends a finished job's grant. Pods that it keeps stay charged, and are reported."""
     job = gang.job
     if gang.state is not State.FINISHED:
-        cycle.unassign(gang, gang.assignments.members())
-        gang.move_to(State.FINISHED, grant=None, preemptors=())
+        cycle.release(gang)
+        gang.move_to(State.FINISHED, preemptors=())
     kept = [each for each in gang.assignments.former if each.pod and gang.keeps_running(each.pod)]
     for assignment in kept:
         cycle.cache.set_preemptibility(assignment, Preemptibility.FIXED)
@@ -65,13 +65,14 @@ def delete_pods(cycle: Cycle, gang: Gang) -> bool:
     # without them. A coordinator on a dead node notices nothing.
     coordinators = [pod for pod in gang.pods.values() if pod.coordinator and pod.node and pod.live]
     stopped = gang.state is State.FINISHED or not (gang.admitted or coordinators)
-    workers_go_first = bool(stored and gang.state is State.QUEUED and job.elastic) and all(
+    saves = _has_time_to_save(gang)
+    workers_go_first = bool(stored and gang.state is State.QUEUED and job.elastic and not saves) and all(
         pod.ready or not cycle.cache.node_state(pod.node or "").alive for pod in coordinators
     )
     leaving = (each.pod for each in gang.assignments.former if each.preemptibility is Preemptibility.LEAVING)
     unassigned, completed = {pod.uid for pod in leaving if pod}, gang.completed()
     # One pod's success ends an elastic job without a coordinator. The others may have more to do.
-    hurry = (stopped or workers_go_first) and bool(job.coordinator or not job.succeeded)
+    hurry = (stopped or workers_go_first) and bool(job.coordinator or not job.succeeded) and not saves
     for pod in gang.pods.values():
         grace = pod.own_grace if hurry and pod.own_grace is not None else pod.grace
         if is_lost(cycle, gang, pod):
@@ -98,6 +99,12 @@ def delete_pods(cycle: Cycle, gang: Gang) -> bool:
     shrinking = bool(stored and gang.admitted and gang.grant.max_np < stored.max_np)
     sooner = (pod.live and pod.bound and 0 < grace < pod.grace for pod, grace in cycle.change(gang).deletions)
     return (workers_go_first or shrinking) and any(sooner)
+
+
+def _has_time_to_save(gang: Gang) -> bool:
+    """Whether a stop gives its pods the notice, and their whole drain timeout."""
+    fitted = all(pod.own_grace is not None for pod in gang.pods.values() if pod.coordinator)
+    return gang.job.timing.notice and fitted and gang.state is not State.FINISHED
 
 
 def is_lost(cycle: Cycle, gang: Gang, pod: Pod) -> bool:

@@ -31,7 +31,8 @@ def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
     _shrink_to(cycle, gang, gang.size, *_cause_of_loss(cycle, gang))
 
     ceilings = [
-        (gang.job.max_workers + len(gang.moving), Cause.RANGE_EDITED, "because its max-np was lowered")
+        (gang.job.max_workers + len(gang.moving), Cause.RANGE_EDITED, "because its max-np was lowered"),
+        (gang.most_workers + len(gang.moving), Cause.REBALANCE, "because more did not speed it up"),
     ]
     if gang.grant.from_kueue and (reservation := cycle.cluster.kueue.reservations.get(gang.key)):
         ceilings.append((reservation.workers, Cause.KUEUE, "because Kueue took back quota"))
@@ -68,6 +69,10 @@ def _cause_of_loss(cycle: Cycle, gang: Gang) -> tuple[Cause, str]:
     nodes = (cycle.cache.node_state(each.node).node for each in gang.assignments.former)
     if drained := sorted({node.name for node in nodes if node and node.ready and node.cordoned}):
         return Cause.NODE_CORDONED, f"to leave cordoned node {listed(drained)}"
+    if closing := {
+        each.node for each in gang.assignments.former if gang.outlasts(cycle.cache.nodes[each.node])
+    }:
+        return Cause.MAINTENANCE, f"to leave node {listed(sorted(closing))} for its maintenance"
     return Cause.WORKER_LOST, "because workers or their nodes were lost"
 
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from admission.model.jobs import PodSet
 from admission.model.pods import WORKERS, Pod
+from admission.model.progress import NO_PROGRESS
 from admission.model.reasons import Cause, Reason
+from admission.model.time_used import gpu_seconds
 from admission.model.times import FIRST_BACKOFF, backoff, format_duration
 from admission.model.words import counted
 from admission.planner.actions.failures import blame_nodes, record_hang, refusal_of
@@ -60,6 +62,9 @@ def _lacking(cycle: Cycle, gang: Gang) -> Iterator[PodSet]:
 def check_progress(cycle: Cycle, gang: Gang) -> None:
     if gang.is_ending:
         return
+    if report := gang.pod_events.take_report():
+        used = gpu_seconds(gang.job, gang.status, cycle.now)
+        gang.amend_status(progress=(gang.status.progress or NO_PROGRESS).after(report, used))
     if gang.grant.running_at is None:
         if not _has_started(cycle, gang):
             _enforce_start_timeout(cycle, gang)

@@ -7,7 +7,7 @@ not fit is ruled out too. In the others, a gang that fails speaks for all that h
 A gang that fails does not hold up those behind it, with two exceptions. The first that is inside the
 guarantee reserves nodes against borrowers. One that is starved reserves nodes against everybody, and
 closes its pools to the rest of its queue. If a ResourceQuota is what it lacks, it holds up only the gangs of
-its own namespace.
+its own namespace. backfill.py makes the exceptions to these exceptions.
 """
 
 import math
@@ -36,11 +36,11 @@ MOST_FAILURES = 500  # gangs of different demands that are tried in vain, before
 def _standing_and_share(charges: list[tuple[QuotaUsage, int]]) -> tuple[int, float]:
     standing, share = BORROWING, math.inf if charges else 0
     for usage, charge in charges:
-        if usage.within_guarantee(charge):
+        if usage.within_guarantee(charge - usage.backfilled):
             standing = WITHIN_GUARANTEE
-        elif usage.below_guarantee:  # A gang further back may be within it.
+        elif usage.unused_guarantee + usage.backfilled > 0:  # A gang further back may be within it.
             standing = min(standing, QUEUE_BELOW_GUARANTEE)
-        share = min(share, usage.share(Scenario.AT_MINIMUM))
+        share = min(share, usage.share(Scenario.AT_MINIMUM, less=usage.backfilled))
     return standing, share
 
 
@@ -71,7 +71,8 @@ class QueueIterator:
         patience = self._cluster.queues[self.queue].reserve_after
         if not patience:
             return math.inf
-        since, moment = self._pending.waiting_since, self._cycle.now - patience
+        # Without the microsecond, rounding could make it ask for the present moment again and again.
+        since, moment = self._pending.waiting_since, self._cycle.now - patience + 1e-6
         if since[-1] > moment:
             self._void_at = since[since.bisect_right(moment) if since[0] <= moment else 0] + patience
             self._cycle.wake(self._void_at)
@@ -185,8 +186,10 @@ class QueueIterator:
         """
         usage = self._cluster.quotas.usage(self.queue, bucket.pool)
         preemptor = Preemptor(bucket.priority, bucket.displaces_below)
-        by_shrinking, by_evicting = self._allocator.preemption_policy(usage, 0, preemptor).max_charge()
-        reserving = -1 if self._reservations else usage.unused_guarantee
+        policy = self._allocator.preemption_policy(usage, 0, preemptor)
+        by_shrinking, by_evicting = policy.max_charge()
+        by_evicting = max(by_evicting, self._allocator.max_by_yielding(policy))
+        reserving = -1 if self._reservations else usage.unused_guarantee + usage.backfilled
         most = max(reserving, by_shrinking, by_evicting)
         if groups[0].charge <= most:
             shrunk, evicted = self._allocator.ceilings(bucket.displaces_below)
@@ -261,7 +264,7 @@ class QueueIterator:
         worth_waiting = [
             (usage, charge)
             for usage, charge in self._charges
-            if (starved or (usage.pool and usage.within_guarantee(charge)))
+            if (starved or (usage.pool and usage.within_guarantee(charge - usage.backfilled)))
             and self._waiting_helps(gang, usage, charge, special)
         ]
         if starved and not worth_waiting and not special:
@@ -275,8 +278,9 @@ class QueueIterator:
             self._blockers.append((gang.key, usage.pool))
             self._cluster.pending.note_blocker(gang.key, usage.pool, self.queue)
         for usage, charge in worth_waiting:
-            if charge <= usage.available(Scenario.AT_MINIMUM) and not short:
-                self._reservations.append(Reservation(gang, usage.pool, against_all=starved))
+            lacks_quota = charge - usage.backfilled > usage.available(Scenario.AT_MINIMUM)
+            if not short and (self._cluster.has_time_limits or not lacks_quota):
+                self._reservations.append(Reservation(gang, usage.pool, starved, lacks_quota))
                 self._allocator.reservations.add(self._reservations[-1])
                 return
 

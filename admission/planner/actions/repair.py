@@ -9,6 +9,7 @@ from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.cleanup import is_lost
 from admission.planner.actions.extras import reconcile_extras
 from admission.planner.actions.failures import AVOID_FOR, react_to_failures, refusal_of
+from admission.planner.actions.maintenance import leave_closing_nodes
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import EventReason
 from admission.planner.placement.fit import barred
@@ -36,12 +37,16 @@ def repair(allocator: Allocator, gang: Gang) -> None:
     _follow_range(cycle, gang)
     _follow_need(cycle, gang)
     _unassign_refused(cycle, gang)
+    closing = leave_closing_nodes(cycle, gang) if gang.admitted else None
     if not gang.admitted:
         return
     _check_plans(cycle, gang)
     cycle.account_for(gang)
 
     whole = _restore_minimum(allocator, gang)
+    if not whole and closing:
+        cycle.requeue(gang, Cause.MAINTENANCE, closing)
+        return
     if not whole and gang.grant.running_at is None:
         _start_over(cycle, gang)
         return

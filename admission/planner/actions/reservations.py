@@ -6,7 +6,8 @@ import numpy as np
 
 from admission.model.shapes import Shape
 from admission.planner.cluster_state import ClusterState
-from admission.planner.placement.prefilter import feasible_nodes, fits_anywhere, is_plain, surely_fits
+from admission.planner.placement.earliest import earliest_start, hard_to_place
+from admission.planner.placement.prefilter import feasible_nodes, is_plain, surely_fits
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
 from admission.planner.placement.transaction import Transaction
@@ -15,16 +16,22 @@ from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
 from admission.planner.state.parking import Reservation
+from admission.planner.state.timeline import Start
 
 SEARCH_EFFORT = 3000  # for one pass. Beyond it, nodes are chosen without regard to topology and pods' rules.
 MOST_DISPLACED = 2000
 
 
 class Reservations:
-    """They last one pass. The nodes nearest to being free are chosen, so the next pass chooses them again."""
+    """They last one pass, and the next chooses the same nodes again.
 
-    def __init__(self, cluster: ClusterState) -> None:
-        self._cluster, self._effort = cluster, 0
+    Those are the nodes that time limits will free first; or, where the limits do not tell, those that are
+    nearest to being free.
+    """
+
+    def __init__(self, cluster: ClusterState, now: float) -> None:
+        self._cluster, self._now, self._effort = cluster, now, 0
+        self.chosen: list[Reservation] = []
         self._against_all: Mask | None = None
         self._against_borrowers: Mask | None = None
         self._new: list[Reservation] = []
@@ -57,17 +64,35 @@ class Reservations:
                 self._against_all = self._cluster.table.mask(0)
                 self._against_borrowers = self._cluster.table.mask(0)
             if each.rows is None:
-                each.choose(np.asarray(self._choose(each.gang, each.pool, self._against_borrowers), np.int64))
+                if start := self.earliest_start(each.gang, each.pool, self._against_borrowers):
+                    each.choose(start.rows, start.at)
+                else:
+                    rows = (
+                        []
+                        if each.lacks_quota
+                        else self._choose(each.gang, each.pool, self._against_borrowers)
+                    )
+                    each.choose(np.asarray(rows, np.int64), None)
             self._against_borrowers[each.rows] = True
             if each.against_all:
                 self._against_all[each.rows] = True
+        self.chosen += self._new
         self._new = []
         return self._against_borrowers if borrower else self._against_all
+
+    def earliest_start(self, gang: Gang, pool: str, closed: Mask | None = None) -> Start | None:
+        """None also when this pass has no effort left for it."""
+        cluster, began = self._cluster, self._cluster.cache.effort
+        if not cluster.has_time_limits or self._effort > SEARCH_EFFORT:
+            return None
+        start = earliest_start(cluster, gang, pool, self._now, closed)
+        self._effort += cluster.cache.effort - began
+        return start
 
     def _choose(self, gang: Gang, pool: str, reserved: Mask) -> list[int] | Numbers:
         cluster, demand = self._cluster, gang.demand
         cluster.cache.spend(10)
-        hard = [shape for shape in demand.auxiliaries if not self._is_easy_to_place(shape, pool)]
+        hard = hard_to_place(cluster, demand, pool)
         simple = not (hard or (pool and cluster.pools[pool].spec.topology) or gang.failures.by_node)
         if (
             pool
@@ -124,9 +149,3 @@ class Reservations:
                 assignments = would_place(cluster, request, Scenario.NO_GANGS)
         self._effort += cluster.cache.effort - began
         return assignments
-
-    def _is_easy_to_place(self, shape: Shape, pool: str) -> bool:
-        """Such an auxiliary pod must not keep every other gang's off a node."""
-        cluster = self._cluster
-        charged = shape.amount(cluster.pools.resource(pool))
-        return not charged and fits_anywhere(cluster, shape, pool, Scenario.AT_MINIMUM)

@@ -15,6 +15,7 @@ from functools import cached_property
 from admission.model.keys import JobKey
 from admission.model.reasons import Cause
 from admission.model.shapes import Shape
+from admission.planner.actions.yield_to_growth import yield_to_growth
 from admission.planner.cluster_state import Sharing
 from admission.planner.cycle import Cycle
 from admission.planner.placement.prefilter import feasible_nodes
@@ -25,6 +26,7 @@ from admission.planner.preemption.candidates import Candidate, spare_workers
 from admission.planner.preemption.commit import shrink
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.quota.fair_sharing import fair_extras
+from admission.planner.quota.least_served import Claimant, claim_of, need_of
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
@@ -48,8 +50,10 @@ def share(cycle: Cycle) -> None:
 
 def _share(cycle: Cycle) -> None:
     by_pool: dict[str, list[Gang]] = {}
-    for gang in cycle.cluster.elastic.values():
-        if gang.resizable and gang.assigned_workers >= gang.minimum:
+    elastic = cycle.cluster.elastic.values()
+    pools = {g.pool for g in elastic if g.assigned_workers < g.job.max_workers or g.grant.from_kueue}
+    for gang in elastic if pools else ():
+        if gang.pool in pools and gang.resizable and gang.assigned_workers >= gang.minimum:
             by_pool.setdefault(gang.pool, []).append(gang)
     wanted: dict[JobKey, int] = {}
     for pool, gangs in by_pool.items():
@@ -57,6 +61,7 @@ def _share(cycle: Cycle) -> None:
             sharing = _Sharing(cycle, earmarks, pool, gangs)
             sharing.run()
             wanted |= sharing.wanted_of_kueue()
+        yield_to_growth(cycle, pool, sharing.unsated)
     cycle.ask_kueue(wanted)
 
 
@@ -78,9 +83,16 @@ class _Surplus:
     def __init__(self, cycle: Cycle, sharers: list[_Sharer], usages: list[QuotaUsage]) -> None:
         self._unseen: dict[Gang | None, int] = {}
         self.charge = 0
+        # Under LeastServed a job may end before a growDelay has passed, so it starts at its fair size.
+        starting = {
+            each.usage
+            for each in sharers
+            if each.gang.grant.running_at is None and cycle.cluster.queue_policy(each.gang).least_served
+        }
         for each in sharers:
             workers = math.ceil(round(each.gang.assigned_workers - each.fair, 6))
-            if workers > 0 and not each.gang.write.in_flight and cycle.is_due(each.due_at):
+            hurried = each.usage in starting and each.gang.write.retry_at <= cycle.now
+            if workers > 0 and not each.gang.write.in_flight and (hurried or cycle.is_due(each.due_at)):
                 self._unseen[each.gang] = workers
                 self.charge += workers * each.unit
         self._seen: list[Candidate] = []
@@ -109,6 +121,9 @@ class _Sharing:
         )
         self._open = {queue: self._may_grow_in(queue) for queue in {gang.job.queue for gang in gangs}}
         self.sharers = {gang: self._sharer(gang) for gang in gangs}
+        self.unsated: list[Gang] = []  # under LeastServed
+        self._claimants: dict[Gang, Claimant] = {}  # those under LeastServed
+        self._no_room: set[Shape] = set()
         self._spent = {True: 0, False: 0}
         self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
 
@@ -119,7 +134,7 @@ class _Sharing:
 
     def _sharer(self, gang: Gang) -> _Sharer:
         cluster, queue, grant, size = self.cluster, gang.job.queue, gang.grant, gang.assigned_workers
-        policy, ceiling = cluster.policy_of(queue), gang.job.max_workers
+        policy, ceiling = cluster.policy_of(queue), gang.most_workers
         if grant.from_kueue:
             reservation = cluster.kueue.reservations.get(gang.key)
             ceiling = min(ceiling, reservation.workers if reservation else 0)
@@ -130,7 +145,8 @@ class _Sharing:
             or bool(policy.local_queue) != grant.from_kueue
         ):
             ceiling = size
-        due_at = 0 if gang.key in self.cycle.admitted else grant.resized_at + policy.grow_delay
+        starting = gang.key in self.cycle.admitted or (policy.least_served and grant.running_at is None)
+        due_at = 0 if starting else grant.resized_at + policy.grow_delay
         usage, unit = cluster.quotas.usage(queue, self.pool), gang.worker.shape.amount(self.resource)
         return _Sharer(gang, usage, unit, ceiling, max(due_at, gang.write.retry_at), size)
 
@@ -144,6 +160,9 @@ class _Sharing:
             for sharer in growing:
                 if sharer.earmarked and sharer not in waiting and not self.cycle.has_done_enough:
                     self._grow(sharer)
+            self.unsated = [
+                each.gang for each in growing if each.gang in self._claimants and each.size < each.ceiling
+            ]
 
     def _find_fair_sizes(self) -> None:
         requests: dict[QuotaUsage, dict[Gang, int]] = {}
@@ -157,20 +176,28 @@ class _Sharing:
                 extras = min(extras, room[shape])
             requests.setdefault(sharer.usage, {})[gang] = extras * sharer.unit
             budget += (sharer.size - minimum) * sharer.unit
-        for gang, amount in fair_extras(budget, requests).items():
+            if (policy := self.cluster.queue_policy(gang)).least_served:
+                grant, sizes = gang.grant, (minimum, max(minimum + extras, sharer.size))
+                pauses = grant.running_at is not None and grant.resized_at < self.cycle.now
+                claim, steady_at = claim_of(need_of(gang, policy, self.cycle.now)), sharer.size * pauses
+                least, most = (each * sharer.unit for each in sizes)
+                self._claimants[gang] = Claimant(least, most, claim, steady_at * sharer.unit)
+        for gang, amount in fair_extras(budget, requests, self._claimants).items():
             sharer = self.sharers[gang]
             sharer.fair = gang.minimum + (amount / sharer.unit if sharer.unit else 0)
 
     def _earmark_free_nodes(self, sharers: list[_Sharer]) -> None:
         for rounding in (math.floor, math.ceil):
             for sharer in sharers:
-                self._earmark_up_to(sharer, rounding(round(sharer.fair, 6)))
+                if sharer.size < sharer.fair and sharer.gang.worker.shape not in self._no_room:
+                    self._earmark_up_to(sharer, rounding(round(sharer.fair, 6)))
+        sharers = [each for each in sharers if each.gang.worker.shape not in self._no_room]
         for sharer in sorted(sharers, key=lambda each: (-each.gang.priority, each.size - each.gang.minimum)):
             self._earmark_up_to(sharer, sharer.ceiling)
 
     def _earmark_up_to(self, sharer: _Sharer, size: int) -> None:
         """Vacant nodes first, then those that pods are still leaving."""
-        if sharer.size >= size or sharer.unit > self.free:
+        if sharer.size >= size or sharer.unit > self.free or sharer.gang.worker.shape in self._no_room:
             return
         due, began = sharer.due_at <= self.cycle.now, self.cycle.cache.effort
         if self._spent[due] > EARMARK_EFFORT[due]:
@@ -190,6 +217,8 @@ class _Sharing:
                 self._count_earmarks(sharer, assignments)
                 self.free -= len(assignments) * sharer.unit
         self._spent[due] += self.cycle.cache.effort - began
+        if not feasible_nodes(self.cluster, sharer.gang.worker.shape, self.pool, Scenario.VACATED).total:
+            self._no_room.add(sharer.gang.worker.shape)
 
     def _hold_back(self, sharer: _Sharer, size: int) -> None:
         """Once the pass has no time left to choose nodes, a share is only kept from those after it."""
@@ -280,7 +309,7 @@ class _Sharing:
         wanted = {}
         for gang, sharer in self.sharers.items():
             if gang.grant.from_kueue and not self.cluster.queue_policy(gang).held:
-                count = gang.job.max_workers - sharer.size if self.cycle.is_due(sharer.due_at) else 0
+                count = gang.most_workers - sharer.size if self.cycle.is_due(sharer.due_at) else 0
                 more = place_some(self.earmarks, more_members(self.cluster, gang, count), Scenario.NOW)
                 wanted[gang.key] = sharer.size + len(more)
         return wanted

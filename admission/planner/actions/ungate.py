@@ -132,8 +132,11 @@ def _fence(cycle: Cycle, gang: Gang, assignment: Assignment) -> Selector:
 
 
 def _not_on_avoided_nodes(cycle: Cycle, gang: Gang) -> Selector:
-    """Left to itself, the scheduler would send such a pod back to the node that has just failed it."""
-    avoided = sorted({*gang.failures.avoid, *cycle.cluster.failing.verdicts})
-    nodes = (cycle.cache.node_state(name).node for name in avoided)
+    """Left to itself, the scheduler could send such a pod to a node that has failed it, or is closing."""
+    avoided = {*gang.failures.avoid, *cycle.cluster.failing.verdicts}
+    if cycle.cluster.maintenance.windows:
+        last = gang.worker.shape.runs_past
+        avoided.update(name for name, state in cycle.cache.nodes.items() if state.closes_at <= last)
+    nodes = (cycle.cache.node_state(name).node for name in sorted(avoided))
     names = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
     return (Requirement(keys.HOSTNAME, "NotIn", names),) if names else ()

@@ -23,6 +23,11 @@ def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
     if shared:
         where = listed([f"{node} (counted in {cluster.cache.nodes[node].pool})" for node in shared])
         yield Problem("PoolsOverlap", f"more than one pool matches {where}; narrow a nodeSelector")
+    for window in cluster.maintenance.windows.get(name, ()) if pool.nodes else ():
+        if not cluster.table.sets.matching(window.selector) & cluster.table.sets.in_pool(name):
+            number = pool.spec.maintenance.index(window)
+            problem = f"spec.maintenance[{number}] of pool {name} selects none of its nodes"
+            yield Problem("MaintenanceSelectsNothing", f"{problem}; check its nodeSelector")
     if len(pool.sizes) > 1 and pool.spec.per_node is None:
         worth = amount_of(pool.per_node, resource)
         yield Problem(

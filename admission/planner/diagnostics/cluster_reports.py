@@ -99,7 +99,8 @@ def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
             problems=tuple(pool_problems(cluster, pool)),
             nodes=len(pool.nodes),
             ready_nodes=sum(
-                bool(node and node.ready and not (node.cordoned or node.failing)) for node in nodes
+                bool(node and node.ready and node.closes_at and not (node.cordoned or node.failing))
+                for node in nodes
             ),
             per_node=pool.per_node,
             capacity=pool.capacity,

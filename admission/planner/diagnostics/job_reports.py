@@ -32,6 +32,7 @@ class JobReport(NamedTuple):
 
     evicts: bool  # whether it may, where its queue's policy does
     resizable: bool
+    most_workers: int
     elastic_state: ElasticState
     dry_run: DryRun | None
     last_ended: Pod | None
@@ -72,6 +73,7 @@ def report_on(cluster: ClusterState, gang: Gang) -> JobReport:
         gang.write.retry_at,
         gang.resolved.preempts and not gang.has_evicted_in_vain,
         gang.resizable,
+        gang.most_workers,
         gang.elastic_state,
         gang.dry_run,
         gang.pod_events.last_ended,

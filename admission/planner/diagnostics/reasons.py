@@ -173,8 +173,18 @@ class Diagnoser:
     def _is_behind_another(self, gang: Gang, pool: str) -> Diagnosis | None:
         blocker = self._cluster.pending.blocker(gang.job.queue, pool)
         if blocker in (None, gang.key):
+            usage = self._cluster.quotas.peek(gang.job.queue, pool)
+            if gang.schedule.place > 0 and any(
+                g.assigned_workers < g.most_workers for g in usage.elastic.values()
+            ):
+                message = (
+                    "it fits, but jobs that have had less GPU time are about to grow into the free nodes"
+                )
+                return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
             return None
         message = f"it fits, but the free nodes are kept for {blocker}, which is owed them first"
+        if self._cluster.has_time_limits:
+            message += "; a job may use them if its time limit and drain end before that one can start"
         return Diagnosis(Reason.BEHIND_STARVED_JOB, message)
 
     def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:

@@ -10,6 +10,7 @@ from admission.model.keys import Key
 from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.cycle import Cycle
+from admission.planner.quota.least_served import MARGIN, claim_of, need_of
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
@@ -29,6 +30,15 @@ def worker_of(cluster: ClusterState, gang: Gang, worker: Assignment) -> Candidat
     return Candidate([worker], gang, cluster.quotas.usage(gang.job.queue, gang.pool), charge)
 
 
+def _excess(cycle: Cycle, gang: Gang, workers: int) -> float:
+    """With so many workers: its spare processes, or under LeastServed its level."""
+    if not (policy := cycle.cluster.queue_policy(gang)).least_served:
+        return (workers - gang.minimum) * gang.job.procs_per_worker
+    amount = workers * gang.worker.shape.amount(cycle.cluster.pools.resource(gang.pool))
+    pauses_anyway = workers < gang.assigned_workers or gang.grant.resized_at >= cycle.now
+    return amount / claim_of(need_of(gang, policy, cycle.now)) * (MARGIN if pauses_anyway else 1)
+
+
 def spare_workers(
     cycle: Cycle, usages: Iterable[QuotaUsage], may_shrink: Callable[[Gang], bool] = lambda gang: True
 ) -> Iterator[Candidate]:
@@ -36,21 +46,20 @@ def spare_workers(
 
     Each comes from the queue that borrows most for its weight, as if the earlier ones had gone already.
     Inside a queue it comes from the job of the lowest priority, and then from that with the most spare
-    processes. Both orders are lazy merges, so a search that needs three workers sorts no more than that.
+    processes, or under LeastServed the highest level. Both orders are lazy merges, so a search that needs
+    three workers sorts no more than that.
     """
 
     def from_queue(usage: QuotaUsage) -> Iterator[Candidate]:
         grown = (g for g in usage.elastic.values() if g.assigned_workers > g.minimum and g.pool == usage.pool)
         gangs = [gang for gang in grown if gang.write.retry_at <= cycle.now and may_shrink(gang)]
-        heap = [
-            (g.priority, (g.minimum - g.assigned_workers) * g.job.procs_per_worker, n)
-            for n, g in enumerate(gangs)
-        ]
+        heap = [(g.priority, -_excess(cycle, g, g.assigned_workers), n) for n, g in enumerate(gangs)]
         heapq.heapify(heap)
         cycle.cache.spend(3 + len(gangs) // 2)
         spare: dict[int, list[Assignment]] = {}
+        left: dict[int, int] = {}
         while heap:
-            priority, processes, number = heapq.heappop(heap)
+            priority, _, number = heapq.heappop(heap)
             gang = gangs[number]
             if number not in spare:
                 workers = most_needed_first(gang, cycle.cache)
@@ -58,7 +67,8 @@ def spare_workers(
                 cycle.cache.spend(4 + len(workers))
             if spare[number]:
                 yield worker_of(cycle.cluster, gang, spare[number].pop())
-                heapq.heappush(heap, (priority, processes + gang.job.procs_per_worker, number))
+                left[number] = left.get(number, gang.assigned_workers) - 1
+                heapq.heappush(heap, (priority, -_excess(cycle, gang, left[number]), number))
 
     usages = [usage for usage in usages if usage.spare or not usage.pool]
     borrowed = [usage.borrowed(Scenario.VACATED) for usage in usages]

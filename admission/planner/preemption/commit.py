@@ -1,6 +1,7 @@
 """Turns the targets of a simulation into decisions."""
 
 from admission.model.reasons import Cause
+from admission.model.times import format_duration
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import EventReason
 from admission.planner.preemption.candidates import Candidate
@@ -24,19 +25,30 @@ def commit_preemption(cycle: Cycle, preemptor: Gang, preemption: Preemption) -> 
         if target.gang is None:  # The scheduler preempts it, when the preemptor's pod is pinned to its node.
             preemptor.failures.note_eviction(cycle.now)
         elif target.evicts:
-            _evict(cycle, target.gang, preemptor)
+            evict(cycle, target.gang, preemptor)
     shrink(cycle, preemption.targets, Cause.WAITING_GANG, f"to make room for {preemptor.key}", preemptor)
     cycle.cache.add(preemption.assignments)
     return True
 
 
-def _evict(cycle: Cycle, victim: Gang, preemptor: Gang) -> None:
-    if victim.job.queue == preemptor.job.queue:
-        cause, why = Cause.PREEMPTED, f"has priority {preemptor.priority} against {victim.priority}"
-    else:
-        cause, why = Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
-    preemptor.failures.note_eviction(cycle.now)
-    cycle.requeue(victim, cause, f"{preemptor.key} {why}", preemptor=preemptor.key)
+def _why_it_yields(cycle: Cycle, victim: Gang, preemptor: Gang) -> tuple[Cause, str]:
+    if victim.job.queue != preemptor.job.queue:
+        return Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
+    if victim.priority < preemptor.priority:
+        return Cause.PREEMPTED, f"has priority {preemptor.priority} against {victim.priority}"
+    if any(each.status.progress or each.job.done for each in (preemptor, victim)):
+        return Cause.PREEMPTED, "needs less GPU time, going by what each has had and has reported"
+    less, more = (format_duration(each.served(cycle.now)) for each in (preemptor, victim))
+    return Cause.PREEMPTED, f"has had {less} of GPU time against {more}"
+
+
+def evict(cycle: Cycle, victim: Gang, preemptor: Gang) -> None:
+    """For a preemptor that waits, or for one that runs and is to grow."""
+    cause, why = _why_it_yields(cycle, victim, preemptor)
+    if not preemptor.admitted:
+        preemptor.failures.note_eviction(cycle.now)
+    waiting = None if preemptor.admitted else preemptor.key
+    cycle.requeue(victim, cause, f"{preemptor.key} {why}", preemptor=waiting)
     # It goes with the victim's write, so that it is not posted if that fails.
     message = f"evicting {victim.key}, because this job {why}"
     cycle.post(victim, EventReason.PREEMPTING, message, cause, about=preemptor.job)

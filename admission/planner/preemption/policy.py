@@ -58,10 +58,8 @@ class PreemptionPolicy:
         self._outranked: list[QuotaUsage] = []  # its queue's, where that has gangs of a lower priority
         self._outranked_charge = 0
         for own in cluster.quotas.of_queue(usage.queue) if queue.preempts and self._may_evict else ():
-            lower = [
-                n for level, n in totals.evictable(own).by_priority.items() if level < preemptor.priority
-            ]
-            if lower:
+            levels = totals.evictable(own).by_priority if own.has_gang_below(preemptor.priority) else {}
+            if lower := [n for level, n in levels.items() if level < preemptor.priority]:
                 self._outranked.append(own)
                 self._outranked_charge += sum(lower) if own is usage else 0
         self._own_share = usage.share(Scenario.VACATED)

@@ -22,7 +22,12 @@ from admission.planner.preemption.candidates import (
 )
 from admission.planner.preemption.policy import PreemptionPolicy
 from admission.planner.preemption.simulate import SMALL_CLUSTER, Preemption, Simulation
-from admission.planner.preemption.workers import node_by_node, spare_count, ways_to_shrink
+from admission.planner.preemption.workers import (
+    is_on_reserved_nodes,
+    node_by_node,
+    spare_count,
+    ways_to_shrink,
+)
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
 
@@ -120,7 +125,8 @@ class _TargetSearch:
             shrinks = (
                 grown and policy.may_shrink(usage, entitled) and all(e.gang is not gang for e in evicted)
             )
-            return spare_count(self._cluster, gang) if shrinks else None
+            swaps = shrinks and not is_on_reserved_nodes(simulation, gang)
+            return spare_count(self._cluster, gang) if swaps else None
 
         found = None
         if self._displacing or simulation.might_fit_without(evicted, Scenario.AT_MINIMUM, more):

@@ -1,14 +1,11 @@
 """How much of one pool could be had by preemption at all."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
 
 from admission.planner.cycle import Cycle
 from admission.planner.quota.usage import EvictableGangs, QuotaUsage
-from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 
 
@@ -60,34 +57,19 @@ class ReclaimableTotals:
 
         Also asks for a pass when one more becomes evictable. Failed searches are then worth repeating.
         """
-        evictable = usage.evictable
-        if (
-            evictable
-            and evictable.valid_until <= self.cycle.now
-            and usage not in self.cycle.counted_evictable
-        ):
-            self.cycle.cluster.preemption_backoff.note_change()
-            evictable = None
-        if evictable is None:
-            nobody = EvictableGangs({}, {}, math.inf)
-            evictable = usage.cache_evictable(self._with_evictable(nobody, usage, usage.gangs.values()))
-        elif usage.newcomers:
-            evictable = usage.cache_evictable(self._with_evictable(evictable, usage, usage.newcomers))
-        self.cycle.counted_evictable.add(usage)
-        self.cycle.wake(evictable.valid_until)
-        return evictable
-
-    def _with_evictable(
-        self, known: EvictableGangs, usage: QuotaUsage, more: Iterable[Gang]
-    ) -> EvictableGangs:
-        cycle, policy = self.cycle, self.cycle.cluster.queues.get(usage.queue)
-        gangs, by_priority, valid_until = known
-        for gang in more:
+        cycle, evictable = self.cycle, usage.evictable
+        if evictable.valid_until <= cycle.now and usage not in cycle.counted_evictable:
+            cycle.cluster.preemption_backoff.note_change()
+            evictable.expire(cycle.now)
+        policy = cycle.cluster.queues.get(usage.queue)
+        for gang in evictable.unseen:
             if policy and gang.admitted and gang.pool == usage.pool and not gang.grant.from_kueue:
                 safe_until = max(gang.grant.admitted_at + policy.min_runtime, gang.write.retry_at)
                 if safe_until > cycle.now or gang.key in cycle.admitted:
-                    valid_until = min(valid_until, safe_until)
+                    evictable.protect(gang, safe_until)
                 else:
-                    gangs[gang] = cycle.cluster.quotas.charges(gang.key)[usage.queue, usage.pool].firm
-                    by_priority[gang.priority] = by_priority.get(gang.priority, 0) + gangs[gang]
-        return EvictableGangs(gangs, by_priority, valid_until)
+                    evictable.add(gang, cycle.cluster.quotas.charges(gang.key)[usage.queue, usage.pool].firm)
+        evictable.unseen.clear()
+        cycle.counted_evictable.add(usage)
+        cycle.wake(evictable.valid_until)
+        return evictable

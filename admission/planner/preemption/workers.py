@@ -30,6 +30,14 @@ def spare_count(cluster: ClusterState, gang: Gang) -> int:
     return sum(trains(gang, each, cluster.cache) for each in spare)
 
 
+def is_on_reserved_nodes(simulation: Simulation, gang: Gang) -> bool:
+    """With a spare worker. That would join its minimum, and so stay there, if another worker were taken."""
+    if (reserved := simulation.request.reserved) is None:
+        return False
+    spare = (each.node for each in gang.assignments.workers() if each.preemptibility is Preemptibility.SPARE)
+    return bool(reserved[simulation.cluster.table.rows_of(spare)].any())
+
+
 def _capacity(free: Counter[str], shape: Shape) -> int:
     return max(0, min((free[resource] // amount for resource, amount in shape.requests), default=0))
 

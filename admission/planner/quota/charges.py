@@ -10,8 +10,10 @@ from admission.planner.state.pools import Pools
 
 @dataclass(slots=True)
 class Charge:
+    priority: int = 0
     amounts: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))  # by preemptibility
     nominated: int = 0  # the part of the firm amount that is held for a gang that still waits
+    backfilled: int = 0  # the part of it that goes back before a waiting gang's reserved start
 
     @property
     def firm(self) -> int:
@@ -33,7 +35,7 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
     """A gang is charged for its grant or for its pods, whichever is more."""
     if not (gang.pods or gang.admitted or gang.job.status.grant or gang.nomination is not None):
         return {}
-    charges: Charges = defaultdict(Charge)
+    charges: Charges = defaultdict(lambda: Charge(gang.priority))
     own, members = (gang.job.queue, gang.pool), gang.assignments.by_position
     unassigned = 0  # the part of its grant that has no node at present
     if gang.admitted or gang.nomination is not None:
@@ -66,4 +68,6 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
         )
     if gang.nomination is not None:
         charges[own].nominated = charges[own].firm
+    if gang.backfill or (gang.admitted and gang.grant.backfill):
+        charges[own].backfilled = charges[own].firm
     return dict(charges)

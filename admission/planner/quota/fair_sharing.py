@@ -3,6 +3,7 @@
 from itertools import groupby
 from typing import TypeVar
 
+from admission.planner.quota.least_served import Claimant, steady_fill
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
@@ -24,13 +25,15 @@ def water_fill(amount: float, requests: dict[_T, tuple[float, float]]) -> dict[_
     return shares
 
 
-def fair_extras(budget: float, requests: dict[QuotaUsage, dict[Gang, int]]) -> dict[Gang, float]:
+def fair_extras(
+    budget: float, requests: dict[QuotaUsage, dict[Gang, int]], claimants: dict[Gang, Claimant]
+) -> dict[Gang, float]:
     """Shares `budget` among gangs, given the most that each could use above its minimum.
 
     Queues first get their unused guarantees. The rest goes by weight, up to each queue's limit, and what a
     queue's gangs already borrow counts toward its share. A queue that is above its share with that alone is
     left out, and the others are levelled again. Inside a queue, higher priorities are served first, and
-    equal ones evenly.
+    equal ones evenly, or by their claims if they are among `claimants`.
     """
     most = {
         q: max(0, min(sum(gangs.values()), q.available(Scenario.AT_MINIMUM))) for q, gangs in requests.items()
@@ -57,7 +60,10 @@ def fair_extras(budget: float, requests: dict[QuotaUsage, dict[Gang, int]]) -> d
             continue
         by_priority = sorted(gangs, key=lambda gang: -gang.priority)
         for _, peers in groupby(by_priority, key=lambda gang: gang.priority):
-            filled = water_fill(left, {gang: (gangs[gang], 1) for gang in peers})
+            if by_priority[0] in claimants:
+                filled = steady_fill(left, {gang: claimants[gang] for gang in peers})
+            else:
+                filled = water_fill(left, {gang: (gangs[gang], 1) for gang in peers})
             left -= sum(filled.values())
             shares |= filled
     return shares

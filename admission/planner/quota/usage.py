@@ -1,6 +1,7 @@
 """What each queue may use, and does use, in each pool. Amounts are in the pool's resource."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -12,14 +13,43 @@ from admission.planner.quota.charges import Charge, Charges, QuotaKey
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Preemptibility, Scenario
 from admission.planner.state.pools import Pools
+from admission.planner.state.tables import put
 
 
-class EvictableGangs(NamedTuple):
+class EvictableGangs:
     """The gangs of one queue and pool that may be evicted, with their firm charges."""
 
-    gangs: dict[Gang, int]
-    by_priority: dict[int, int]  # the sums of those charges
-    valid_until: float  # when one more will have had its `minRuntime`
+    def __init__(self) -> None:
+        self.gangs: dict[Gang, int] = {}
+        self.by_priority: dict[int, int] = {}  # the sums of those charges
+        self.valid_until = math.inf  # when one more will have had its `minRuntime`
+        self.unseen: dict[Gang, None] = {}  # whose charges are new or have changed
+        self._protected: dict[Gang, float] = {}
+        self._priorities: dict[Gang, int] = {}
+        self._counts = Counter[int]()
+
+    def add(self, gang: Gang, charge: int) -> None:
+        self.gangs[gang], self._priorities[gang] = charge, gang.priority
+        self.by_priority[gang.priority] = self.by_priority.get(gang.priority, 0) + charge
+        self._counts[gang.priority] += 1
+
+    def protect(self, gang: Gang, until: float) -> None:
+        self._protected[gang], self.valid_until = until, min(self.valid_until, until)
+
+    def forget(self, gang: Gang) -> None:
+        self.unseen.pop(gang, None)
+        self._protected.pop(gang, None)
+        if gang in self.gangs:
+            priority = self._priorities.pop(gang)
+            self.by_priority[priority] -= self.gangs.pop(gang)
+            self._counts[priority] -= 1
+            if not self._counts[priority]:
+                del self.by_priority[priority]
+
+    def expire(self, now: float) -> None:
+        self.unseen.update((gang, None) for gang, until in self._protected.items() if until <= now)
+        self._protected = {gang: until for gang, until in self._protected.items() if until > now}
+        self.valid_until = min(self._protected.values(), default=math.inf)
 
 
 class QuotaFigures(NamedTuple):
@@ -43,8 +73,10 @@ class QuotaUsage:
     gangs: dict[JobKey, Gang] = field(default_factory=dict)  # those that are charged here
     elastic: dict[JobKey, Gang] = field(default_factory=dict)  # those of them that are admitted and elastic
     nominated: int = 0  # quota held for gangs that await preemption; it is part of `firm`
-    evictable: EvictableGangs | None = None  # a cache, dropped when a charge of one of its gangs changes
-    newcomers: dict[Gang, None] = field(default_factory=dict)  # those that the cache has not looked at
+    backfilled: int = 0  # another part. It must not cost the gang that waits for it its turn.
+    evictable: EvictableGangs = field(default_factory=EvictableGangs)  # It catches up when it is needed.
+    settled_until: float = 0  # Under LeastServed none of its gangs yields before this, unless one changes.
+    _priorities: dict[int, int] = field(default_factory=dict)  # how many of its gangs have each
     _charged: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))
 
     # Sums of the charges, kept ready because every pass reads them for every queue.
@@ -70,10 +102,6 @@ class QuotaUsage:
         return self.guaranteed - self.firm
 
     @property
-    def below_guarantee(self) -> bool:
-        return self.firm < self.guaranteed
-
-    @property
     def above_guarantee(self) -> bool:
         return self.firm > self.guaranteed
 
@@ -96,30 +124,32 @@ class QuotaUsage:
     def weighted(self, amount: float) -> float:
         return amount / self.weight
 
-    def share(self, scenario: Scenario) -> float:
+    def share(self, scenario: Scenario, less: int = 0) -> float:
         """What it borrows, for its weight. The queue with the lowest share borrows next."""
-        return max(0, self._used[scenario] - self.guaranteed) / self.weight
+        return max(0, self._used[scenario] - less - self.guaranteed) / self.weight
 
     def figures(self, capacity: int) -> QuotaFigures:
         limit = capacity if self.limit == math.inf else int(self.limit)
         guaranteed = int(self.guaranteed)
         return QuotaFigures(guaranteed, limit, self.in_use, max(0, self.in_use - guaranteed))
 
-    def cache_evictable(self, evictable: EvictableGangs) -> EvictableGangs:
-        self.evictable, self.newcomers = evictable, {}
-        return evictable
+    def has_gang_below(self, priority: int) -> bool:
+        return any(each < priority for each in self._priorities)
+
+    def settle(self, until: float) -> None:
+        self.settled_until = until
 
     def _add(self, gang: Gang, charge: Charge, sign: int) -> None:
+        self.settled_until = 0
         self._charged = [was + sign * each for was, each in zip(self._charged, charge.amounts, strict=True)]
         self._used = list(accumulate(self._charged))
         self.firm, self.spare = self._used[Scenario.AT_MINIMUM], self._charged[Preemptibility.SPARE]
         self.nominated += sign * charge.nominated
+        self.backfilled += sign * charge.backfilled
+        put(self._priorities, charge.priority, self._priorities.get(charge.priority, 0) + sign or None)
+        self.evictable.forget(gang)
         if sign > 0:
-            self.newcomers[gang] = None
-        else:
-            self.newcomers.pop(gang, None)
-            if self.evictable and gang in self.evictable.gangs:
-                self.evictable = None
+            self.evictable.unseen[gang] = None
 
 
 class Quotas:
@@ -190,7 +220,8 @@ class Quotas:
         in_use = [usage for usage in self if usage.gangs]
         self._usages, self._by_queue, self._by_pool = {}, {}, {}
         for usage in map(self._enter, in_use):
-            usage.guaranteed, usage.limit, usage.evictable = 0, math.inf, None
+            usage.guaranteed, usage.limit, usage.evictable = 0, math.inf, EvictableGangs()
+            usage.evictable.unseen.update(dict.fromkeys(usage.gangs.values()))
         for policy in policies:
             for quota in policy.quotas:
                 if pool := pools.get(quota.pool):

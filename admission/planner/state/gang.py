@@ -6,26 +6,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from admission.model import time_used
 from admission.model.elastic import NOT_STARTED, ElasticState
 from admission.model.jobs import DryRun, Job, orphans_job
 from admission.model.keys import JobKey
 from admission.model.pods import NO_ORDINAL, WORKERS, Pod, Position
 from admission.model.reasons import State
 from admission.model.shapes import NOBODY, PodInfo
-from admission.model.status import Grant, Status
+from admission.model.status import Backfill, Grant, Status
 from admission.planner.state.assignments import GangAssignments
 from admission.planner.state.cache import NodeCache
 from admission.planner.state.demand import NO_DEMAND, Demand
 from admission.planner.state.failures import FailureHistory
-from admission.planner.state.nodes import Assignment, Preemptibility
+from admission.planner.state.node_table import Mask
+from admission.planner.state.nodes import Assignment, NodeState, Preemptibility
 from admission.planner.state.pod_events import PodEvents
 from admission.planner.state.positions import positions_of
 from admission.planner.state.resolve import Resolved
+from admission.planner.state.schedule import Schedule
 
 STUCK_AFTER = 15.0  # A pod that outlives its grace period by this long is no longer counted on to go.
 LONGEST_WRITE_BACKOFF = 60.0
 
-Rank = tuple[int, float, JobKey]  # The lowest goes first.
+Rank = tuple[int, float, float, JobKey]  # The lowest goes first.
 
 
 def is_stuck(pod: Pod, now: float) -> bool:
@@ -72,10 +75,13 @@ class Gang:
     status: Status = field(default_factory=Status)
     replicas: int = 0
     nomination: str | None = None  # the pool in which it has nodes assigned while it still waits
+    backfill: Backfill | None = None  # the promise on which it is nominated
+    kept_off: Mask | None = None  # the nodes that were reserved for others when it was nominated
     assignments: GangAssignments = field(default_factory=GangAssignments)
 
     # Worked out from the job and its surroundings. The last three repeat what every pass reads.
     resolved: Resolved = field(default_factory=Resolved)
+    schedule: Schedule = field(default_factory=Schedule)
     worker: PodInfo = NOBODY
     demand: Demand = NO_DEMAND
     priority: int = 0
@@ -93,7 +99,7 @@ class Gang:
 
     @property
     def rank(self) -> Rank:
-        return -self.priority, self.status.submitted_at, self.key
+        return -self.priority, self.schedule.place, self.status.submitted_at, self.key
 
     @property
     def grant(self) -> Grant:
@@ -121,6 +127,34 @@ class Gang:
     @property
     def assigned_workers(self) -> int:
         return self.assignments.worker_count
+
+    @property
+    def most_workers(self) -> int:
+        """Its range's maximum, unless it has reported that fewer are as fast."""
+        job, progress = self.job, self.status.progress
+        if progress is None:
+            return job.max_workers
+        useful = progress.useful_processes(job.max_workers * job.procs_per_worker)
+        return max(self.minimum, -(-useful // job.procs_per_worker))
+
+    @property
+    def ends_by(self) -> float:
+        """When an admitted gang's pods will have gone, at the latest."""
+        grant = self.grant
+        end = grant.admitted_at + self.schedule.duration
+        return min(end, grant.backfill.until) if grant.backfill else end
+
+    @property
+    def stopped_by(self) -> float:
+        """As `ends_by`, by its time limit alone. An operator may begin to count a deadline late."""
+        return self.grant.admitted_at + self.schedule.time_left + self.schedule.stop_seconds
+
+    def outlasts(self, node: NodeState) -> bool:
+        """Whether an admitted gang may still be running when a node's maintenance starts."""
+        return node.closes_at < math.inf and node.closes_at < self.stopped_by
+
+    def served(self, now: float) -> float:
+        return time_used.served(self.job, self.status, now)
 
     @property
     def displaces_below(self) -> float:
@@ -237,8 +271,8 @@ class Gang:
             if pod.position != position:
                 self.pods[pod.name] = replace(pod, position=position)
 
-    def put_resolved(self, resolved: Resolved) -> None:
-        self.resolved, self.worker = resolved, resolved.pod_infos[WORKERS]
+    def put_resolved(self, resolved: Resolved, schedule: Schedule) -> None:
+        self.resolved, self.schedule, self.worker = resolved, schedule, resolved.pod_infos[WORKERS]
         self.demand, self.priority = resolved.demand, resolved.priority
 
     def read_pods(self, cache: NodeCache, now: float) -> None:
@@ -273,7 +307,7 @@ class Gang:
 
     def drop_plans(self, cache: NodeCache) -> None:
         self.assignments.remove(cache, self.assignments.planned())
-        self.nomination, self.moving = None, frozenset()
+        self.nomination, self.backfill, self.moving = None, None, frozenset()
 
     def forget_assignments(self) -> None:
         """For when the cache that held them has been thrown away."""
@@ -292,14 +326,21 @@ class Gang:
     # Decisions. They are written at the end of the pass, if the gang is dirty or the Cycle has noted it.
 
     def move_to(self, state: State, **status: Any) -> None:
-        self.state, self.nomination, self.moving = state, None, frozenset()
+        self.state, self.nomination, self.backfill, self.moving = state, None, None, frozenset()
+        self.kept_off = None
         self.amend_status(**status)
+
+    def end_grant(self, now: float) -> None:
+        self.status = time_used.without_grant(self.job, self.status, now)
 
     def amend_status(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)
 
-    def nominate(self, pool: str | None) -> None:
-        self.nomination = pool
+    def nominate(self, pool: str | None, backfill: Backfill | None) -> None:
+        self.nomination, self.backfill = pool, backfill
+
+    def keep_off(self, reserved: Mask | None) -> None:
+        self.kept_off = None if reserved is None else reserved.copy()
 
     def start_moving(self, workers: Iterable[Assignment]) -> None:
         self.moving = frozenset(each.pod.uid for each in workers if each.pod)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sortedcontainers import SortedList
+
 from admission.model.jobs import Job, orphans_job
 from admission.model.keys import JobKey, Key
 from admission.model.pods import Pod
@@ -19,10 +21,11 @@ class DirtyGangs:
         self.synced: dict[JobKey, None] = {}  # rebuilt, and not yet decided about
         self._left = self._setbacks = self._cut_short = 0
         self._timers: dict[JobKey, float] = {}
+        self._by_time: SortedList[tuple[float, JobKey]] = SortedList()
 
     @property
     def next_timer(self) -> float:
-        return min(self._timers.values(), default=math.inf)
+        return self._by_time[0][0] if self._timers else math.inf
 
     def touch(self, keys: Iterable[JobKey] = ()) -> None:
         """Marks these gangs, and asks for a pass."""
@@ -34,13 +37,18 @@ class DirtyGangs:
         self.keys[key] = None
 
     def set_timer(self, key: JobKey, moment: float) -> None:
-        self._timers[key] = min(moment, self._timers.get(key, math.inf))
+        if moment < self._timers.get(key, math.inf):
+            self.cancel_timer(key)
+            self._timers[key] = moment
+            self._by_time.add((moment, key))
 
     def cancel_timer(self, key: JobKey) -> None:
-        self._timers.pop(key, None)
+        if key in self._timers:
+            self._by_time.remove((self._timers.pop(key), key))
 
     def take(self, now: float) -> list[JobKey]:
-        for key in [key for key, moment in self._timers.items() if moment <= now]:
+        while self.next_timer <= now:
+            _, key = self._by_time.pop(0)
             self.keys[key] = None
             del self._timers[key]
         keys, self.keys, self.changed = list(self.keys), {}, False

@@ -4,6 +4,7 @@ A set of nodes is an integer with one bit for each row of the node table. There 
 so a selector costs one operation for each value that it names, however many nodes there are.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -14,6 +15,7 @@ from typing import TypeVar
 from admission.model.nodes import PASSING, Node
 from admission.model.selectors import Requirement, Selector, as_integer
 from admission.model.shapes import Shape, Taint, Toleration
+from admission.model.times import format_time
 
 _K = TypeVar("_K")
 TAINTED = "with the untolerated taint"
@@ -34,6 +36,7 @@ class NodeSets:
         self._by_pool: dict[str, int] = {}
         self._by_taints: dict[tuple[Taint, ...], int] = {}
         self._by_trouble: dict[str, int] = {}
+        self._by_closing: dict[float, int] = {}
         self._ascending: dict[str, tuple[list[int], list[int]]] = {}  # a label's numbers, and the nodes below
 
     def flip(self, row: int, node: Node, pool: str) -> None:
@@ -51,7 +54,14 @@ class NodeSets:
         if not node.ready or node.cordoned or node.failing:
             trouble = "cordoned" if node.cordoned else "avoided for failing several jobs"
             _flip(self._by_trouble, trouble if node.ready else "not ready", bit)
+        if node.closes_at < math.inf:
+            _flip(self._by_closing, node.closes_at, bit)
         self._ascending = {}
+
+    @property
+    def troubled(self) -> int:
+        """Those that are cordoned, failing or not ready."""
+        return reduce(or_, self._by_trouble.values(), 0)
 
     def in_pool(self, pool: str) -> int:
         return self._by_pool.get(pool, 0)
@@ -123,7 +133,14 @@ class NodeSets:
             yield cause, ~self.matching_any(terms)
         if not ever:
             yield from sorted(self._by_trouble.items())
+            yield from self._closing(shape)
         yield from ((f"{TAINTED} {key}", nodes) for key, nodes in self.untolerated(shape.tolerations, ever))
+
+    def _closing(self, shape: Shape) -> Iterator[tuple[str, int]]:
+        for moment, nodes in sorted(self._by_closing.items()):
+            if moment <= shape.runs_past:
+                due = f"due for maintenance at {format_time(moment)}, before it is sure to end"
+                yield due if moment else "in maintenance", nodes
 
     def allowing(self, shape: Shape, ever: bool) -> int:
         return self.everything & ~reduce(or_, (nodes for _, nodes in self.objections(shape, ever)), 0)

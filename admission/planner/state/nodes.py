@@ -1,5 +1,6 @@
 """One node, the pods that are assigned to it, and what is free on it in each scenario."""
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -83,6 +84,10 @@ class NodeState:
     @property
     def alive(self) -> bool:
         return self.node is not None and self.node.ready
+
+    @property
+    def closes_at(self) -> float:
+        return self.node.closes_at if self.node else math.inf
 
     def has_room_for(self, assignment: Assignment, scenario: Scenario, *, displacing: bool = True) -> bool:
         """Whether an assignment that is already counted here has its resources and its host ports."""

@@ -36,10 +36,12 @@ class Reservation:
     gang: Gang
     pool: str
     against_all: bool  # or else only against borrowers
+    lacks_quota: bool = False  # Then it holds nodes only for a start that time limits tell.
     rows: Numbers | None = None  # They are chosen only when somebody might take them.
+    start: float | None = None  # when those will be free, if time limits tell
 
-    def choose(self, rows: Numbers) -> None:
-        self.rows = rows
+    def choose(self, rows: Numbers, start: float | None) -> None:
+        self.rows, self.start = rows, start
 
 
 class Turn(NamedTuple):

@@ -1,6 +1,7 @@
 """The gangs that wait only for capacity, indexed so that a pass need not walk a long queue."""
 
-from bisect import bisect_left, insort
+import math
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
@@ -23,6 +24,7 @@ class PendingEntry(NamedTuple):
     charges: tuple[tuple[str, int], ...]  # in each pool that is open to the gang
     displaces_below: float
     metered_in: str | None  # its namespace, if that has a ResourceQuota
+    duration: float
 
 
 class PriorityBucket(NamedTuple):
@@ -57,23 +59,26 @@ def _floor(one: Demand, other: Demand) -> Demand:
 class DemandGroup:
     """The gangs of one bucket that have the same size and charge, as the jobs of a sweep do."""
 
-    __slots__ = ("_loose", "charge", "demands", "floor", "key", "ranks")
+    __slots__ = ("_loose", "charge", "demands", "durations", "floor", "key", "ranks")
 
     def __init__(self, key: GroupKey, first: Demand) -> None:
         self.key, self.charge = key, key.charge
         self.floor = first  # asks for no more than any of them, so if it does not fit, none does
         self.ranks: list[Rank] = []
+        self.durations: list[float] = []  # the shortest first
         self.demands = Counter[Demand]()
         self._loose = False
 
     def add(self, entry: PendingEntry) -> None:
         insort(self.ranks, entry.rank)
+        insort(self.durations, entry.duration)
         self.demands[entry.demand] += 1
         if len(self.demands) > 1 and self.demands[entry.demand] == 1:
             self.floor = _floor(self.floor, entry.demand)
 
     def remove(self, entry: PendingEntry) -> None:
         del self.ranks[bisect_left(self.ranks, entry.rank)]
+        del self.durations[bisect_right(self.durations, entry.duration) - 1]
         self.demands[entry.demand] -= 1
         if not self.demands[entry.demand]:
             del self.demands[entry.demand]
@@ -89,12 +94,14 @@ class PendingQueue:
     def __init__(self) -> None:
         self.gangs: SortedDict[Rank, Gang] = SortedDict()
         self.waiting_since: SortedList[float] = SortedList()
+        self.durations: list[float] = []  # the shortest first
         self.buckets: dict[PriorityBucket, list[DemandGroup]] = {}  # the smallest charge first
         self._groups: dict[tuple[PriorityBucket, GroupKey], DemandGroup] = {}
 
     def add(self, entry: PendingEntry, gang: Gang) -> None:
         self.gangs[entry.rank] = gang
         self.waiting_since.add(entry.since)
+        insort(self.durations, entry.duration)
         for bucket, key in _places(entry):
             if (group := self._groups.get((bucket, key))) is None:
                 group = self._groups[bucket, key] = DemandGroup(key, entry.demand)
@@ -104,6 +111,7 @@ class PendingQueue:
     def remove(self, entry: PendingEntry) -> None:
         del self.gangs[entry.rank]
         self.waiting_since.remove(entry.since)
+        del self.durations[bisect_right(self.durations, entry.duration) - 1]
         for bucket, key in _places(entry):
             (group := self._groups[bucket, key]).remove(entry)
             if not group.ranks:
@@ -127,6 +135,7 @@ class PendingQueues:
     def __init__(self) -> None:
         self.queues: dict[str, PendingQueue] = {}  # those that are not empty
         self.entries: dict[JobKey, PendingEntry] = {}
+        self.limited = 0  # how many of them have a time limit
         self._preemptors: dict[JobKey, bool] = {}
         self._blockers: dict[tuple[str, str], JobKey] = {}  # by queue and pool, as of the last pass
 
@@ -137,6 +146,7 @@ class PendingQueues:
         if entry == self.entries.get(gang.key):
             return
         if old := self.entries.pop(gang.key, None):
+            self.limited -= old.duration < math.inf
             self.queues[old.queue].remove(old)
             if not self.queues[old.queue].gangs:
                 del self.queues[old.queue]
@@ -145,10 +155,19 @@ class PendingQueues:
                 self.queues[entry.queue] = PendingQueue()
             self.queues[entry.queue].add(entry, gang)
             self.entries[gang.key] = entry
+            self.limited += entry.duration < math.inf
 
     def blocker(self, queue: str, pool: str) -> JobKey | None:
         """The gang that this queue's others were not allowed to overtake in the pool."""
         return self._blockers.get((queue, pool)) or self._blockers.get(("", pool))
+
+    @property
+    def any_blocked(self) -> bool:
+        return bool(self._blockers)
+
+    def closed_by(self, queue: str, pool: str) -> JobKey | None:
+        """The starved gang that holds up the rest of its own queue in the pool."""
+        return self._blockers.get((queue, pool))
 
     def note_blocker(self, key: JobKey, pool: str, queue: str = "") -> None:
         """Without a queue, it may keep every queue's gangs waiting."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from admission.model.elastic import Complaint
 from admission.model.jobs import Job
 from admission.model.pods import EVICTED, Pod
+from admission.model.progress import Report
 
 
 @dataclass(slots=True)
@@ -14,6 +15,7 @@ class PodEvents:
     last_ended: Pod | None = None  # of the pods that can end the job. Its operator may delete that one.
     _failed: tuple[Pod, ...] = ()
     _complaints: Mapping[str, Complaint] = field(default_factory=dict)  # by worker's UID
+    _report: Report | None = None
     _reported_stuck: frozenset[str] = frozenset()  # UIDs
 
     def observe(self, job: Job, old: Pod | None, pod: Pod) -> None:
@@ -29,6 +31,13 @@ class PodEvents:
     def add_complaints(self, complaints: Mapping[str, Complaint]) -> None:
         self._complaints = {**self._complaints, **complaints}
 
+    def add_report(self, report: Report) -> None:
+        self._report = report
+
+    def take_report(self) -> Report | None:
+        taken, self._report = self._report, None
+        return taken
+
     def take_failures(self) -> tuple[tuple[Pod, ...], Mapping[str, Complaint]]:
         """The pods that have failed, and the complaints about workers, since this was last called."""
         taken = self._failed, self._complaints
@@ -36,7 +45,7 @@ class PodEvents:
         return taken
 
     def forget_losses(self) -> None:
-        self.disrupted, self._failed = None, ()
+        self.disrupted, self._failed, self._report = None, (), None
 
     def forget_ending(self) -> None:
         self.last_ended = None

@@ -83,6 +83,10 @@ class Pools(dict[str, Pool]):
                 else:
                     pool.add(node_state.node, node_state)
 
+    def of(self, node: Node) -> str:
+        """The pool in which a node counts, or would."""
+        return next((name for name, pool in self.items() if pool.matches(node)), "")
+
     def resource(self, name: str) -> str:
         """What the pool's quota counts; nothing, for no pool."""
         return self[name].spec.resource if name in self else ""

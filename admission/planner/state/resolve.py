@@ -51,6 +51,7 @@ def resolve(
     policy: QueuePolicy,
     pods: Sequence[Pod] = (),
     reservation: QuotaReservation | None = None,
+    runs_past: float = 0.0,
 ) -> Resolved:
     """Starts from the templates. The job's live `pods` correct that, and Kueue's flavors narrow it."""
     defaults = around.defaults(job.namespace) or LimitRange()
@@ -68,6 +69,7 @@ def resolve(
     needs = look_up_claims(around, infos, [each.min for each in job.pod_sets])
 
     def finish(infos: list[PodInfo]) -> tuple[PodInfo, ...]:
+        infos = [each.having(runs_past=runs_past) for each in infos] if runs_past else infos
         capped = (_capped(each, policy.max_priority, preempts) for each in infos)
         return tuple(own.applied_to(info) if own else info for info, own in zip(capped, needs, strict=True))
 

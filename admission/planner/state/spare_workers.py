@@ -9,8 +9,9 @@ def most_needed_first(gang: Gang, cache: NodeCache) -> list[Assignment]:
     """A gang's workers, in an order from whose end a shrink takes.
 
     Last come those on dead nodes, before them those that are being moved, the planned ones, those that do
-    not train yet, and those on cordoned nodes. Of the rest, those on the coordinator's node come first, and
-    then the lowest ordinals. Workers that share a node stay together, so that a shrink frees whole nodes.
+    not train yet, and those on nodes that are cordoned or due for maintenance. Of the rest, those on the
+    coordinator's node come first, and then the lowest ordinals. Workers that share a node stay together, so
+    that a shrink frees whole nodes.
     """
     training, moving = gang.elastic_state.training, gang.moving
     workers = sorted(gang.assignments.workers(), key=lambda each: each.position)
@@ -20,7 +21,7 @@ def most_needed_first(gang: Gang, cache: NodeCache) -> list[Assignment]:
 
     def dispensability(assignment: Assignment) -> tuple[bool, bool, bool, bool, bool, int]:
         state, uid = cache.node_state(assignment.node), assignment.pod.uid if assignment.pod else None
-        cordoned = state.node is None or state.node.cordoned
+        cordoned = state.node is None or state.node.cordoned or gang.outlasts(state)
         return (
             not state.alive,
             uid in moving,
@@ -35,9 +36,8 @@ def most_needed_first(gang: Gang, cache: NodeCache) -> list[Assignment]:
 
 def trains(gang: Gang, worker: Assignment, cache: NodeCache) -> bool:
     """Such workers can stand in for one another in the gang's minimum."""
-    return bool(
-        worker.pod and worker.pod.uid in gang.elastic_state.training and cache.nodes[worker.node].alive
-    )
+    state, training = cache.nodes[worker.node], gang.elastic_state.training
+    return bool(worker.pod and worker.pod.uid in training and state.alive and not gang.outlasts(state))
 
 
 def mark_spare_workers(gang: Gang, cache: NodeCache) -> None:

@@ -1,21 +1,19 @@
 """Fits the pods of an Elastic Horovod job. Like mpi-operator, this goes by the first container."""
 
-from posixpath import basename
-
+from admission.model.jobs import PodTerms
 from admission.model.keys import Json
-from admission.runtimes.equipment import IMPORT_HOOK, Equipment, is_equipped, program_key, script
+from admission.runtimes.equipment import HELPER, IMPORT_HOOK, Equipment, is_equipped, program_key, script
 from admission.runtimes.horovod import podfiles
 from admission.runtimes.horovod.command import read_launch
 
 _HOOK_MODULES = ("__init__", "discovery", "driver", "launch", "listing", "roster", "session")
 _LAUNCHER_FILES = ("start.sh", "hooked.sh", *IMPORT_HOOK, *(f"tidegate_hook/{m}.py" for m in _HOOK_MODULES))
 _WORKER_FILES = ("drain.sh", "hold.sh", "init.sh", "listening.sh")
-_OWN_INITS = ("sshd", "init", "systemd")  # These stop when told to, or must be PID 1.
 # A startup probe that may fail this often delays readiness, but never kills the container.
 _PATIENT = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 2**31 - 1}
 
 
-def equip_launcher(pod: Json) -> None:
+def equip_launcher(pod: Json, terms: PodTerms) -> None:
     """Hooks the launcher's `horovodrun`, and makes the pod ready only once that has taken effect."""
     if is_equipped(pod):
         return
@@ -23,6 +21,12 @@ def equip_launcher(pod: Json) -> None:
     equipment = Equipment(pod, container, podfiles.__name__, *_LAUNCHER_FILES)
     equipment.expose_members()
     equipment.add_pod_ip()
+    if terms.notice or terms.reports:
+        equipment.add_files(HELPER)
+    if terms.notice:  # The hook passes it on to the workers.
+        equipment.add_files("notice.sh", "processes.sh")
+        equipment.name_notice(terms, shared=True)
+        equipment.drain_before_stop(terms.drain_seconds, "notice.sh")
     if read_launch(container).plainly_static:
         equipment.set_env("TIDEGATE_MAKE_ELASTIC", "1")
 
@@ -40,13 +44,16 @@ def equip_launcher(pod: Json) -> None:
     container["readinessProbe"] = probe
 
 
-def equip_worker(pod: Json, drain_seconds: int) -> None:
+def equip_worker(pod: Json, terms: PodTerms) -> None:
     """Lets the worker finish its commit before it stops, and holds its readiness until sshd listens."""
     if is_equipped(pod):
         return
     container = pod["spec"]["containers"][0]
-    own_grace = Equipment(pod, container, podfiles.__name__, *_WORKER_FILES).drain_before_stop(drain_seconds)
-    if (command := container.get("command")) and basename(command[0]) not in _OWN_INITS:
-        container["command"] = script("init.sh", str(own_grace), *command)
+    equipment = Equipment(pod, container, podfiles.__name__, *_WORKER_FILES)
+    equipment.run_under_init(equipment.drain_before_stop(terms.drain_seconds))
+    equipment.add_signal(terms)
+    equipment.hear_reports(terms)
+    if terms.notice or terms.reports:
+        equipment.add_files(HELPER)
     # Not a readiness probe: one that timed out on a busy node would take a training worker off the list.
     container.setdefault("startupProbe", {"exec": {"command": script("listening.sh")}, **_PATIENT})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from admission.model.elastic import NOT_STARTED, Complaint, ElasticState, Membership
-from admission.model.jobs import Job
+from admission.model.jobs import Job, PodTerms
 from admission.model.keys import Json
 from admission.model.pods import Pod, Role
 from admission.runtimes.horovod import equip, hosts
@@ -17,11 +17,11 @@ _NOT_HOOKED = (
 class Horovod:
     restarts_to_resize = False
 
-    def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
+    def equip(self, pod: Json, role: Role, terms: PodTerms) -> None:
         if role.coordinator:
-            equip.equip_launcher(pod)
+            equip.equip_launcher(pod, terms)
         else:
-            equip.equip_worker(pod, drain_seconds)
+            equip.equip_worker(pod, terms)
 
     def observe(self, job: Job, pods: Sequence[Pod]) -> ElasticState:
         launcher = next((pod for pod in pods if pod.coordinator), None)

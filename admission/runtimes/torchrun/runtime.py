@@ -10,7 +10,7 @@ member, in the order of their ranks: its pod's UID and IP.
 from collections.abc import Sequence
 
 from admission.model.elastic import NOT_STARTED, Complaint, ElasticState, Membership
-from admission.model.jobs import Job
+from admission.model.jobs import Job, PodTerms
 from admission.model.keys import Json
 from admission.model.pods import WORKERS, Pod, Role
 from admission.runtimes.torchrun.equip import equip
@@ -31,8 +31,8 @@ def members_in(text: str | None) -> frozenset[str]:
 class Torchrun:
     restarts_to_resize = True
 
-    def equip(self, pod: Json, role: Role, drain_seconds: int) -> None:
-        equip(pod, drain_seconds)
+    def equip(self, pod: Json, role: Role, terms: PodTerms) -> None:
+        equip(pod, terms)
 
     def observe(self, job: Job, pods: Sequence[Pod]) -> ElasticState:
         running = [pod for pod in pods if pod.phase == "Running"]

@@ -382,3 +382,26 @@ def test_all_its_pods_keep_to_a_required_rack(box, kind):
     assert "rack" in job.wait_reason("Fragmented")["message"]
     box.cordon("c-2", False)
     assert running(job, 3).nodes == ["c-0", "c-1", "c-2"]
+
+
+@every_kind
+def test_a_job_is_paused_at_its_time_limit_and_goes_on_when_that_is_raised(box, kind):
+    add_nodes(box, 2)
+    add_queue(box, guaranteed=2)
+    job = start(box, kind, annotations={keys.TIME_LIMIT: "1h"})
+    before = workers(job)
+    for pod in job.pods() if kind.word == "podgroup" else ():
+        box.api.patch("pods", pod["metadata"]["name"], {"metadata": {"annotations": {keys.TIME_LIMIT: "1s"}}})
+    if kind.word != "podgroup":
+        job.annotate(keys.TIME_LIMIT, "1s")
+    if kind.name == "StatefulSet":  # Its next pods have the template's limit, and so go on.
+        job.wait_event("TimeLimit")
+        wait_restarted(job, before)
+        assert job.status["runSeconds"] >= 1
+        return
+    job.wait_event("paused at its time limit of 1s")
+    wait_for(lambda: not job.workers)
+    if kind.comes_back:
+        assert (job.state, job.reason) == ("Paused", "TimeLimit") and job.status["runSeconds"] >= 1
+        job.annotate(keys.TIME_LIMIT, "1h")
+        wait_restarted(job, before)

@@ -47,6 +47,7 @@ BAD_SELECTORS = [
     (expression(operator="In", values=["a,b"]), "not a label value"),
     (expression(operator="Exists", values=["a"]), "none with Exists"),
 ]
+WINDOW = {"start": "2027-01-12T08:00:00Z", "end": "2027-01-12T12:00:00Z"}
 BAD = [
     (queue(kueue={"localQueue": "a"}), "quotas and kueue are both set; keep"),
     (queue(quotas=None), "set either quotas"),
@@ -80,6 +81,13 @@ BAD = [
     *((pool(resource=name), "such as nvidia.com/gpu") for name in ("gpu", "nodes", "")),
     *((pool(perNode=amount), "a quantity above zero") for amount in (0, -8, "0", "eight")),
     *((pool(deviceClass=name), "the name of a DeviceClass") for name in ("", "nvidia.com/gpu", "GPU")),
+    (queue(order="Shortest"), '"Age", "LeastServed"'),
+    *((queue(**{field: "3d"}), "such as 90s or 1h30m") for field in ("defaultTimeLimit", "maxTimeLimit")),
+    (queue(maxTimeLimit="0s"), "write at least 1s"),
+    (queue(defaultTimeLimit="2h", maxTimeLimit="90m"), "defaultTimeLimit is above maxTimeLimit"),
+    (pool(maintenance=[WINDOW | {"end": "2027-01-12T09:00:00+02:00"}]), "end is not after start"),
+    (pool(maintenance=[WINDOW | {"end": "noon"}]), "must be of type date-time"),
+    (pool(maintenance=[WINDOW | {"nodeSelector": expression(operator="In")}]), "give values with In"),
     (pool(topology=["a", "a"]), "a label is listed twice"),
     (pool(topology=["the rack"]), "not a label name"),
 ]  # fmt: skip
@@ -97,6 +105,8 @@ GOOD = [
     ),
     pool(resource="cpu", perNode="500m"),
     pool(deviceClass="gpu.nvidia.com"),
+    queue(order="LeastServed", defaultTimeLimit="90m", maxTimeLimit="1.5h"),
+    pool(maintenance=[WINDOW, WINDOW | {"nodeSelector": {"matchLabels": {"example.com/rack": "r7"}}}]),
 ]
 
 

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from admission.model import keys
+from admission.model.jobs import PodTerms
 from admission.runtimes.horovod.equip import equip_launcher, equip_worker
 from tests.support.pod_files import pod_files
 
@@ -14,6 +15,7 @@ HOOKED = ["/bin/sh", "/opt/tidegate/hooked.sh"]
 ELASTIC = ["horovodrun", "-np", "1", "--min-np", "1", "python", "train.py"]
 HTTP = {"httpGet": {"port": "web", "path": "/quit"}}
 PORTS = [{"name": "web", "containerPort": 8000}]
+TERMS, EVERYTHING = PodTerms(300), PodTerms(300, notice=True, signal=10, reports=True)
 
 
 def pod(**container):
@@ -24,12 +26,12 @@ def pod(**container):
 
 
 def launcher(**container):
-    equip_launcher(made := pod(**container))
+    equip_launcher(made := pod(**container), TERMS)
     return made["spec"]["containers"][0]
 
 
 def worker(**container):
-    equip_worker(made := pod(**container), 300)
+    equip_worker(made := pod(**container), PodTerms(300))
     return made["spec"]["containers"][0]
 
 
@@ -37,19 +39,19 @@ def values(container, name):
     return [entry.get("value") for entry in container["env"] if entry["name"] == name]
 
 
-@pytest.mark.parametrize("equip", [equip_launcher, lambda pod: equip_worker(pod, 300)])
+@pytest.mark.parametrize("equip", [equip_launcher, equip_worker])
 def test_equipping_twice_changes_nothing_and_other_containers_are_left_alone(equip):
-    equip(once := pod(command=ELASTIC))
-    equip(twice := copy.deepcopy(once))
+    equip(once := pod(command=ELASTIC), EVERYTHING)
+    equip(twice := copy.deepcopy(once), EVERYTHING)
     assert twice == once
     assert once["spec"]["containers"][1] == {"name": "other"}
 
 
 def test_every_pod_file_is_shipped():
-    equip_launcher(first := pod(command=ELASTIC, ports=PORTS, readinessProbe=HTTP))
-    equip_worker(second := pod(), 300)
+    equip_launcher(first := pod(command=ELASTIC, ports=PORTS, readinessProbe=HTTP), EVERYTHING)
+    equip_worker(second := pod(), EVERYTHING)
     shipped = {i["path"] for p in (first, second) for i in p["spec"]["volumes"][0]["downwardAPI"]["items"]}
-    assert shipped - {"uid", "hosts"} == pod_files("horovod").keys()
+    assert shipped - {"uid", "hosts", "signal"} == pod_files("horovod").keys() - {"begin.sh", "bin/ssh"}
 
 
 def test_the_command_is_prefixed_or_else_args_that_name_a_program():
@@ -115,7 +117,7 @@ def test_the_users_prestop_hook_runs_after_the_drain(own, after):
 def test_the_grace_period_covers_the_drain_and_the_users_own(own, recorded):
     made = pod()
     made["spec"]["terminationGracePeriodSeconds"] = own
-    equip_worker(made, 300)
+    equip_worker(made, PodTerms(300))
     assert made["spec"]["terminationGracePeriodSeconds"] == 300 + recorded
     assert made["metadata"]["annotations"][keys.OWN_GRACE] == str(recorded)
 

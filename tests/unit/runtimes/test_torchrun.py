@@ -7,6 +7,7 @@ import pytest
 from admission.kinds.registry import kind_of
 from admission.model import keys
 from admission.model.errors import InvalidField
+from admission.model.jobs import PodTerms
 from admission.runtimes.torchrun.equip import equip
 from sandbox.kinds import batch_job, plain_pod, pytorchjob
 from tests.support.pod_files import pod_files
@@ -86,9 +87,9 @@ def test_a_bad_range_is_refused_with_the_fix(manifest, words):
 def test_the_container_that_calls_torchrun_gets_every_pod_file_once():
     pod = plain_pod("a", command=["torchrun", "a.py"])
     pod["spec"]["containers"].insert(0, sidecar := {"name": "logs", "image": "logs"})
-    equip(pod, 300)
+    equip(pod, terms := PodTerms(300, notice=True, signal=10, reports=True))
     once = copy.deepcopy(pod)
-    equip(pod, 300)
+    equip(pod, terms)
     assert pod == once and sidecar == {"name": "logs", "image": "logs"}
     assert pod["spec"]["containers"][1]["command"] == [
         "/bin/sh",
@@ -97,4 +98,5 @@ def test_the_container_that_calls_torchrun_gets_every_pod_file_once():
         "a.py",
     ]
     shipped = {each["path"] for each in pod["spec"]["volumes"][0]["downwardAPI"]["items"]}
-    assert shipped - {"uid", "hosts"} == pod_files("torchrun").keys() - {"request.py", "request.sh"}
+    for_others = {"request.py", "request.sh", "begin.sh", "notice.sh", "bin/ssh"}
+    assert shipped - {"uid", "hosts", "signal"} == pod_files("torchrun").keys() - for_others

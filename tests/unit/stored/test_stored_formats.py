@@ -33,6 +33,12 @@ SELDOM_SEEN = """{"version": 1, "reason": "Recovering", "message": "",
                    "terms": [[{"key": "zone", "operator": "In", "values": ["a"]}]]},
 "measuredLauncher": {"requests": {"pods": "1"}, "terms": null,
                      "selector": [{"key": "disk", "operator": "In", "values": ["ssd"]}]}}"""
+# Those of other kinds, time limits, backfill, reports and start estimates.
+ADDED_LATER = """{"pods": 2, "procsPerWorker": 8, "gpus": 16, "countedAt": "2026-01-01T00:00:04.000000Z",
+"timeLimitSeconds": 3600, "runSeconds": 12.5, "gpuSeconds": 200, "hearsReports": true,
+"backfill": {"until": "2026-01-01T02:00:00.000000Z", "aheadOf": "vision/large"},
+"progress": {"done": 0.25, "gpuSeconds": 150, "rates": [[2, 10.5]]},
+"startsBy": "2026-01-01T03:00:00Z", "startsByNote": "if nothing changes"}"""
 
 FIRST_REASONS = """Pending Invalid QueueNotFound NamespaceNotAllowed QueueHeld NeverFits InsufficientQuota
 InsufficientNodes Fragmented BehindStarvedJob MakingRoom Stopping Backoff WaitingForKueue Starting Running
@@ -78,12 +84,14 @@ def test_new_webhooks_pass_a_stored_job_unchanged(stored):
 
 
 def test_every_field_of_a_version_1_status_survives():
-    assert json.loads(SELDOM_SEEN).items() <= status_json(parse_status(SELDOM_SEEN)).items()
+    document = json.loads(SELDOM_SEEN) | json.loads(ADDED_LATER)
+    status = parse_status(json.dumps(document))
+    assert document.items() <= status_json(status).items() and not status.unread
 
 
 def from_a_later_release():
     document = json.loads(SELDOM_SEEN) | {"reason": "WaitingForNodes", "served": {"gpuSeconds": 5}}
-    document["lastRequeue"] = {"cause": "Maintenance", "message": "", "window": "r7"}
+    document["lastRequeue"] = {"cause": "PowerCut", "message": "", "window": "r7"}
     document["declared"]["step"] = 8
     return document
 
@@ -109,5 +117,5 @@ def test_what_a_later_release_added_survives_a_users_write_and_stops_no_job(stor
 def test_the_first_release_knows_every_reason_and_cause_that_this_one_writes():
     """It calls a job with any other damaged. A new one must wait for a feature that is off by default."""
     of_other_kinds = {Reason.INCOMPLETE}  # It reads only mpi-operator's MPIJobs.
-    assert set(Reason) - of_other_kinds == set(FIRST_REASONS.split())
-    assert set(Cause) == set(FIRST_CAUSES.split())
+    assert set(Reason) - of_other_kinds - {Reason.TIME_LIMIT} == set(FIRST_REASONS.split())
+    assert set(Cause) - {Cause.MAINTENANCE} == set(FIRST_CAUSES.split())

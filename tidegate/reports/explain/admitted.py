@@ -119,6 +119,8 @@ def _growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
     policy, queue = report.policy, report.job.queue
     if report.size >= report.job.max_workers:
         yield f"it has the most workers that its range allows; to go on, raise {keys.MAX_NP}"
+    elif report.size >= report.most_workers:
+        yield "none, because by its own reports more workers do not speed it up"
     elif report.status.reason is Reason.NOT_RESIZABLE:
         yield f"none until its {report.job.pod_set_at(report.job.lead).noun} is ready"
     elif report.status.reason is Reason.RECOVERING:

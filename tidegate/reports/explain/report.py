@@ -8,9 +8,10 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS, PODS
 from admission.controller.observer import key_of
+from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
-from admission.model.reasons import State
+from admission.model.reasons import Reason, State
 from admission.model.times import format_duration, parse_time
 from admission.model.words import counted
 from admission.planner import queries
@@ -19,8 +20,10 @@ from tidegate.kubectl import list_if_allowed
 from tidegate.leases import warn_if_leaderless
 from tidegate.naming import JobName, find_managed_job, shortest
 from tidegate.reports.explain import admitted, capacity, waiting
+from tidegate.reports.explain.waiting import objects_of
 from tidegate.reports.snapshot import JOBS, Snapshot
 from tidegate.reports.summary import summarize, waited
+from tidegate.reports.times import describe_start, describe_time
 
 EVENTS_SHOWN = 5
 
@@ -61,6 +64,8 @@ async def explain(api: Api, name: JobName, namespace: str) -> Report:
         ],
         "state": [_state(snapshot, report)],
         "reason": [f"{report.status.reason}: {report.status.message}"],
+        "starts": [describe_start(report, snapshot.now)] if report.waiting else [],
+        "time": list(describe_time(report, snapshot.now)),
         **_particulars(snapshot, report),
         "requeues": list(_requeues(report)),
         "events": _events(
@@ -96,6 +101,9 @@ def _particulars(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
         return pods | waiting.sections(snapshot, report)
     if report.state is State.PAUSED:
         resume = f"run `tidegate resume {shortest(report.key)} -n {report.job.namespace}`"
+        if report.status.reason is Reason.TIME_LIMIT:
+            objects = f"{objects_of(report)} -n {report.job.namespace}"
+            resume = f"run `kubectl annotate {objects} --overwrite {keys.TIME_LIMIT}=LIMIT`"
         return pods | {"needs": list(capacity.needs(report)), "toStart": [resume]}
     return pods
 

@@ -66,21 +66,20 @@ def _ahead(snapshot: Snapshot, report: JobReport) -> list[str]:
     ) or ["nobody in its queue"]
 
 
+def objects_of(report: JobReport) -> str:
+    """The job, as kubectl names it."""
+    kind, name = KINDS[report.key.kind], report.job.name
+    return f"pods -l {keys.POD_GROUP}={name}" if kind is POD_GROUP else f"{kind.title.lower()} {name}"
+
+
 def _to_start(
     snapshot: Snapshot, explainer: Explainer, report: JobReport, fits: list[PoolFit]
 ) -> Iterator[str]:
     job, reason, policy = report.job, report.status.reason, report.policy
-    kind = KINDS[job.key.kind]
     if reason is Reason.INSUFFICIENT_QUOTA and "; ResourceQuota " in report.status.message:
         yield f"other pods or claims of namespace {job.namespace} must go, or its ResourceQuota be raised"
     elif reason in REMEDIES:
-        yield REMEDIES[reason].format(
-            objects=f"pods -l {keys.POD_GROUP}={job.name}"
-            if kind is POD_GROUP
-            else f"{kind.title.lower()} {job.name}",
-            namespace=job.namespace,
-            queue=job.queue,
-        )
+        yield REMEDIES[reason].format(objects=objects_of(report), namespace=job.namespace, queue=job.queue)
     if reason is Reason.STOPPING and job.operator and job.operator in report.status.message:
         yield f"if that lasts, check {job.operator}"
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):
@@ -96,7 +95,7 @@ def _to_start(
     if reason in _SHORTAGES and policy.name and not policy.local_queue:
         left = report.status.queued_at + policy.reserve_after - snapshot.now
         when = f"in {format_duration(left)} it reaches" if left > 0 else "it has passed"
-        yield f"{when} the queue's reserveAfter; from then on, later jobs in its queue do not overtake it"
+        yield f"{when} the queue's reserveAfter; from then on, later jobs in its queue do not delay it"
 
 
 def _gap(explainer: Explainer, report: JobReport, fit: PoolFit) -> Iterator[str]:

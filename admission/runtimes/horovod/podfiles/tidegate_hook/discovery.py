@@ -29,12 +29,14 @@ class Discovery:
     def find_available_hosts_and_slots(self) -> Dict[str, int]:
         listing = self._listing = read_listing(self._hosts_file) or self._listing
         assert listing
-        slots = dict.fromkeys(self.roster.offer(listing.hosts, time.monotonic()), listing.slots)
+        now = time.monotonic()
+        names = self.roster.stands_still(-(-listing.min_np // listing.slots), now)
+        slots = dict.fromkeys(names or self.roster.offer(listing.hosts, now), listing.slots)
         if self.driver:
             # The driver announces a change once, and ranks that are resetting miss it. A host without slots
             # whose name keeps changing has it compare the list with the ranks every second.
             slots[next(self._ticks)] = 0
-        self._complain(time.monotonic())
+        self._complain(now)
         return slots
 
     def _complain(self, now: float) -> None:

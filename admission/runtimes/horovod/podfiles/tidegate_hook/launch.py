@@ -10,7 +10,7 @@ from .discovery import Discovery
 from .driver import steer
 from .listing import Listing, read_listing
 from .roster import Roster
-from .session import Session, log
+from .session import Session, log, notice_file
 
 FILES = Path(os.path.abspath(__file__)).parent.parent
 
@@ -49,8 +49,12 @@ def _take_over(launch: Any, args: Any) -> Roster:
 
     # Horovod copies this environment to the workers, which have no hook.
     path = [entry for entry in os.environ.pop("PYTHONPATH", "").split(":") if entry != str(FILES)]
+    if (FILES / "lib").is_dir():
+        path = [*filter(None, path), str(FILES / "lib")]
     if any(path):
         os.environ["PYTHONPATH"] = ":".join(path)
+    if notice_file():
+        open(notice_file(), "w").close()  # This container's last run may have had the notice.
 
     ssh = ["ssh", "-o", "PasswordAuthentication=no", "-o", "StrictHostKeyChecking=no"]
     # Without these, a rank on a node that has vanished is never seen to fail, and the others wait for ever.

@@ -6,10 +6,10 @@ for good, and would rank a returning host behind newcomers that have no state to
 """
 
 from collections import Counter
-from typing import Callable, Dict, List, Sequence, Set
+from typing import Callable, Dict, List, Optional, Sequence, Set
 
 from .listing import Host
-from .session import Session, log
+from .session import Session, has_notice, log, notice_file
 
 # Hosts that are listed together should cost one pause, so the first to answer wait this long for the rest.
 GATHER_SECONDS = 5
@@ -17,6 +17,9 @@ MAX_RETRY_SECONDS = 60
 # A worker is unusable once ssh has not reached it for this long, or its ranks have crashed this often.
 UNREACHABLE_SECONDS = 60
 CRASHES, CRASHES_WITHIN = 3, 3600
+# When a job is stopped, its workers can hear of that before its launcher does. Ranks that were left too few
+# to train would wait for more, and never see the notice.
+NOTICE_PATIENCE = 5
 
 
 class Roster:
@@ -35,6 +38,7 @@ class Roster:
         self._retry_at: Dict[Host, float] = {}
         self._complaints: Dict[Host, str] = {}
         self._stays: Counter[str] = Counter()
+        self._short_since: Optional[float] = None
 
     def offer(self, hosts: Sequence[Host], now: float) -> List[str]:
         """The names to train on, given the controller's list."""
@@ -47,6 +51,16 @@ class Roster:
                 self._sessions[host] = self._connect(host)
         self._add_newcomers(now)
         return [session.name for session in self._offered]
+
+    def stands_still(self, least: int, now: float) -> Optional[List[str]]:
+        """The names that were last offered, if they must stay so that the ranks can heed the notice."""
+        staying = sum(not each.leaving for each in self._offered)
+        if not notice_file() or staying >= min(least, len(self._offered)):
+            self._short_since = None
+        elif self._short_since is None:
+            self._short_since = now
+        awaited = self._short_since is not None and now < self._short_since + NOTICE_PATIENCE
+        return [each.name for each in self._offered] if awaited or has_notice() else None
 
     def unusable(self, now: float) -> Dict[Host, str]:
         """The listed workers that should be replaced, with the trouble in the controller's words."""

@@ -5,6 +5,7 @@ keeps the pod's preStop hook waiting until the launcher closes it or dies.
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 import threading
@@ -20,6 +21,16 @@ ASK_EVERY = 0.25
 def log(message: str) -> None:
     sys.stderr.write(f"tidegate: {message}\n")
     sys.stderr.flush()
+
+
+def notice_file() -> str:
+    """Empty unless the job has asked for the notice."""
+    return os.environ.get("TIDEGATE_NOTICE", "")
+
+
+def has_notice() -> bool:
+    """Whether the launcher is being stopped, and the ranks are to save."""
+    return os.path.isfile(notice_file()) and os.path.getsize(notice_file()) > 0
 
 
 class Session:
@@ -51,7 +62,7 @@ class Session:
         self.closed.set()
 
     def _hold(self, hold: str) -> None:
-        command = [*self.ssh, f"exec /bin/sh {hold} {self.token}"]
+        command = [*self.ssh, f"exec /bin/sh {hold} {self.token} {notice_file()}"]
         pipe = subprocess.PIPE
         try:
             with subprocess.Popen(
@@ -81,4 +92,4 @@ class Session:
                 ssh.stdin.close()
             else:
                 with contextlib.suppress(BrokenPipeError):
-                    ssh.stdin.write(b"\n")
+                    ssh.stdin.write(f"{notice_file() if has_notice() else ''}\n".encode())

@@ -1,6 +1,7 @@
 """How the supervisor talks to the controller, the kubelet's hooks and the script: through files."""
 
 import os
+import subprocess
 import sys
 from contextlib import suppress
 from typing import NamedTuple, Tuple
@@ -59,6 +60,11 @@ class Notice:
 
     def __bool__(self) -> bool:
         return os.path.getsize(self._path) > 0
+
+    def give(self) -> None:
+        self.write("save, and exit with 75\n")
+        if os.path.exists(os.path.join(HERE, "signal")):
+            subprocess.call(["/bin/sh", os.path.join(HERE, "signal.sh")])
 
     def write(self, text: str) -> None:
         with open(self._path, "w") as file:

@@ -125,7 +125,7 @@ class Supervisor:
             ):
                 noticed_at = now
                 group.tell("notice")
-                self.notice.write("save, and exit with 75\n")
+                self.notice.give()
                 say("the job's nodes are changing, so its ranks have the notice to save")
             if said["failed"]:
                 failure_at = min(failure_at, now)
@@ -151,9 +151,10 @@ class Supervisor:
         self._judge(group, agent)
 
     def _time_to_save(self, group: Group) -> float:
-        """If all pods leave, the job is paused or deleted, and only a save under way is awaited."""
+        """If all pods leave, the job is paused or deleted, and may not have asked for time to save."""
         all_leave = len(group.said["leaving"]) == len(group.members)
-        return min(self.drain, self.grace) if all_leave and not self.heeded else self.drain
+        saves = self.heeded or "TIDEGATE_SAVES_AT_STOP" in os.environ
+        return min(self.drain, self.grace) if all_leave and not saves else self.drain
 
     def _judge(self, group: Group, agent: Agent) -> None:
         said = group.said

@@ -1,0 +1,197 @@
+"""Starts jobs on reserved nodes, and ahead of starved gangs, if they will have gone before those can start.
+
+This comes after all reservations are made. A backfilled job may shrink others, but evicts and moves nobody.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from admission.model.status import Backfill
+from admission.model.times import HORIZON
+from admission.planner.actions.allocator import Allocator
+from admission.planner.faults import working_on
+from admission.planner.placement.prefilter import feasible_nodes
+from admission.planner.placement.requests import Request, whole_gang
+from admission.planner.placement.search import assume
+from admission.planner.preemption.commit import commit_preemption
+from admission.planner.preemption.simulate import Simulation
+from admission.planner.quota.usage import QuotaUsage
+from admission.planner.state.demand import Demand
+from admission.planner.state.gang import Gang
+from admission.planner.state.node_table import Mask
+from admission.planner.state.nodes import Assignment, Scenario
+from admission.planner.state.parking import Reservation
+from admission.planner.state.pending import DemandGroup
+
+EFFORT_PER_PASS = 2500
+
+
+def backfill(allocator: Allocator) -> None:
+    cluster = allocator.cluster
+    if cluster.pending.limited and cluster.pending.any_blocked:
+        pools = [pool for pool in cluster.pools if allocator.totals(pool).free + allocator.totals(pool).spare]
+        if pools:
+            _Backfill(allocator).run(pools)
+
+
+class _Backfill:
+    def __init__(self, allocator: Allocator) -> None:
+        self._allocator, self._cycle, self._cluster = allocator, allocator.cycle, allocator.cluster
+        self._reservations = allocator.reservations
+        self._reservations.against(borrower=True)
+        self._until = self._cluster.cache.effort + EFFORT_PER_PASS
+        # By row: until when it may be used, and by whose leave.
+        self._open_until = np.full(len(self._cluster.table.names), math.inf)
+        self._holders = np.full(len(self._open_until), -1)
+        self._own: dict[Gang, Reservation] = {}
+        for number, each in enumerate(self._reservations.chosen):
+            self._open_until[each.rows], self._holders[each.rows] = each.start or 0.0, number
+            self._own[each.gang] = each
+
+    def run(self, pools: list[str]) -> None:
+        cluster, now = self._cluster, self._cycle.now
+        for pool in pools:
+            roomy = cluster.table.in_pool(pool) & (cluster.table.slack(Scenario.AT_MINIMUM) > 0)
+            longest = min(HORIZON, float(self._open_until[roomy].max(initial=0)) - now)
+            queues = (name for name, each in cluster.pending.queues.items() if each.durations[0] <= longest)
+            usages = (cluster.quotas.usage(queue, pool) for queue in queues)
+            for usage in sorted(usages, key=lambda each: each.share(Scenario.AT_MINIMUM)):
+                if self._cycle.has_done_enough or cluster.cache.effort > self._until:
+                    return
+                if f"queue {usage.queue}" not in cluster.set_aside:
+                    self._fill_from(usage, longest)
+
+    def _fill_from(self, usage: QuotaUsage, longest: float) -> None:
+        """In the queue's order."""
+        pending, totals = self._cluster.pending, self._allocator.totals(usage.pool)
+        most = min(totals.free + totals.spare, usage.available(Scenario.AT_MINIMUM))
+        groups = [
+            group
+            for bucket, groups in pending.queues[usage.queue].buckets.items()
+            for group in (groups if bucket.pool == usage.pool else ())
+            if group.charge <= most and group.durations[0] <= longest
+            if self._has_room(group.floor, usage, self._closed_to(usage, group.charge, group.durations[0]))
+        ]
+        starved, promise = self._starved_gang(usage) if groups else (None, None)
+        if starved:
+            if starved.schedule.duration <= longest and self._try(starved, usage, None):
+                self._cycle.wake(self._cycle.now)  # The next in its queue may be owed nodes.
+                return
+            if promise is None:
+                return
+            longest = min(longest, promise.until - self._cycle.now)
+        streams = {group: self._short_gangs(group, usage, longest) for group in groups}
+        heads = {group: gang for group, stream in streams.items() if (gang := next(stream, None))}
+        while heads and not self._cycle.has_done_enough and self._cluster.cache.effort <= self._until:
+            group = min(heads, key=lambda each: heads[each].rank)
+            if (gang := heads.pop(group)) is not starved:
+                self._try(gang, usage, promise)
+            if following := next(streams[group], None):
+                heads[group] = following
+
+    def _short_gangs(self, group: DemandGroup, usage: QuotaUsage, longest: float) -> Iterator[Gang]:
+        """After one has failed, only those that are shorter or different are worth a try."""
+        gangs, failed = self._cluster.pending.queues[usage.queue].gangs, dict[Demand, float]()
+        for rank in list(group.ranks) if group.durations[0] <= longest else ():
+            gang = gangs[rank]
+            if gang.schedule.duration <= longest and gang.schedule.duration < failed.get(
+                gang.demand, math.inf
+            ):
+                yield gang
+                if not gang.assignments.by_position:
+                    failed[gang.demand] = gang.schedule.duration
+                closed = self._closed_to(usage, group.charge, min(group.durations[:1], default=math.inf))
+                if not self._has_room(group.floor, usage, closed):
+                    return
+
+    def _starved_gang(self, usage: QuotaUsage) -> tuple[Gang | None, Backfill | None]:
+        """The gang that holds up a queue, and until when others may go ahead of it."""
+        key = self._cluster.pending.closed_by(usage.queue, usage.pool)
+        if key is None:
+            return None, None
+        gang = self._cluster.gangs[key]
+        own = self._own.get(gang)
+        if own and own.pool == usage.pool and own.rows is not None and len(own.rows):
+            start = own.start
+        elif found := self._reservations.earliest_start(gang, usage.pool):
+            start = found.at
+        elif own and self._has_room(gang.demand, usage, self._cluster.table.mask(0)):
+            start = float(self._open_until[self._cluster.table.in_pool(usage.pool)].min())  # behind others
+        else:
+            start = None
+        return gang, Backfill(start, key) if start and start < math.inf else None
+
+    # One gang.
+
+    def _closed_to(self, usage: QuotaUsage, charge: int, duration: float) -> Mask:
+        reserved = self._reservations.against(borrower=not usage.within_guarantee(charge))
+        late: Mask = self._open_until < self._cycle.now + duration
+        return late if reserved is None else late & reserved
+
+    def _has_room(self, demand: Demand, usage: QuotaUsage, closed: Mask) -> bool:
+        nodes = feasible_nodes(self._cluster, demand.worker, usage.pool, Scenario.AT_MINIMUM)
+        self._cluster.cache.spend(4 + len(closed) // 1000)
+        return int(nodes.fits[~closed[nodes.rows]].sum()) >= demand.workers
+
+    def _try(self, gang: Gang, usage: QuotaUsage, promise: Backfill | None) -> bool:
+        cycle, cluster, charge = self._cycle, self._cluster, self._cluster.charge(gang, usage.pool)
+        busy = gang.write.in_flight or gang.previous_run_remains or gang.key in cycle.changes
+        if busy or gang.assignments.by_position or charge > usage.available(Scenario.AT_MINIMUM):
+            return False
+        closed = self._closed_to(usage, charge, gang.schedule.duration)
+        if own := self._own.get(gang):
+            closed[own.rows] = False
+        if not (self._has_room(gang.demand, usage, closed) and self._allocator.is_due_room(gang, usage)):
+            return False
+        if self._takes_resource_quota(gang, promise):
+            return False
+        with working_on(gang.key):
+            request = whole_gang(cluster, gang, usage.pool, closed)
+            fits = charge <= usage.available(Scenario.NOW)
+            if fits and (assignments := assume(cluster, request, Scenario.NOW)) is not None:
+                cycle.admit(gang, usage.pool, assignments, self._promise(gang, assignments, promise))
+                return True
+            return bool(cluster.elastic) and self._by_shrinking(gang, usage, request, promise)
+
+    def _takes_resource_quota(self, gang: Gang, promise: Backfill | None) -> bool:
+        """A gang that lacked its namespace's quota would lose its reservation."""
+        cluster = self._cluster
+        if gang.key.namespace not in cluster.cache.resource_quotas.namespaces:
+            return False
+        waiting = {*self._own, *([cluster.gangs[promise.ahead_of]] if promise else ())} - {gang}
+        rivals = (each for each in waiting if each.key.namespace == gang.key.namespace)
+        return any(cluster.shortage_of(gang, Scenario.AT_MINIMUM, each) for each in rivals)
+
+    def _by_shrinking(
+        self, gang: Gang, usage: QuotaUsage, request: Request, promise: Backfill | None
+    ) -> bool:
+        """Only workers that are marked spare: taking others could shift a minimum onto reserved nodes."""
+        cycle, charge = self._cycle, self._cluster.charge(gang, usage.pool)
+        policy = self._allocator.preemption_policy(usage, charge, self._allocator.preemptor(gang))
+        spare = policy.spare_candidates(usage.within_guarantee(charge), None)
+        found = Simulation(self._cluster, request, usage, charge).run(policy.allowed_in_order(spare, ()))
+        if found is None or not found.targets:
+            return False
+        promise = self._promise(gang, found.assignments, promise)
+        drain = max(each.gang.schedule.stop_seconds for each in found.targets if each.gang)
+        if promise and cycle.now + drain + gang.schedule.duration > promise.until:
+            return False
+        if committed := commit_preemption(cycle, gang, found):
+            cycle.nominate(gang, usage.pool, found.assignments, promise)
+            cycle.wake(cycle.now)
+        return committed
+
+    def _promise(
+        self, gang: Gang, assignments: list[Assignment], promise: Backfill | None
+    ) -> Backfill | None:
+        """To the first of the gangs that it goes ahead of."""
+        end, promises = self._cycle.now + gang.schedule.duration, [promise] if promise else []
+        for number in set(self._holders[self._cluster.table.rows_of(each.node for each in assignments)]) - {
+            -1
+        }:
+            held = self._reservations.chosen[number]
+            if held.gang is not gang and held.start and held.start >= end:
+                promises.append(Backfill(held.start, held.gang.key))
+        return min(promises, default=None)

@@ -1,0 +1,153 @@
+"""When each GPU of a pool, and of a queue's quota, will be free. A forecast books gangs into this."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from admission.planner.cluster_state import ClusterState
+from admission.planner.placement.windows import ends_within, windows_in
+from admission.planner.state.feasibility import Feasible
+from admission.planner.state.node_table import Mask, Numbers
+from admission.planner.state.nodes import Preemptibility, Scenario
+from admission.planner.state.timeline import Times
+
+MOST_UNITS = 64  # to a node. Finer amounts, as of CPU, are rounded up.
+
+
+class Booking(NamedTuple):
+    """A gang, as so many equal pods."""
+
+    queue: str
+    pods: int
+    amount: int  # of the pool's resource, for each
+    nodes: Feasible  # when the pool is empty
+    topology: str | None
+
+
+class Outlook:
+    """A copy: it stays valid while the cluster moves on, as long as the nodes stay the same."""
+
+    def __init__(self, cluster: ClusterState, pool: str, amounts: Iterable[int], now: float) -> None:
+        """`amounts` are those of the pods that will be booked."""
+        table, timeline, resource = cluster.table, cluster.timeline, cluster.pools.resource(pool)
+        self._cluster, self._pool, self._now = cluster, pool, now
+        rows, held = timeline.column("row").astype(np.int64), timeline.amounts(resource)
+        inside = table.in_pool(pool)[rows] & (held > 0)
+        self._windows = windows_in(cluster, pool)
+        rows, held, ends = (
+            rows[inside],
+            held[inside],
+            np.maximum(now, ends_within(cluster, self._windows)[inside]),
+        )
+        largest = max(cluster.pools[pool].sizes, default=1)
+        common = math.gcd(largest, *amounts, *map(int, np.unique(held)))
+        self._unit = max(common, -(-largest // MOST_UNITS))
+
+        # By row, the times at which its units are free, the earliest first.
+        width, counts = -(-largest // self._unit), np.ceil(held / self._unit).astype(np.int64)
+        free = np.clip(table.slack(Scenario.AT_MINIMUM) // self._unit, 0, width) * table.in_pool(pool)
+        self._free_at = np.where(np.arange(width) < free[:, None], self._vacated_at()[:, None], math.inf)
+        order = np.argsort(np.repeat(rows, counts), kind="stable")
+        unit_rows, unit_ends = np.repeat(rows, counts)[order], np.repeat(ends, counts)[order]
+        columns = free[unit_rows] + np.arange(len(unit_rows)) - unit_rows.searchsorted(unit_rows)
+        self._free_at[unit_rows[columns < width], columns[columns < width]] = unit_ends[columns < width]
+        self._free_at[table.mask(table.sets.troubled)] = math.inf
+        self._free_at.sort(axis=1)
+
+        self._held = timeline.column("account")[inside], counts, ends
+        self._quotas: dict[str, Times | None] = {}
+        elastic = (gang for gang in cluster.elastic.values() if gang.pool == pool)
+        self.drain = max((gang.schedule.stop_seconds for gang in elastic), default=0.0)
+
+    def _vacated_at(self) -> Times:
+        """By row: when the pods that are leaving will have gone."""
+        table = self._cluster.table
+        moments = np.full(len(table.names), self._now)
+        leaving = table.in_pool(self._pool) & (table.slack(Scenario.NOW) < table.slack(Scenario.VACATED))
+        for row in leaving.nonzero()[0].tolist():
+            for each in self._cluster.cache.nodes[table.names[row]].assignments:
+                if each.preemptibility is Preemptibility.LEAVING and each.pod:
+                    moments[row] = max(moments[row], each.pod.deadline or self._now + each.pod.grace)
+        return moments
+
+    def _quota(self, queue: str) -> Times | None:
+        """When each unit below the queue's limit is free. None if it has no limit."""
+        if queue not in self._quotas:
+            available = self._cluster.quotas.peek(queue, self._pool).available(Scenario.AT_MINIMUM)
+            self._quotas[queue] = None
+            if available < self._free_at.size * self._unit:
+                accounts, counts, ends = self._held
+                own, units = (
+                    accounts == self._cluster.timeline.account(queue, self._pool),
+                    int(available // self._unit),
+                )
+                freed = np.sort(np.repeat(ends[own], counts[own]))[max(0, -units) :]
+                self._quotas[queue] = np.concatenate((np.full(max(0, units), self._now), freed))
+        return self._quotas[queue]
+
+    def _slots(self, booking: Booking, duration: float, moment: float) -> Times:
+        """For each of its nodes, when there is room for a first pod, a second and so on, from a moment on."""
+        units, nodes = -(-booking.amount // self._unit), booking.nodes
+        slots = self._free_at[nodes.rows, units - 1 :: units]
+        slots[np.arange(slots.shape[1]) >= nodes.fits[:, None]] = math.inf
+        for start, end, closing in self._windows:
+            begins = np.maximum(slots, moment)
+            slots[closing[nodes.rows, None] & (begins + duration > start) & (begins < end)] = end
+        return slots
+
+    def _domains(self, booking: Booking) -> Numbers:
+        if booking.topology is None:
+            return np.zeros(len(booking.nodes), np.int64)
+        return self._cluster.table.domains((booking.topology,)).of_row[booking.nodes.rows]
+
+    def _soonest(self, booking: Booking, slots: Times) -> tuple[float, Mask | None]:
+        """When enough slots are free, and under a required topology, among which of its nodes."""
+        if slots.size < booking.pods:
+            return math.inf, None
+        if booking.topology is None:
+            return float(np.partition(slots, booking.pods - 1, axis=None)[booking.pods - 1]), None
+        domains = self._domains(booking)
+        of_slot, last = np.repeat(domains, slots.shape[1]), booking.pods - 1
+        order = np.lexsort((slots.ravel(), of_slot))
+        of_slot, times = of_slot[order], slots.ravel()[order]
+        whole = np.arange(len(times)) - of_slot.searchsorted(of_slot) == last
+        if not whole.any():
+            return math.inf, None
+        best = times[whole].argmin()
+        return float(times[whole][best]), domains == of_slot[whole][best]
+
+    def earliest(self, booking: Booking, duration: float, moment: float) -> float:
+        """Not before `moment`."""
+        units, quota = booking.pods * -(-booking.amount // self._unit), self._quota(booking.queue)
+        if quota is not None:
+            moment = max(moment, quota[units - 1] if units <= len(quota) else math.inf)
+        while moment < math.inf:
+            start, _ = self._soonest(booking, self._slots(booking, duration, moment))
+            if start <= moment or not self._windows:
+                return float(max(start, moment))
+            moment = start
+        return moment
+
+    def waits_for_window(self, start: float) -> bool:
+        """Such a gang holds up nobody, since no job's end would help it."""
+        return any(start == end for _, end, _ in self._windows)
+
+    def book(self, booking: Booking, start: float, duration: float) -> None:
+        """Takes what is freed last before the start, on the fullest nodes, which leaves most to others."""
+        slots, units = self._slots(booking, duration, start), -(-booking.amount // self._unit)
+        _, domain = self._soonest(booking, slots)
+        usable = (slots <= start) if domain is None else (slots <= start) & domain[:, None]
+        nodes, room = usable.nonzero()[0], usable.sum(axis=1)
+        chosen = nodes[np.lexsort((nodes, room[nodes], -slots[usable]))[: booking.pods]]
+        for node, pods in zip(*np.unique(chosen, return_counts=True), strict=True):
+            _take(self._free_at[booking.nodes.rows[node]], pods * units, start, duration)
+        if (quota := self._quota(booking.queue)) is not None:
+            _take(quota, booking.pods * units, start, duration)
+
+
+def _take(free_at: Times, units: int, start: float, duration: float) -> None:
+    last = int(free_at.searchsorted(start, "right"))
+    free_at[max(0, last - units) : last] = start + duration
+    free_at.sort()

@@ -1,0 +1,201 @@
+"""When a waiting gang will fit, if the running gangs stay until their time limits or until it may evict them.
+
+Sums over the timeline say when there is quota, and room for its workers. For a gang with further constraints
+that is only a lower bound, and real searches go on from there. Evictions are counted generously, since a
+start that comes out too early only allows less backfill.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from admission.model.shapes import Shape
+from admission.model.times import HORIZON
+from admission.planner.cluster_state import ClusterState
+from admission.planner.placement.prefilter import feasible_nodes, fits_anywhere, is_plain
+from admission.planner.placement.requests import whole_gang
+from admission.planner.placement.search import place
+from admission.planner.placement.transaction import Transaction
+from admission.planner.placement.windows import ends_within, windows_in
+from admission.planner.state.demand import Demand
+from admission.planner.state.gang import Gang
+from admission.planner.state.node_table import Mask, Numbers
+from admission.planner.state.nodes import Scenario
+from admission.planner.state.timeline import Start, Times
+
+SEARCH_EFFORT = 3000  # for one gang
+
+
+def hard_to_place(cluster: ClusterState, demand: Demand, pool: str) -> list[Shape]:
+    """The auxiliary pods that need nodes of their own kept. Any other must not keep others' off a node."""
+    resource = cluster.pools.resource(pool)
+    return [
+        shape
+        for shape in dict.fromkeys(demand.auxiliaries)
+        if shape.amount(resource) or not fits_anywhere(cluster, shape, pool, Scenario.AT_MINIMUM)
+    ]
+
+
+def earliest_start(
+    cluster: ClusterState, gang: Gang, pool: str, now: float, closed: Mask | None = None
+) -> Start | None:
+    """None if that depends on a gang with no limit, or is not a matter of time."""
+    if not pool or cluster.shortage_of(gang, Scenario.AT_MINIMUM):
+        return None
+    timeline, usage = cluster.timeline, cluster.quotas.peek(gang.job.queue, pool)
+    cluster.cache.spend(10 + timeline.refresh())
+    stamp = (
+        *(timeline.version, cluster.table.version(Scenario.AT_MINIMUM), gang.demand, gang.priority),
+        *(usage.available(Scenario.AT_MINIMUM), usage.unused_guarantee, gang.may_evict(now)),
+        *(cluster.queue_policy(gang), *gang.failures.avoid, None if closed is None else closed.tobytes()),
+    )
+    known_stamp, start = timeline.starts.get(key := (gang.key, pool, closed is None), (None, None))
+    if known_stamp != stamp:
+        start = _Walk(cluster, gang, pool, now, closed).find(start.at if start else now)
+        timeline.starts.keep(key, (stamp, start))
+    return start if start and now < start.at < now + HORIZON else None
+
+
+def _first(holds: Callable[[int], bool], size: int, guess: int) -> int:
+    """The lowest index from which something holds, or `size`. It costs little if the guess is near."""
+    low, high, step = guess - 1, guess, 1  # It is to fail at `low`, and to hold at `high`.
+    while high < size and not holds(high):
+        low, high, step = high, min(size, high + step), step * 4
+    if high == guess:
+        while low >= 0 and holds(low):
+            low, high, step = max(-1, low - step), low, step * 4
+    return low + 1 + bisect_left(range(low + 1, high), True, key=holds)
+
+
+class _Walk:
+    def __init__(self, cluster: ClusterState, gang: Gang, pool: str, now: float, closed: Mask | None) -> None:
+        self._cluster, self._gang, self._pool = cluster, gang, pool
+        self._now, self._windows = now, windows_in(cluster, pool)
+        self._request = request = whole_gang(cluster, gang, pool, closed, metered=False)
+        if self._windows:  # Which of them are in its way depends on the moment.
+            anywhere = tuple((at, info.having(runs_past=-1.0)) for at, info in request.auxiliaries)
+            self._request = replace(
+                request, worker=request.worker.having(runs_past=-1.0), auxiliaries=anywhere
+            )
+        timeline, queue = cluster.timeline, gang.job.queue
+        self._usage, self._charge = cluster.quotas.peek(queue, pool), cluster.charge(gang, pool)
+        self._rows = timeline.column("row").astype(np.int64)
+        self._ends, evicted_by = ends_within(cluster, self._windows), timeline.column("evicted_by")
+        own = timeline.column("account") == timeline.account(queue, pool)
+        self._own_charges = timeline.amounts(cluster.pools.resource(pool)) * own
+
+        # When each pod has gone: in any case, and if the gang is inside its guarantee by then.
+        self._gone_at = self._reclaimed_at = self._ends
+        policy = cluster.queue_policy(gang)
+        if gang.may_evict(now) and not policy.local_queue:
+            if policy.preempts:
+                yields = timeline.column("restartable") * policy.least_served
+                lower = own & (timeline.column("priority") - yields < gang.priority)
+                self._gone_at = np.where(lower, np.minimum(self._ends, evicted_by), self._ends)
+            self._reclaimed_at = self._gone_at
+            if not self._usage.always_borrows(self._charge):
+                usages = cluster.quotas.in_pool(pool)
+                cluster.cache.spend(len(usages) // 10)
+                borrowers = (each.queue for each in usages if each.above_guarantee and each.queue != queue)
+                if accounts := [timeline.account(each, pool) for each in borrowers]:
+                    borrowed = np.isin(timeline.column("account"), accounts)
+                    self._reclaimed_at = np.where(borrowed, np.minimum(self._ends, evicted_by), self._gone_at)
+        self._capacities: dict[Shape, Times] = {}
+
+    def find(self, guess: float) -> Start | None:
+        """Between two edges of maintenance windows, more time only ever gives more room."""
+        duration, reserved, since = self._gang.schedule.duration, self._request.reserved, self._now
+        edges = {edge for each in self._windows for edge in (each.start - duration, each.end) if edge > since}
+        for until in (*sorted(edges), math.inf):
+            closed = [each.nodes for each in self._windows if each.start - duration <= since < each.end]
+            if closed or self._request.reserved is not reserved:
+                closed += [] if reserved is None else [reserved]
+                self._request = replace(self._request, reserved=reduce(or_, closed) if closed else None)
+                self._capacities = {}
+            if start := self._find_between(since, until, guess):
+                return start
+            since = until
+        return None
+
+    def _find_between(self, since: float, until: float, guess: float) -> Start | None:
+        cluster, demand = self._cluster, self._request.demand
+        both = (self._gone_at, self._reclaimed_at[self._reclaimed_at != self._gone_at])
+        times = np.sort(np.concatenate(([since], *both)))
+        times = times[times.searchsorted(since) : times.searchsorted(until)]
+
+        def has_room(index: int) -> bool:
+            gone = self._gone_by(times[index])
+            return gone is not None and self._fits(demand.worker, gone).sum() >= demand.workers
+
+        index = _first(has_room, len(times), min(len(times) - 1, int(times.searchsorted(guess))))
+        hard = hard_to_place(cluster, demand, self._pool)
+        plain = is_plain(cluster, self._gang.resolved.pod_infos) and not any(s.ports for s in demand.shapes)
+        if hard or demand.topology or not plain:
+            return self._search(times[index:], hard)
+        if index == len(times) or (gone := self._gone_by(times[index])) is None:
+            return None
+        fits = self._fits(demand.worker, gone)
+        rows = fits.nonzero()[0]
+        # Those nearest to being free, in case jobs end early. But free nodes cannot make up for quota.
+        sign = 1 if self._charge > self._usage.available(Scenario.AT_MINIMUM) else -1
+        rows = rows[np.argsort(sign * cluster.table.slack(Scenario.AT_MINIMUM)[rows], kind="stable")]
+        return self._start(times[index], rows[: fits[rows].cumsum().searchsorted(demand.workers) + 1])
+
+    def _start(self, moment: float, rows: Numbers) -> Start:
+        if self._reclaimed_at is self._ends:
+            return Start(float(moment), rows, False)
+        early = (self._reclaimed_at <= moment) & (moment < self._ends)
+        return Start(float(moment), rows, bool(np.isin(self._rows[early], rows).any()))
+
+    def _gone_by(self, moment: float) -> Mask | None:
+        """None if its queue's limit still keeps it waiting then."""
+        gone = self._gone_at <= moment
+        charge = self._charge - int(self._own_charges[gone].sum())
+        self._cluster.cache.spend(4 + len(gone) // 400)
+        if charge > self._usage.available(Scenario.AT_MINIMUM):
+            return None
+        return self._reclaimed_at <= moment if self._usage.within_guarantee(charge) else gone
+
+    def _fits(self, shape: Shape, gone: Mask) -> Times:
+        """By row, how many such pods."""
+        cluster, size = self._cluster, len(self._cluster.table.names)
+        if (fits := self._capacities.get(shape)) is None:
+            fits = feasible_nodes(cluster, shape, self._pool, Scenario.NO_GANGS).by_row(size).astype(float)
+            if (closed := self._request.closed_nodes(cluster)) is not None:
+                fits[closed] = 0
+            self._capacities[shape] = fits
+        entries = gone.nonzero()[0]
+        for resource, amount in shape.requests:
+            freed = np.bincount(self._rows[entries], cluster.timeline.amounts(resource)[entries], size)
+            free = cluster.table.free(resource, Scenario.AT_MINIMUM) + freed
+            fits = np.minimum(fits, np.floor(free / amount))
+        cluster.cache.spend(len(shape.requests) * (2 + (size + len(entries)) // 800))
+        return np.maximum(fits, 0)
+
+    def _search(self, times: Times, hard: list[Shape]) -> Start | None:
+        cluster, found = self._cluster, dict[int, Numbers]()
+        until, times = cluster.cache.effort + SEARCH_EFFORT, np.unique(times)
+
+        def fits(index: int) -> bool:
+            if cluster.cache.effort > until:
+                return True  # Which ends the search, with nothing found there.
+            if (gone := self._gone_by(times[index])) is None:
+                return False
+            useful = sum(self._fits(shape, gone) for shape in (self._request.worker.shape, *hard))
+            evicting = self._rows[gone & (self._ends > times[index])].tolist()
+            request = replace(self._request, suspect={cluster.table.names[row] for row in evicting})
+            with Transaction(cluster) as transaction:
+                transaction.remove(cluster.timeline.assignments(gone & (np.asarray(useful)[self._rows] > 0)))
+                placed = place(transaction, request, Scenario.AT_MINIMUM)
+            if placed is not None:
+                kept = {each.node for each in placed if each.worker or each.info.shape in hard}
+                found[index] = np.array(cluster.table.rows_of(sorted(kept)), np.int64)
+            return placed is not None
+
+        index = _first(fits, len(times), 0)
+        return self._start(times[index], found[index]) if index in found else None

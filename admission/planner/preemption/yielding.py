@@ -1,0 +1,120 @@
+"""Under LeastServed: which of a queue's jobs yield to one that has had less, and what the others keep."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from admission.planner.placement.prefilter import feasible_nodes
+from admission.planner.preemption.candidates import Candidate, eviction_of, guarded_last
+from admission.planner.preemption.totals import ReclaimableTotals
+from admission.planner.quota.least_served import (
+    SHORTEST_TURN,
+    Claimant,
+    claim_of,
+    extras_at,
+    least_need_to_yield,
+    level_of_minimum,
+    need_of,
+    next_review,
+)
+from admission.planner.quota.usage import QuotaUsage
+from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Scenario
+
+
+class Restartable(NamedTuple):
+    level: float
+    need: float
+    gang: Gang
+    charge: int
+
+
+class Yielding:
+    """For one queue in one pool, until the next decision."""
+
+    def __init__(self, totals: ReclaimableTotals, usage: QuotaUsage) -> None:
+        self.totals, self.usage, self._cycle = totals, usage, totals.cycle
+        self._cluster = totals.cycle.cluster
+        self._policy = self._cluster.policy_of(usage.queue)
+
+    def need(self, gang: Gang) -> float:
+        return need_of(gang, self._policy, self._cycle.now)
+
+    def least_need_to_yield(self, need: float) -> float:
+        return least_need_to_yield(need, self._policy)
+
+    def review_later(self) -> float:
+        self._cycle.wake(moment := next_review(self._policy, self._cycle.now))
+        return moment
+
+    @cached_property
+    def restartable(self) -> list[Restartable]:
+        """Those that may be evicted, the highest level first."""
+        gangs = self.totals.evictable(self.usage).gangs if self._policy.preempts else {}
+        needs = (
+            (gang, charge, self.need(gang)) for gang, charge in gangs.items() if gang.job.timing.restartable
+        )
+        found = [
+            Restartable(level_of_minimum(charge, need), need, gang, charge) for gang, charge, need in needs
+        ]
+        self._cluster.cache.spend(len(gangs) // 8 + len(found))
+        if found:
+            self.review_later()
+        return sorted(found, key=lambda each: (-each.level, each.gang.key))
+
+    @cached_property
+    def _growing(self) -> dict[Gang, Claimant]:
+        """Each elastic gang, as far as it has room to grow."""
+        cluster, pool, found = self._cluster, self.usage.pool, {}
+        for gang in self.usage.elastic.values():
+            if gang.pool == pool and gang.resizable and not gang.grant.from_kueue:
+                shape, size = gang.worker.shape, gang.assigned_workers
+                room = (
+                    0
+                    if gang.demand.topology
+                    else feasible_nodes(cluster, shape, pool, Scenario.VACATED).total
+                )
+                unit, most = shape.amount(cluster.pools.resource(pool)), min(gang.most_workers, size + room)
+                least = gang.minimum * unit
+                found[gang] = Claimant(least, max(least, most * unit), claim_of(self.need(gang)))
+        cluster.cache.spend(3 * len(found))
+        return found
+
+    def kept_from(self, gang: Gang, charge: int) -> float:
+        """How much the elastic jobs would use better, above their minimums, than a waiting gang would."""
+        need = self.need(gang)
+        ahead = (each for other, each in self._growing.items() if other.priority >= gang.priority)
+        kept = extras_at(
+            level_of_minimum(charge, need), (each for each in ahead if each.claim > claim_of(need))
+        )
+        if kept:
+            self.review_later()
+        return kept
+
+    def most_yielded(self, priority: int) -> int:
+        return sum(each.charge for each in self.restartable if each.gang.priority <= priority)
+
+    def spare_for(self, gang: Gang, charge: int, spare: Iterable[Candidate]) -> Iterator[Candidate]:
+        """Those of these workers that are not kept from it."""
+        need, left = self.need(gang), dict[Gang, float]()
+        for each in spare:
+            if each.gang and (owner := self._growing.get(each.gang)) and owner.claim > claim_of(need):
+                left[each.gang] = left.get(each.gang, each.gang.assigned_workers * each.charge) - each.charge
+                if each.gang.priority >= gang.priority and left[each.gang] < owner.at(
+                    level_of_minimum(charge, need)
+                ):
+                    continue
+            yield each
+
+    def victims_for(self, gang: Gang, charge: int, starved: bool) -> Iterator[Candidate]:
+        need = self.need(gang)
+        level, least_need = (
+            (0, need) if starved else (level_of_minimum(charge, need), self.least_need_to_yield(need))
+        )
+        yielding = (
+            eviction_of(each.gang, self.usage, each.charge)
+            for each in self.restartable
+            if each.gang.priority <= gang.priority and each.need >= least_need and each.level > level
+            if not starved or self._cycle.now >= each.gang.grant.admitted_at + SHORTEST_TURN
+        )
+        return guarded_last(self._cluster, yielding)

@@ -1,0 +1,1 @@
+"""The notice before a stop, for a job of any kind, and the reports of its progress."""
