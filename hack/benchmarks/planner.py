@@ -2,7 +2,9 @@
 
 import random
 import statistics
+import time
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from admission.model import keys
@@ -10,9 +12,12 @@ from admission.model.jobs import Template
 from admission.model.needs import Needs
 from admission.model.nodes import Node
 from admission.model.pods import Pod
-from admission.model.policies import NODES, Allotment, QueuePolicy, Quota
+from admission.model.policies import NODES, Allotment, CapacityPool, MaintenanceWindow, QueuePolicy, Quota
 from admission.model.quantities import ONE
+from admission.model.selectors import from_labels
 from admission.model.shapes import NOTHING, PodInfo
+from admission.model.timing import NO_TIMING, Timing
+from admission.planner import queries
 from benchmarks.instruments import Figures
 from benchmarks.timed import TimedCluster, in_own_process, own_mib
 from tidegate.simulator.cluster import NAMESPACE
@@ -30,6 +35,7 @@ class Size(NamedTuple):
     reserve_after: float = 3600
     elastic_shapes: int = 10
     distinct: bool = False  # Each job asks for its own amount of memory.
+    timed: bool = False  # time limits, maintenance, and LeastServed in half of the queues
 
 
 SIZES = {
@@ -40,6 +46,9 @@ SIZES = {
     "1,000 queues": Size(queues=1000),
     "1,000 queues, all starved": Size(queues=1000, reserve_after=300),
     "distinct shapes": Size(distinct=True),
+    "with time": Size(timed=True),
+    "with time, a tenth of all": Size(500, 1000, 10, timed=True),
+    "with time, 1,000 queues, all starved": Size(queues=1000, reserve_after=300, timed=True),
 }
 
 
@@ -52,11 +61,17 @@ class _Busy(TimedCluster):
         self.size = size
         allocatable = {keys.GPU: 8 * ONE, "cpu": 128 * ONE, "memory": 2**40 * ONE, "pods": 110 * ONE}
         for index in range(size.nodes):
-            self.put_node(Node(f"n{index}", {}, allocatable))
+            self.put_node(Node(f"n{index}", {"rack": f"r{index % 10}"}, allocatable))
         shares = {f"q{index}": size.nodes * ONE * 3 // 5 // size.queues for index in range(size.queues)}
         for name, share in (shares | {"big": size.nodes * ONE // 5}).items():
             quotas = (Quota("default", Allotment(NODES, share)),)
-            self.put_queue(QueuePolicy(name, quotas, reserve_after=size.reserve_after))
+            least_served = size.timed and name[-1] in "02468"
+            self.put_queue(
+                QueuePolicy(name, quotas, reserve_after=size.reserve_after, least_served=least_served)
+            )
+        if size.timed:
+            window = MaintenanceWindow(12 * 3600, 16 * 3600, from_labels({"rack": "r7"}))
+            self.put_pool(CapacityPool("default", maintenance=(window,)))
         self.random, self.serial, self.shape = random.Random(0), 0, 0
         self.shapes = [
             (self.random.choice([1, 2, 2, 4, 4, 8, 16, 32]), self.random.choice([1, 2, 4, 8, 8]))
@@ -74,7 +89,8 @@ class _Busy(TimedCluster):
         (workers, gpus), most = self.shapes[self.shape], 2 if elastic else 1
         self.serial, self.now = self.serial + 1, self.now + 0.001
         queue, priority = f"q{self.random.randrange(self.size.queues)}", self.random.choice([0, 0, 0, 1])
-        self.submit(f"j{self.serial}", queue, (workers * gpus, most * workers * gpus), gpus, priority)
+        timing = Timing(self.random.uniform(1, 24) * 3600, restartable=True) if self.size.timed else NO_TIMING
+        self.submit(f"j{self.serial}", queue, (workers * gpus, most * workers * gpus), gpus, priority, timing)
 
     def running(self) -> list[str]:
         return [name for name, job in self.jobs.items() if job.status.grant]
@@ -125,11 +141,21 @@ def measure(size: Size) -> Figures:
         "timers between endings a second apart, ms": 1000 * timers / len(endings),
     }
 
+    if size.timed:
+        moments = [
+            time.process_time(),
+            *(time.process_time() for _ in queries.forecast(cluster.view, cluster.now)),
+        ]
+        figures["a forecast, s"] = moments[-1] - moments[0]
+        figures["its longest step, ms"] = 1000 * max(after - before for before, after in pairwise(moments))
+
     cluster.ripen()
     gpus = 8 * size.nodes // 5
     for figure in ("make room for a gang on a fifth of the nodes, ms", "place that gang on free nodes, ms"):
-        cluster.submit("large", "big", (gpus, gpus), 8, 0)
+        cluster.submit("large", "big", (gpus, gpus), 8, 0, Timing(3600) if size.timed else NO_TIMING)
         figures[figure] = 1000 * max(cluster.timed())
+        if not cluster.gpus("large"):
+            cluster.wait(200)  # A worker that moves out of its way leaves only once its successor trains.
         assert cluster.gpus("large") == gpus, cluster.why("large")
         cluster.delete("large")  # The second finds these nodes free.
     return figures | {"memory, MiB": own_mib() - before}

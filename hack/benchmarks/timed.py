@@ -15,6 +15,8 @@ from tidegate.simulator.cluster import TraceCluster
 
 
 class TimedCluster(TraceCluster):
+    POD_GROUPS = False
+
     def __init__(self) -> None:
         super().__init__(keys.GPU)
         freeze_what_lasts()  # as the controller does

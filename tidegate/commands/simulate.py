@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
@@ -11,16 +12,23 @@ import click
 import orjson
 
 from admission.model.errors import InvalidField, quoted
+from admission.model.keys import Json
 from admission.model.words import counted, listed
+from tidegate.simulator.elastic import Elasticity
+from tidegate.simulator.formats.rows import COLUMNS
 from tidegate.simulator.policy import read_policy
-from tidegate.simulator.progress import progress
-from tidegate.simulator.replay import Outcome, replay, replay_rigid
+from tidegate.simulator.provenance import provenance, render_provenance
+from tidegate.simulator.reading import read_trace
+from tidegate.simulator.replay import Outcome
 from tidegate.simulator.report import render, report
+from tidegate.simulator.runs import replay_both
 from tidegate.simulator.setting import Setting, arrange, enqueue, one_queue
-from tidegate.simulator.trace import TraceJob, read_trace
+from tidegate.simulator.trace import TraceJob
 
 PICTURES = (".png", ".svg", ".pdf")
 MOST_WARNINGS = 10  # about single jobs, for each run
+DEFAULT_RANGE = "0.5:2"
+DEFAULT_SCALING = 0.9
 
 
 def _pool_sizes(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
@@ -31,6 +39,38 @@ def _pool_sizes(_context: click.Context, _option: click.Parameter, given: tuple[
             raise click.BadParameter(f"{quoted(each)}: write NAME=NODES, such as h100=8, once for each pool")
         sizes[match[1]] = int(match[2])
     return sizes
+
+
+def _columns(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for each in given:
+        name, equals, heading = (part.strip() for part in each.partition("="))
+        name = {"time_limit": "time_limit_seconds"}.get(name, name)
+        if not equals or name not in COLUMNS or name in columns:
+            fix = f"write NAME=HEADING once for each NAME, which is one of {', '.join(COLUMNS)}"
+            raise click.BadParameter(f"{quoted(each)}: {fix}")
+        columns[name] = heading
+    return columns
+
+
+def _factors(
+    _context: click.Context, _option: click.Parameter, given: str | None
+) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+):([0-9]*\.?[0-9]+)", given)
+    if not match or not 0 < float(match[1]) <= 1 <= float(match[2]) <= 1000:
+        fix = f"write MIN:MAX, with 0 < MIN <= 1 <= MAX <= 1000, such as {DEFAULT_RANGE}"
+        raise click.BadParameter(f"{quoted(given)}: {fix}")
+    return float(match[1]), float(match[2])
+
+
+def _efficiency(_context: click.Context, _option: click.Parameter, given: float | None) -> float | None:
+    if given is not None and not 0.5 <= given <= 1:
+        raise click.BadParameter(
+            f"{given:g}: write from 0.5 (more GPUs gain nothing) to 1 (speed in proportion)"
+        )
+    return given
 
 
 def _picture(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
@@ -67,6 +107,35 @@ def _picture(_context: click.Context, _option: click.Parameter, path: Path | Non
     callback=_pool_sizes,
     help="How many of the nodes are in a pool, if the policy uses several.",
 )
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME=HEADING",
+    callback=_columns,
+    help="Read a column from under this heading, such as gpus=num_gpu. NAME= leaves the column out.",
+)
+@click.option(
+    "--elastic",
+    is_flag=False,
+    flag_value=DEFAULT_RANGE,
+    metavar="[MIN:MAX]",
+    callback=_factors,
+    help=f"Give rigid jobs a range, in multiples of their size. Without a value: {DEFAULT_RANGE}.",
+)
+@click.option(
+    "--scaling",
+    type=float,
+    metavar="E",
+    callback=_efficiency,
+    help=f"--elastic assumes that twice the GPUs give 2 x E times the speed. Default: {DEFAULT_SCALING}.",
+)
+@click.option(
+    "--order",
+    type=click.Choice(["Age", "LeastServed"], case_sensitive=False),
+    help="Give every queue this order, whatever the policy says.",
+)
+@click.option("--reports", is_flag=True, help="Jobs report their progress and speed to LeastServed queues.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", help="What to print.")
 @click.option(
     "--plot",
@@ -85,6 +154,11 @@ def command(
     gpus_per_node: int,
     policy: BinaryIO | None,
     pools: dict[str, int],
+    columns: dict[str, str],
+    elastic: tuple[float, float] | None,
+    scaling: float | None,
+    order: str | None,
+    reports: bool,
     output: str,
     plot: Path | None,
     plot_by: str | None,
@@ -92,24 +166,36 @@ def command(
     """Replay a workload through the real planner. Needs no cluster.
 
     TRACE.csv has the columns name, submit_seconds, gpus and run_seconds, and may have min_gpus, max_gpus,
-    queue, priority and gpus_per_worker. run_seconds is the run time at `gpus`, or SIZE:SECONDS pairs such
-    as "2:900 4:500".
+    queue, priority, gpus_per_worker, time_limit_seconds and restartable. run_seconds is the run time at
+    `gpus`, or SIZE:SECONDS pairs such as "2:900 4:500".
+
+    It may also be a history from sacct, Helios, Acme, Philly or PAI, or any table with --column.
     """
     if plot_by and not plot:
         raise click.UsageError("--plot-by needs --plot FILE")
-    jobs, setting = _read(trace, policy, nodes, gpus_per_node, pools)
-    with progress("Replaying", len(jobs)) as step:
-        outcomes = replay(jobs, setting, step)
+    if scaling and not elastic:
+        raise click.UsageError("--scaling needs --elastic")
+    elasticity = Elasticity(*elastic, scaling or DEFAULT_SCALING) if elastic else None
+    jobs, source, origin = _read_jobs(trace, columns, gpus_per_node, elasticity)
+    jobs, setting = _arrange(jobs, trace, policy, nodes, gpus_per_node, pools)
+    setting = replace(setting, origin=origin, reports=reports)
+    if order:
+        setting = setting.with_queues(least_served=order == "LeastServed")
+    if reports and not any(queue.least_served for queue in setting.policy.queues.values()):
+        raise click.UsageError("--reports needs a queue whose order is LeastServed; add --order LeastServed")
+    for problem in setting.problems():
+        _warn(problem)
+    outcomes, rigid = replay_both(jobs, setting)
     _warn_of_unfinished(outcomes, setting, "never runs")
-    if all(outcome.finish is None for outcome in outcomes):
+    if not any(outcome.sizes for outcome in outcomes):
         raise click.ClickException("no job can run on this cluster")
-    with progress("Replaying rigid", len(jobs)) as step:
-        rigid = replay_rigid(jobs, setting, step)
     only_rigid = [theirs for ours, theirs in zip(outcomes, rigid, strict=True) if ours.finish is not None]
     _warn_of_unfinished(only_rigid, setting, "never runs rigid")
 
-    document = report(setting, outcomes, rigid)
+    document = report(setting, outcomes, rigid) | {"trace": source}
     click.echo(orjson.dumps(document).decode() if output == "json" else render(document))
+    if output != "json" and (notes := render_provenance(source)):
+        click.echo(f"\n{notes}")
     if plot:
         from tidegate.simulator.plot import draw
 
@@ -124,13 +210,25 @@ def command(
             raise click.ClickException(f"cannot write {plot}: {error.strerror}") from error
 
 
-def _read(
-    trace: BinaryIO, policy_file: BinaryIO | None, nodes: int, gpus_per_node: int, pools: dict[str, int]
+def _read_jobs(
+    file: BinaryIO, columns: dict[str, str], gpus_per_node: int, elasticity: Elasticity | None
+) -> tuple[list[TraceJob], Json, float]:
+    with _blaming(file):
+        trace = read_trace(file.read(), columns, gpus_per_node)
+    for warning in trace.warnings:
+        _warn(warning)
+    jobs = [elasticity.widen(job) for job in trace.jobs] if elasticity else trace.jobs
+    return jobs, provenance(trace, jobs, elasticity), trace.origin
+
+
+def _arrange(
+    jobs: list[TraceJob],
+    trace: BinaryIO,
+    policy_file: BinaryIO | None,
+    nodes: int,
+    gpus_per_node: int,
+    pools: dict[str, int],
 ) -> tuple[list[TraceJob], Setting]:
-    with _blaming(trace):
-        jobs, ignored = read_trace(trace.read())
-    if ignored:
-        _warn(f"ignoring {counted(len(ignored), 'unknown column')}: {listed([*map(quoted, ignored)], 10)}")
     policy = one_queue(nodes)
     if policy_file:
         with _blaming(policy_file):
@@ -139,8 +237,6 @@ def _read(
             jobs = [enqueue(job, policy) for job in jobs]
     with _blaming(None):
         setting = arrange(policy, nodes, gpus_per_node, pools)
-    for problem in setting.problems():
-        _warn(problem)
     return jobs, setting
 
 
@@ -155,7 +251,12 @@ def _blaming(file: BinaryIO | None) -> Iterator[None]:
 
 
 def _warn_of_unfinished(outcomes: list[Outcome], setting: Setting, what: str) -> None:
-    unfinished = [outcome for outcome in outcomes if outcome.finish is None]
+    if stopped := [outcome.job for outcome in outcomes if outcome.out_of_time]:
+        names = listed([quoted(job.name) for job in stopped])
+        _warn(
+            f"the times leave out what is stopped at its time limit: {counted(len(stopped), 'job')} ({names})"
+        )
+    unfinished = [outcome for outcome in outcomes if outcome.finish is None and not outcome.out_of_time]
     for outcome in unfinished[:MOST_WARNINGS]:
         job = outcome.job
         workers_per_node = setting.gpus_per_node // job.gpus_per_worker

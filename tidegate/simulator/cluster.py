@@ -1,17 +1,21 @@
-"""A trace's jobs, as MPIJobs in the in-memory cluster.
+"""A trace's jobs in the in-memory cluster: an elastic one as an MPIJob, and a rigid one as a group of pods.
 
-Nothing here knows how long a job runs, so the planner cannot either.
+Such a group starts in the fewest passes. Nothing here knows how long a job runs, so the planner cannot.
 """
 
 from admission.kinds.mpijob.shape import KIND, LAUNCHER, OPERATOR, launcher_set, worker_set
 from admission.model.jobs import Job, Template
 from admission.model.keys import JobKey
 from admission.model.needs import Needs
+from admission.model.pods import WORKERS, Position
+from admission.model.progress import Report
 from admission.model.quantities import ONE
-from admission.model.reasons import State
+from admission.model.reasons import Reason, State
 from admission.model.shapes import NOTHING, PodInfo
 from admission.model.status import Status
-from admission.planner.decisions import Change
+from admission.model.timing import NO_TIMING, Timing
+from admission.planner import queries
+from admission.planner.decisions import Change, Plan
 from admission.runtimes.horovod.runtime import HOROVOD
 from admission.simulation.cluster import InMemoryCluster
 
@@ -19,6 +23,8 @@ NAMESPACE = "trace"
 
 
 class TraceCluster(InMemoryCluster):
+    POD_GROUPS = True  # Otherwise rigid jobs are MPIJobs too.
+
     def __init__(self, resource: str) -> None:
         """`resource` is what the trace calls a GPU."""
         super().__init__()
@@ -26,43 +32,84 @@ class TraceCluster(InMemoryCluster):
         self._written: set[str] = set()
         self._stopped: list[str] = []
 
-    def submit(self, name: str, queue: str, gpus: tuple[int, int], per_worker: int, priority: int) -> None:
+    def submit(
+        self,
+        name: str,
+        queue: str,
+        gpus: tuple[int, int],
+        per_worker: int,
+        priority: int,
+        timing: Timing = NO_TIMING,
+    ) -> None:
         """Adds a job as the webhook would leave it. `gpus` is its least and its most."""
         key, elastic = JobKey(NAMESPACE, name, KIND), gpus[0] < gpus[1]
-        size = (gpus[0] // per_worker, gpus[1] // per_worker)
+        size, template = (gpus[0] // per_worker, gpus[1] // per_worker), self.template(per_worker)
+        workers, group = worker_set(key, template, size, elastic), self.POD_GROUPS and not elastic
         job = Job(
             key=key,
             uid=name,
             queue=queue,
             state=State.QUEUED,
             status=Status(submitted_at=self.now, queued_at=self.now, declared=gpus if elastic else None),
-            pod_sets=(
-                worker_set(key, self.template(per_worker), size, elastic),
-                launcher_set(self.template(0)),
-            ),
+            pod_sets=(workers,) if group else (workers, launcher_set(self.template(0))),
             replicas=size[0],
             procs_per_worker=per_worker,
-            coordinator=LAUNCHER,
+            coordinator=None if group else LAUNCHER,
             runtime=HOROVOD if elastic else None,
             operator=OPERATOR,
             priority_class=self.priority_class(priority),
+            timing=timing,
+            pods_first=group,
             shown_suspended=True,
         )
         self.put_job(job)
+        if group:
+            self.operate(self.jobs[name])
+
+    def operate(self, job: Job) -> None:
+        if not job.pods_first:
+            super().operate(job)
+        elif job.state is State.QUEUED and not self.pods_of(job.name):
+            for ordinal in range(job.replicas):
+                self.create(job, Position(WORKERS, ordinal))
 
     def template(self, gpus: int) -> Template:
         return Template(PodInfo(NOTHING, NAMESPACE, {}), Needs((((self._resource, gpus * ONE),),), ()))
 
     def gpus(self, name: str) -> int:
         """What a job trains on: its workers' GPUs, once its launcher runs."""
-        bound = [pod for pod in self.pods_of(name) if pod.bound]
-        return (len(bound) - 1) * self.jobs[name].procs_per_worker if any(p.coordinator for p in bound) else 0
+        job, bound = self.jobs[name], [pod for pod in self.pods_of(name) if pod.bound]
+        launched = not job.coordinator or any(pod.coordinator for pod in bound)
+        return sum(pod.worker for pod in bound) * job.procs_per_worker if launched else 0
+
+    def report(self, name: str, report: Report) -> None:
+        """As the job's first pod would."""
+        pod = self.pods_of(name)[0]
+        self.view.put_report(pod.key, pod.uid, report)
+
+    def estimate(self, name: str) -> float | None:
+        """The `startsBy` that the controller would write now."""
+        found = (step[1] for step in queries.forecast(self.view, self.now) if step and step[0].name == name)
+        return next((each.starts_by for each in found), None)
 
     def run(self) -> tuple[set[str], list[str]]:
         """Settles. Returns the jobs that the planner changed, and those that it stopped."""
         self._written, self._stopped = set(), []
         self.settle()
         return self._written, self._stopped
+
+    def is_at_rest(self, decided: Plan) -> bool:
+        """That a rigid job now runs leads to no decision, so the planner hears of it with the next event."""
+        return super().is_at_rest(decided) or (
+            decided.wake_at > self.now
+            and bool(decided.changes)
+            and all(map(self._only_starts, decided.changes))
+        )
+
+    def _only_starts(self, change: Change) -> bool:
+        job, update = change.job, change.update
+        starts = update and job.status.reason is Reason.STARTING and update.status.reason is Reason.RUNNING
+        return bool(starts and job.pods_first and self.queues[job.queue].min_runtime)
 
     def write(self, change: Change) -> bool:
         if (name := change.job.name) in self.jobs:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cached_property
 
 from admission.model.errors import quoted
 
@@ -15,6 +16,7 @@ def _spelling(decimal: str, grouping: str) -> re.Pattern[str]:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_PLAIN = re.compile(r"\d{1,10}(\.\d\d?)?", re.ASCII)  # has one reading, which is below LARGEST
 
 
 def _readings(text: str) -> dict[str, float]:
@@ -27,15 +29,26 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
+def is_number(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text) or _readings(text))
+
+
 class Numerals:
     """One file's way to write numbers, learnt from those of them that can be read in one way only."""
 
     def __init__(self, samples: Iterable[str], separator: str) -> None:
-        self._marks = {mark for each in map(_readings, samples) if len(each) == 1 for mark in each}
-        self._point_is_usual = separator != ";"
+        """The samples are read only if a number is ambiguous."""
+        self._samples, self._point_is_usual = samples, separator != ";"
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        readings = (_readings(text) for text in self._samples if not text.isdigit())
+        return {mark for each in readings if len(each) == 1 for mark in each}
 
     def read(self, text: str) -> float:
         """Raises ValueError, with what is wrong."""
+        if _PLAIN.fullmatch(text):
+            return float(text)
         readings = _readings(text)
         if not readings:
             raise ValueError(f"{quoted(text)} is not a number; write one such as 12, without a unit")

@@ -1,6 +1,7 @@
 """Reads a policy file, and refuses what the API server would refuse, by the schemas of the shipped CRDs."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -62,6 +63,9 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value))
         mapping = super().construct_mapping(node, deep)
         return {str(key): value for key, value in mapping.items() if value is not None}
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # as kubectl reads it
 
 
 def _objects(text: str) -> Iterator[tuple[str, Json]]:
@@ -153,6 +157,10 @@ def _checked(queue: QueuePolicy) -> QueuePolicy:
         raise InvalidField("spec.quotas", "is missing; write one such as [{guaranteed: {nodes: 4}}]")
     if not queue.start_timeout:
         raise InvalidField("spec.startTimeout", "no gang can start in no time; write one such as 15m")
+    if min(queue.default_time_limit, queue.max_time_limit) < 1:
+        raise InvalidField("spec", "a time limit below 1s leaves no time to run; raise it, or leave it out")
+    if queue.max_time_limit < queue.default_time_limit < math.inf:
+        raise InvalidField("spec.defaultTimeLimit", "is above maxTimeLimit; lower it, or raise that")
     for index, (pool, guaranteed, limit) in enumerate(queue.quotas):
         field = f"spec.quotas[{index}]"
         if any(earlier.pool == pool for earlier in queue.quotas[:index]):

@@ -15,6 +15,7 @@ _LINES = (
     ("Jobs finished", "finished_jobs", ","),
     ("Completion time, mean (s)", "mean_completion_seconds", ",.0f"),
     ("Completion time, p95 (s)", "p95_completion_seconds", ",.0f"),
+    ("Completion time, p99 (s)", "p99_completion_seconds", ",.0f"),
     ("Waiting time, mean (s)", "mean_wait_seconds", ",.0f"),
     ("Waiting time, p95 (s)", "p95_wait_seconds", ",.0f"),
     ("First arrival to last finish (s)", "makespan_seconds", ",.0f"),
@@ -23,6 +24,11 @@ _LINES = (
     ("Resizes", "resizes", ","),
     ("Resizes a job", "mean_resizes", ".2f"),
     ("Evictions", "evictions", ","),
+)
+_LINES_IF_ANY = (
+    ("Evictions a job", "mean_evictions", ".2f"),
+    ("Jobs backfilled", "backfilled_jobs", ","),
+    ("Jobs stopped at their limit", "time_limit_stops", ","),
 )
 _QUEUE_COLUMNS = {
     "finished_jobs": "Jobs",
@@ -54,6 +60,7 @@ def _run(setting: Setting, outcomes: list[Outcome]) -> Json:
     return _figures(outcomes) | {
         "makespan_seconds": round(makespan, 3),
         "gpu_use": round(_gpu_seconds(outcomes) / (makespan * setting.gpus), 4) if makespan else None,
+        "start_estimates": _estimates(outcomes),
         "queues": {queue: _figures(by_queue[queue]) for queue in sorted(by_queue)},
         "jobs": [_job(outcome) for outcome in outcomes],
     }
@@ -69,13 +76,39 @@ def _figures(outcomes: list[Outcome]) -> Json:
     for name in ("completion_seconds", "wait_seconds"):
         values = sorted(each[name] for each in times)
         figures[f"mean_{name}"] = round(fmean(values), 3) if values else None
-        figures[f"p95_{name}"] = values[math.ceil(95 * len(values) / 100) - 1] if values else None
-    resizes = sum(outcome.resizes for outcome in outcomes)
+        figures |= {f"p{percent}_{name}": _percentile(values, percent) for percent in (95, 99)}
+    resizes, evictions = (sum(each.resizes for each in outcomes), sum(each.evictions for each in outcomes))
     return figures | {
         "gpu_hours": round(_gpu_seconds(outcomes) / 3600, 3),
         "resizes": resizes,
         "mean_resizes": round(resizes / len(times), 3) if times else None,
-        "evictions": sum(outcome.evictions for outcome in outcomes),
+        "evictions": evictions,
+        "mean_evictions": round(evictions / len(times), 3) if times else None,
+        "backfilled_jobs": sum(outcome.backfilled for outcome in outcomes),
+        "time_limit_stops": sum(outcome.out_of_time for outcome in outcomes),
+    }
+
+
+def _percentile(ordered: list[float], percent: int) -> float | None:
+    """By nearest rank."""
+    return ordered[math.ceil(percent * len(ordered) / 100) - 1] if ordered else None
+
+
+def _estimates(outcomes: list[Outcome]) -> Json | None:
+    """How the sampled jobs started, against the `startsBy` that they had at their arrival."""
+    sampled = [(each, each.starts_by) for each in outcomes if each.starts_by is not None and each.sizes]
+    if not sampled:
+        return None
+    errors = [round(each.sizes[0][0] - starts_by, 3) for each, starts_by in sampled]
+    sizes = sorted(map(abs, errors))
+    return {
+        "jobs": len(sampled),
+        "kept": round(fmean(error <= 0 for error in errors), 4),
+        "median_error_seconds": _percentile(sizes, 50),
+        "p95_error_seconds": _percentile(sizes, 95),
+        "median_wait_seconds": _percentile(
+            sorted(round(e.sizes[0][0] - e.job.submit, 3) for e, _ in sampled), 50
+        ),
     }
 
 
@@ -90,6 +123,11 @@ def _times(outcome: Outcome) -> Json:
 
 def _job(outcome: Outcome) -> Json:
     job = outcome.job
+    particulars = {
+        "stopped" if outcome.out_of_time else "never_runs": outcome.obstacle,
+        "backfilled": outcome.backfilled,
+        "starts_by_seconds": outcome.starts_by,
+    }
     return {
         "name": job.name,
         "queue": queue_of(outcome),
@@ -99,13 +137,14 @@ def _job(outcome: Outcome) -> Json:
         "resizes": outcome.resizes,
         "evictions": outcome.evictions,
         "sizes": outcome.sizes,
-    } | ({"never_runs": outcome.obstacle} if outcome.obstacle else {})
+    } | {name: value for name, value in particulars.items() if value}
 
 
 def render(document: Json) -> str:
     runs = {"Tidegate": document, "Rigid": document["rigid"]}
     cluster = f"{counted(document['nodes'], 'node')} of {counted(document['gpus_per_node'], 'GPU')}"
-    totals = [[title, *(_cell(run[key], form) for run in runs.values())] for title, key, form in _LINES]
+    lines = [*_LINES, *(each for each in _LINES_IF_ANY if any(run[each[1]] for run in runs.values()))]
+    totals = [[title, *(_cell(run[key], form) for run in runs.values())] for title, key, form in lines]
     parts = [f"{counted(len(document['jobs']), 'job')} on {cluster}", _table(totals, ["", *runs], 1)]
     if len(document["queues"]) > 1:
         rows = [
@@ -117,6 +156,13 @@ def render(document: Json) -> str:
             each if "\n" in each else f"\n{each}" for each in ("Queue", "Run", *_QUEUE_COLUMNS.values())
         ]
         parts.append(_table(rows, headings, 2))
+    if estimates := document["start_estimates"]:
+        parts.append(
+            "Start estimates, at the arrival of {jobs:,} jobs that waited a median of "
+            "{median_wait_seconds:,.0f} s: {kept:.0%} started by then.\n"
+            "They were out by a median of {median_error_seconds:,.0f} s "
+            "(p95: {p95_error_seconds:,.0f} s).".format(**estimates)
+        )
     return "\n\n".join(parts)
 
 

@@ -1,7 +1,9 @@
 """What a trace is replayed on: the nodes, the pools that they form, and the queues."""
 
 import math
+import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from admission.model import keys
 from admission.model.errors import InvalidField, quoted
@@ -16,6 +18,7 @@ from tidegate.simulator.policy import Policy
 from tidegate.simulator.trace import TraceJob
 
 DEFAULT_QUEUE = "default"
+EPOCH = 1000.0  # the planner's time at second 0 of a trace; to the planner, a moment of 0 is no moment
 _POOL_LABEL = "pool"
 
 
@@ -25,6 +28,9 @@ class Setting:
     pool_sizes: dict[str, int]  # in nodes
     policy: Policy
     resource: str = keys.GPU  # what the trace calls a GPU
+    origin: float = 0.0  # second 0 of the trace, among the dates of maintenance windows
+    reports: bool = False  # whether jobs report their progress
+    estimates: bool = True  # whether start estimates are sampled
 
     @property
     def nodes(self) -> int:
@@ -38,18 +44,27 @@ class Setting:
         """Where a job waits. Without a policy there is one queue, whatever the trace calls the job's."""
         return job.queue if job.queue in self.policy.queues else DEFAULT_QUEUE
 
-    def without_reservations(self) -> "Setting":
-        queues = {name: replace(queue, reserve_after=math.inf) for name, queue in self.policy.queues.items()}
+    def as_baseline(self) -> "Setting":
+        return replace(self.with_queues(reserve_after=math.inf, least_served=False), estimates=False)
+
+    def with_queues(self, **changes: Any) -> "Setting":
+        queues = {name: replace(queue, **changes) for name, queue in self.policy.queues.items()}
         return replace(self, policy=self.policy._replace(queues=queues))
 
     def set_up(self, cluster: InMemoryCluster) -> None:
-        """A trace has no namespaces or node labels, so selectors are set aside."""
+        """A trace has no namespaces, and its nodes only a host name, so other selectors are set aside."""
         offers = {self.resource: self.gpus_per_node * ONE}
         for pool, size in self.pool_sizes.items():
             labels, spec = {_POOL_LABEL: pool}, self.policy.pools.get(pool, CapacityPool(pool))
-            cluster.put_pool(CapacityPool(pool, from_labels(labels), self.resource, spec.per_node))
+            shift = EPOCH - self.origin
+            windows = tuple(
+                each._replace(start=each.start + shift, end=each.end + shift) for each in spec.maintenance
+            )
+            cluster.put_pool(
+                CapacityPool(pool, from_labels(labels), self.resource, spec.per_node, maintenance=windows)
+            )
             for name in (f"{pool}-{index:05}" for index in range(size)):
-                cluster.put_node(Node(name, labels, offers | {"pods": 10**6 * ONE}))
+                cluster.put_node(Node(name, labels | {keys.HOSTNAME: name}, offers | {"pods": 10**6 * ONE}))
         for queue in self.policy.queues.values():
             cluster.put_queue(replace(queue, namespaces=()))
 
@@ -59,7 +74,9 @@ class Setting:
         self.set_up(cluster)
         cluster.view.sync(0)
         found: dict[str, str] = {}  # A pool's problem is also that of each of its queues; it is said once.
-        for kind, reports in (("pool", queries.pools(cluster.view)), ("queue", queries.queues(cluster.view))):
+        # The planner always has a pool `default`, which is no concern of a policy that does not use it.
+        pools = {name: each for name, each in queries.pools(cluster.view).items() if name in self.pool_sizes}
+        for kind, reports in (("pool", pools), ("queue", queries.queues(cluster.view))):
             for name in reports:
                 for problem in reports[name].problems:
                     found.setdefault(problem.message, f"{kind} {name}: {problem.message}")
@@ -96,8 +113,9 @@ def enqueue(job: TraceJob, policy: Policy) -> TraceJob:
     """Matches a job's queue to the policy's. A job that names none goes to the only one, or to `default`."""
     names = list(policy.queues)
     wanted = job.queue or (names[0] if len(names) == 1 else DEFAULT_QUEUE)
-    for name in (wanted, wanted.lower()):
+    for name in (wanted, wanted.lower(), re.sub("[ _]", "-", wanted.lower())):
         if name in policy.queues:
             return replace(job, queue=name)
     problem = f"{quoted(job.queue)} is not in the policy" if job.queue else "is empty"
-    raise InvalidField(f"row {job.row}, column queue", f"{problem}; write one of {listed(names, 10)}")
+    fix = f"write one of {listed(names, 10)}, or take queues from another column with --column queue=HEADING"
+    raise InvalidField(f"row {job.row}, column queue", f"{problem}; {fix}")

@@ -126,3 +126,14 @@ def test_a_bad_field_is_named(simulate, spec, message):
 )
 def test_a_bad_file(simulate, policy, message):
     assert message in simulate.error(ONE_JOB, policy=policy)
+
+
+def test_a_policy_of_named_pools_hears_nothing_of_the_default_pool(simulate):
+    pools = [capacity_pool(name, {"gpu": name}) for name in ("a100", "h100")]
+    policy = file(*pools, queue_policy("x", 1, pool="a100"), queue_policy("y", 1, pool="h100"))
+    assert simulate(HEADER + "a,x,0,1,,100", "--pool a100=1", policy).stderr == ""
+
+
+def test_an_account_finds_the_queue_that_kubernetes_lets_it_have(simulate):
+    policy = file(queue_policy("team-a", guaranteed=1))
+    assert list(simulate.json(HEADER + "a,Team_A,0,1,,100", policy=policy)["queues"]) == ["team-a"]

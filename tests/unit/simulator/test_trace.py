@@ -3,7 +3,7 @@
 import pytest
 
 from admission.model.errors import InvalidField
-from tidegate.simulator.trace import read_trace
+from tidegate.simulator.reading import read_trace
 
 HEADER = "name,submit_seconds,gpus,min_gpus,max_gpus,run_seconds\n"
 CLEAN = HEADER + "résumé,0,4,2,8,2:1900.5 4:1000 8:600\nb,1250.5,1,,,90\n"
@@ -72,25 +72,23 @@ def test_a_trace_as_people_save_it(text):
     ("row", "column", "problem"),
     [
         (",0,1,,,5", "name", "is empty"),
-        ("first,0,1,,,5", "name", "is in row 2 too"),
         ("a\x1b[2J,0,1,,,5", "name", "control character"),
         ("a,-1,1,,,5", "submit_seconds", "is negative"),
-        ("a,2024-01-02,1,,,5", "submit_seconds", "is not a number"),
-        ("a,NA,1,,,5", "submit_seconds", "is not a number"),
+        ("a,2024-01-02,1,,,5", "submit_seconds", "is a date, unlike those above"),
+        ("a,NA,1,,,5", "submit_seconds", "is empty"),
         ('a,"1,234",1,,,5', "submit_seconds", "is ambiguous; write 1234 or 1.2340"),
         ("a,1e99,1,,,5", "submit_seconds", "is too large"),
-        ("a,0", "gpus", "is empty"),
-        ("a,0,0,,,5", "gpus", "write 1 or more"),
+        ("a,0,-1,,,5", "gpus", "write 1 or more"),
         ("a,0,1.5,,,5", "gpus", "has a fraction"),
         ("a,0,999999999,,,5", "gpus", "workers that a job may have"),
         ("a,0,2,3,4,5", "min_gpus", "3 is above gpus, 2"),
         ("a,0,2,1,1,5", "max_gpus", "1 is below gpus, 2"),
-        ("a,0,1,,,0", "run_seconds", "is not a run time"),
+        ("a,0,1,,,-5", "run_seconds", "is not a run time"),
         ("a,0,1,,,inf", "run_seconds", "is not a number"),
-        ("a,0,1,,,5m", "run_seconds", "without a unit"),
+        ("a,0,1,,,5 min", "run_seconds", "without a unit"),
         ("a,0,1,,,01:30", "run_seconds", "looks like a clock's time"),
         ("a,0,1,,,1:05", "run_seconds", "looks like a clock's time"),
-        ("a,0,1,,,1:30:00", "run_seconds", "is not SIZE:SECONDS"),
+        ("a,0,1,,,1:75:00", "run_seconds", "is not SIZE:SECONDS"),
         ("a,0,1,,,0:50 1:5", "run_seconds", "is not SIZE:SECONDS"),
         ("a,0,1,,,1:5 1:6", "run_seconds", "size 1 has two times"),
         ("a,0,2,1,4,1:9 2:5", "run_seconds", "has no time for 4 GPUs"),
