@@ -5,7 +5,7 @@ import pytest
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import capacity_pool, foreign_pod, mpijob
-from tests.support.steps import add_queue, catch_up, elastic, wait_training, window
+from tests.support.steps import ON_HEAD, add_queue, catch_up, elastic, wait_training, window
 
 BLOCK, RACK = "example.com/block", "example.com/rack"
 RACKS = {"a1": 3, "a2": 1, "b1": 2, "b2": 3}  # and their nodes. The letter is the block.
@@ -53,7 +53,7 @@ def test_a_required_rack_is_waited_for_while_other_nodes_are_free(box):
 
 
 def test_neither_growth_nor_a_replacement_leaves_a_required_rack(box):
-    job = wait_training(box.submit(elastic("train", 2, 6, annotations=IN_ONE_RACK)), 3)
+    job = wait_training(box.submit(elastic("train", 2, 6, annotations=IN_ONE_RACK, launcher=ON_HEAD)), 3)
     [rack] = set(racks(job))
     box.kubelet.lose_node(job.nodes[0])
     wait_training(job, 2)
