@@ -1,7 +1,7 @@
 """When the gangs will have left their nodes, as arrays with an entry for each pod of a gang's minimum.
 
-It catches up with the gangs that have changed when it is read, so a cluster without time limits never pays
-for it.
+The arrays catch up with the gangs that have changed when they are read, so a cluster without time limits pays
+only for noting those.
 """
 
 import math

@@ -38,6 +38,16 @@ def start(box, kind, name="train", pods=2, **options):
     return running(kind.submit(box, name, pods, **options), kind.size(pods))
 
 
+def one_runs_and_one_waits(box, kind):
+    """There are nodes for both, and quota for one."""
+    size = kind.size(2)
+    box.add_nodes(2 * size)
+    add_queue(box, guaranteed=size, limit=size)
+    first, second = start(box, kind, "first"), kind.submit(box, "second")
+    second.wait_reason("InsufficientQuota")
+    return first, second
+
+
 def workers(job):
     return {pod["metadata"]["uid"] for pod in job.workers}
 
@@ -165,12 +175,9 @@ def test_a_pause_holds_it_and_frees_its_nodes(box, kind, cli):
 
 @every_kind
 def test_its_manifest_can_be_applied_again_and_again_with_no_restart_and_no_bypass(box, kind):
-    size = kind.size(2)
-    box.add_nodes(2 * size)
-    add_queue(box, guaranteed=size, limit=size)
-    first, second = start(box, kind, "first"), kind.submit(box, "second")
-    second.wait_reason("InsufficientQuota")
+    first, second = one_runs_and_one_waits(box, kind)
     before = first.uids
+    size = kind.size(2)
     items = [*kind.manifests("first", size), *kind.manifests("second", size)] * 3
     text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
     for how in (["apply"], ["apply", "--server-side", "--force-conflicts"]):
@@ -332,18 +339,14 @@ def test_a_user_sees_it_listed_and_explained(box, kind, cli, cli_as):
 
 @every_kind
 def test_a_release_lets_it_run_on_or_start_with_tidegate_down(box, tidegate, kind, cli):
-    size = kind.size(2)
-    box.add_nodes(2 * size)
-    add_queue(box, guaranteed=size, limit=size)
-    first, second = start(box, kind, "first"), kind.submit(box, "second")
-    second.wait_reason("InsufficientQuota")
+    first, second = one_runs_and_one_waits(box, kind)
     before = first.uids
     tidegate.stop_controllers()
     tidegate.stop_webhooks()
     said = cli("release --all").stdout
     assert "first released: it runs on" in said and "second released: it starts now" in said
     if kind.name != "StatefulSet":  # whose template goes on asking for the queue
-        second.wait(lambda: len(second.ready_workers) == size, "running")
+        second.wait(lambda: len(second.ready_workers) == kind.size(2), "running")
     assert first.uids == before
     assert not {keys.STATE, keys.QUEUE} & (labels_of(first.get()) | labels_of(second.get())).keys()
     assert not any(map(role_of, box.api.list("pods")))
