@@ -15,8 +15,9 @@ from admission.model.rules import NO_RULES
 from admission.model.shapes import PodInfo
 from admission.planner.faults import SET_ASIDE_FOR, Subject
 from admission.planner.quota.charges import charges_of
+from admission.planner.quota.growth import Growth, growth_of
 from admission.planner.quota.usage import Quotas, QuotaUsage
-from admission.planner.state.backoff import SearchBackoff
+from admission.planner.state.backoff import Pace, SearchBackoff
 from admission.planner.state.cache import NodeCache
 from admission.planner.state.failing_nodes import FailingNodes
 from admission.planner.state.feasibility import Feasibility
@@ -63,6 +64,7 @@ class ClusterState:
 
         # What earlier passes have learned.
         self.placement_backoff, self.preemption_backoff = SearchBackoff(), SearchBackoff()
+        self.backfill_pace, self.sharing_pace = Pace(), Pace()
         self.failing = FailingNodes()
         self.operators: dict[str, OperatorProgress] = defaultdict(OperatorProgress)  # by job kind
         self.set_aside: dict[Subject, float] = {}  # what has broken a pass, and until when it is left out
@@ -88,6 +90,7 @@ class ClusterState:
         self.last_sharing = Sharing()
         self.nominated: dict[JobKey, Gang] = {}
         self.elastic: dict[JobKey, Gang] = {}  # those that are admitted
+        self._growth: dict[Gang, Growth] = {}
 
     # Questions.
 
@@ -120,6 +123,16 @@ class ClusterState:
     def charge(self, gang: Gang, pool: str) -> int:
         """What the gang, at its minimum, would add to its queue's usage there."""
         return gang.demand.charge(self.pools.resource(pool))
+
+    def growth(self, gang: Gang) -> Growth:
+        if (known := self._growth.get(gang)) is None:
+            usage, reservation = (
+                self.quotas.usage(gang.job.queue, gang.pool),
+                self.kueue.reservations.get(gang.key),
+            )
+            resource, policy = self.pools.resource(gang.pool), self.queue_policy(gang)
+            known = self._growth[gang] = growth_of(gang, usage, policy, resource, reservation)
+        return known
 
     def shortage_of(self, gang: Gang, scenario: Scenario, *others: Gang) -> Shortage | None:
         """What its namespace's ResourceQuotas lack for the gang at its minimum, beside those of them."""
@@ -257,13 +270,15 @@ class ClusterState:
             self.apply_verdict(name)
         for name in self.foreign.expire(self.cache, now):
             self._touch_unbound_on(name)
-        self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
+        if self.set_aside:
+            self.set_aside = {subject: until for subject, until in self.set_aside.items() if until > now}
 
     def put_pool(self, name: str, pool: CapacityPool | None) -> None:
         if put(self.pool_specs, name, pool):
             self.pools = Pools(self.pool_specs, self.cache)
             self.maintenance.put_pools(self.pool_specs.values())
             self.surroundings.devices.put_pools(self.pool_specs.values(), self._nodes)
+            self.surroundings.note_change()
             self.quotas.invalidate()
             self.dirty.touch(self.gangs)
 
@@ -291,6 +306,7 @@ class ClusterState:
     def account_for(self, gang: Gang, now: float) -> None:
         """Updates the quota usage and the indexes after a gang's state or assignments have changed."""
         self.parking.unpark(gang.job.queue)
+        self._growth.pop(gang, None)
         mark_spare_workers(gang, self.cache)
         recharged = self.quotas.put_charges(gang, charges_of(gang, self.pools))
         self.version += recharged or gang.key in self.elastic

@@ -1,8 +1,7 @@
 """One pass in progress. Its steps decide through these methods, and each decision counts at once."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -13,12 +12,14 @@ from admission.model.patches import Ungate
 from admission.model.pods import WORKERS, Pod, Position
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause, Reason, State
+from admission.model.records import amended
 from admission.model.status import Backfill, Grant, Requeue
 from admission.model.time_used import gpu_seconds
 from admission.model.words import counted
 from admission.planner.cluster_state import ClusterState
 from admission.planner.decisions import Change, Deletion, Event, EventReason
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.state.backoff import Pace
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment
 
@@ -66,6 +67,12 @@ class Cycle:
         """Whether a moment has come. If not, the gang becomes dirty when it does."""
         self.look_again(gang, moment)
         return moment <= self.now
+
+    def at_its_pace(self, pace: Pace, step: Callable[[], None], *, at_once: bool = False) -> None:
+        if at_once or self.is_due(pace.due_at(self.now)):
+            began = self.cache.effort
+            step()
+            pace.note_run(self.cache.effort - began, unfinished=self.wake_at <= self.now)
 
     # Writes.
 
@@ -228,12 +235,12 @@ class Cycle:
     def amend_grant(self, gang: Gang, **changes: Any) -> None:
         """A new size counts for its GPU time from now on."""
         self.change(gang)
-        grant, used = replace(gang.grant, **changes), gang.status.gpu_seconds
+        grant, used = amended(gang.grant, **changes), gang.status.gpu_seconds
         if (grant.max_np, grant.pods) != (gang.grant.max_np, gang.grant.pods):
             used = round(gpu_seconds(gang.job, gang.status, self.now), 3)
             demand = gang.demand._replace(workers=gang.job.workers_in(grant))
             gpus = demand.charge(self.cluster.pools.resource_for(grant.pool, demand.worker)) / ONE
-            grant = replace(grant, gpus=gpus, counted_at=self.now)
+            grant = amended(grant, gpus=gpus, counted_at=self.now)
         gang.amend_status(grant=grant, gpu_seconds=used)
 
     def resize(self, gang: Gang, cause: Cause, why: str, preemptor: JobKey | None = None) -> None:

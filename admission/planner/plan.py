@@ -3,12 +3,12 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
 from admission.model.patches import JobUpdate
 from admission.model.reasons import State
+from admission.model.records import amended
 from admission.planner.actions.admit import admit_nominated, admit_waiting
 from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.backfill import backfill
@@ -32,8 +32,11 @@ from admission.planner.view import View
 EFFORT_PER_PASS = 8000  # for the gangs that have changed
 
 
-def plan(view: View, now: float) -> Plan:
-    """The decisions count as taken. A gang with a change is left alone until `view.end_write`."""
+def plan(view: View, now: float, *, upkeep_only: bool = False) -> Plan:
+    """The decisions count as taken. A gang with a change is left alone until `view.end_write`.
+
+    `upkeep_only` is for a caller who knows that the gangs which have changed leave no more room to others.
+    """
     cluster, began = view._cluster, view._cluster.cache.effort
     if not sync(cluster, now, bounded=True):
         return Plan([], now, None)
@@ -43,7 +46,7 @@ def plan(view: View, now: float) -> Plan:
     for gang in sorted(dirty, key=_admission_time):
         with working_on(gang.key):
             _maintain(allocator, gang)
-    if cycle.may_go_on():
+    if cycle.may_go_on() and not upkeep_only:
         _optional(cycle, "obey_limits", obey_limits)
         admit_nominated(allocator)
         with Transaction(cluster) as kept_for_neighbours:
@@ -133,5 +136,5 @@ def _writes_for(cycle: Cycle, gang: Gang) -> Change:
     update = JobUpdate(gang.state, gang.status, gang.replicas)
     behind = job.stale or (not job.suspended and gang.state in (State.QUEUED, State.PAUSED))
     if not gang.gone and (update != JobUpdate(job.state, job.status, job.replicas) or behind):
-        return replace(cycle.change(gang), update=update._replace(writes_suspend=not operator_must_wait))
+        return amended(cycle.change(gang), update=update._replace(writes_suspend=not operator_must_wait))
     return cycle.change(gang)

@@ -22,9 +22,8 @@ from admission.planner.diagnostics import forecast as forecasting
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
-from admission.planner.state import resolve as resolving
 from admission.planner.state.nodes import Scenario
-from admission.planner.state.resolve import Resolved
+from admission.planner.state.resolve import Resolved, predict
 from admission.planner.view import View
 
 __all__ = [
@@ -92,7 +91,7 @@ def settled_job(view: View, key: JobKey, now: float) -> Job | None:
 
 def resolve(view: View, job: Job) -> Resolved:
     """The job as it is stored, whatever has been decided about it since, and in no flavor of Kueue's."""
-    return resolving.resolve(view._cluster.surroundings, job, job.status, view._cluster.policy_of(job.queue))
+    return predict(view._cluster.surroundings, job, job.status, view._cluster.policy_of(job.queue)).resolved
 
 
 def starting_since(view: View, key: JobKey) -> float:

@@ -9,7 +9,7 @@ from admission.model.reasons import State
 from admission.planner.cluster_state import ClusterState
 from admission.planner.faults import working_on
 from admission.planner.state.gang import Gang
-from admission.planner.state.resolve import resolve
+from admission.planner.state.resolve import correct, predict
 from admission.planner.state.schedule import schedule_of
 
 EFFORT_PER_PASS = 8000
@@ -116,10 +116,10 @@ def _resolve(cluster: ClusterState, gang: Gang, now: float) -> None:
     pods = [pod for pod in gang.numbered_pods() if pod.live] if gang.admitted else ()
     policy = cluster.queue_policy(gang)
     schedule = schedule_of(gang.job, gang.status, pods, policy, cluster.maintenance, now)
-    gang.put_resolved(
-        resolve(cluster.surroundings, gang.job, gang.status, policy, pods, reservation, schedule.runs_past),
-        schedule,
-    )
+    around, job = cluster.surroundings, gang.job
+    prediction = predict(around, job, gang.status, policy, schedule.runs_past, gang.prediction)
+    resolved = correct(around, job, prediction, policy, schedule.runs_past, pods, reservation)
+    gang.put_resolved(prediction, resolved, schedule)
     cluster.readers.put(gang.key, frozenset() if gang.gone or gang.job.finished else gang.resolved.reads)
     cluster.await_dry_run(
         gang, cluster.dry_runs and gang.write.retry_at <= now and _needs_dry_run(cluster, gang)

@@ -81,6 +81,7 @@ class View:
         )
         if cache.resource_quotas.get(key) != (quota := quota and quota._replace(on_claims=())):
             cache.resource_quotas.put(key, quota, cache.pods.in_namespace(key[0]))
+            self._cluster.surroundings.note_change()
             self._touch_namespace(key[0])
 
     def put_disruption_budget(self, key: Key, budget: DisruptionBudget | None) -> None:

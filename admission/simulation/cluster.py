@@ -6,7 +6,6 @@ and faults.
 
 import math
 from collections import defaultdict
-from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from admission.model.patches import JobUpdate
 from admission.model.pods import DEFAULT_GRACE, WORKERS, Pod, Position
 from admission.model.policies import CapacityPool, QueuePolicy
 from admission.model.reasons import State
+from admission.model.records import amended
 from admission.model.surroundings import PriorityClass
 from admission.planner.decisions import Change, Plan
 from admission.planner.plan import plan
@@ -61,7 +61,7 @@ class InMemoryCluster:
         return name
 
     def put_job(self, job: Job, **changes: Any) -> None:
-        job = self.jobs[job.name] = replace(job, version=next(self._serial), **changes)
+        job = self.jobs[job.name] = amended(job, version=next(self._serial), **changes)
         self._changed_jobs[job.name] = None
         self.view.put_job(job.key, job)
 
@@ -72,7 +72,7 @@ class InMemoryCluster:
             self.terminate(pod)
 
     def put_pod(self, pod: Pod, **changes: Any) -> None:
-        pod = self.pods[pod.name] = replace(pod, **changes) if changes else pod
+        pod = self.pods[pod.name] = amended(pod, **changes) if changes else pod
         if pod.job:
             self._pods_by_job[pod.job.name][pod.name] = pod
             self._changed_jobs[pod.job.name] = None

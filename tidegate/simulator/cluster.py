@@ -3,6 +3,8 @@
 Such a group starts in the fewest passes. Nothing here knows how long a job runs, so the planner cannot.
 """
 
+from typing import Self
+
 from admission.kinds.mpijob.shape import KIND, LAUNCHER, OPERATOR, launcher_set, worker_set
 from admission.model.jobs import Job, Template
 from admission.model.keys import JobKey
@@ -16,6 +18,7 @@ from admission.model.status import Status
 from admission.model.timing import NO_TIMING, Timing
 from admission.planner import queries
 from admission.planner.decisions import Change, Plan
+from admission.planner.plan import plan
 from admission.runtimes.horovod.runtime import HOROVOD
 from admission.simulation.cluster import InMemoryCluster
 
@@ -31,6 +34,7 @@ class TraceCluster(InMemoryCluster):
         self._resource = resource
         self._written: set[str] = set()
         self._stopped: list[str] = []
+        self._only_started = False  # whether the last pass did nothing but start rigid groups
 
     def submit(
         self,
@@ -98,17 +102,27 @@ class TraceCluster(InMemoryCluster):
         self.settle()
         return self._written, self._stopped
 
-    def is_at_rest(self, decided: Plan) -> bool:
-        """That a rigid job now runs leads to no decision, so the planner hears of it with the next event."""
-        return super().is_at_rest(decided) or (
-            decided.wake_at > self.now
-            and bool(decided.changes)
-            and all(map(self._only_starts, decided.changes))
-        )
+    def settle(self) -> Self:
+        self._only_started = False
+        return super().settle()
 
-    def _only_starts(self, change: Change) -> bool:
+    def plan(self) -> Plan:
+        """A rigid group runs as soon as it is admitted, which leaves nothing to decide about any other."""
+        follows = self._only_started and self.wake_at > self.now
+        decided = plan(self.view, self.now, upkeep_only=follows)
+        if follows:
+            decided.wake_at = min(decided.wake_at, self.wake_at)
+        self._only_started = bool(decided.changes) and all(map(self._starts, decided.changes))
+        return decided
+
+    def is_at_rest(self, decided: Plan) -> bool:
+        """The planner hears with the next event that its word that a job runs has been stored."""
+        runs = self._only_started and not any(change.ungates for change in decided.changes)
+        return super().is_at_rest(decided) or (runs and decided.wake_at > self.now)
+
+    def _starts(self, change: Change) -> bool:
         job, update = change.job, change.update
-        starts = update and job.status.reason is Reason.STARTING and update.status.reason is Reason.RUNNING
+        starts = update and update.status.reason in (Reason.STARTING, Reason.RUNNING)
         return bool(starts and job.pods_first and self.queues[job.queue].min_runtime)
 
     def write(self, change: Change) -> bool:

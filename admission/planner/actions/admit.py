@@ -62,11 +62,11 @@ def admit_waiting(allocator: Allocator) -> bool:
     cluster.pending.clear_blockers()
     cycle.begin_deciding()
     turns = Turns(allocator)
-    heap = turns.begin()
+    heap = [(*order, queue) for order, queue in turns.begin()]  # Flat tuples compare faster.
     heapq.heapify(heap)
     while heap and not (cycle.has_done_enough or turns.have_taken_long):
-        _, queue = heapq.heappop(heap)
+        queue = heapq.heappop(heap)[-1]
         if order := turns.step(queue):
-            heapq.heappush(heap, (order, queue))
+            heapq.heappush(heap, (*order, queue))
     turns.end()
     return not heap

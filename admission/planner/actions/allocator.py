@@ -51,6 +51,9 @@ class Allocator:
         Each means is tried in all of the queue's pools before the next. While a job that must give way has a
         write in flight, the nodes are only reserved, and the next pass preempts.
         """
+        first = usages[0] if usages and self.has_clear_way(gang, usages[0]) else None
+        if first and self.on_free_nodes(gang, first):
+            return True
         preemptor = self.preemptor(gang)
         prospects = [each for usage in usages if (each := self._prospect(gang, usage, preemptor))]
         if not prospects:
@@ -58,9 +61,24 @@ class Allocator:
         usages = [each.policy.usage for each in prospects if each.by_shrinking]
         # Its queue's next pool comes before a node on which it has failed.
         for trusted_only in (True, False) if gang.failures.by_node else (False,):
-            if any(self.on_free_nodes(gang, usage, trusted_only) for usage in usages):
+            if any(self.on_free_nodes(gang, usage, trusted_only) for usage in usages if usage is not first):
                 return True
         return self._by_preempting(gang, prospects, preemptor)
+
+    def has_clear_way(self, gang: Gang, usage: QuotaUsage) -> bool:
+        """Whether free nodes are worth a try at once, without any sums about preemption."""
+        cluster = self.cluster
+        if cluster.pending.any_blocked or gang.failures.by_node or cluster.queue_policy(gang).least_served:
+            return False
+        return cluster.charge(gang, usage.pool) <= min(usage.available(Scenario.NOW), self.free(usage.pool))
+
+    def free(self, pool: str) -> int:
+        pools = self.cluster.pools
+        return (
+            self.cluster.feasibility.free(pools.resource(pool), pool, Scenario.VACATED)
+            if pool in pools
+            else 0
+        )
 
     def _prospect(self, gang: Gang, usage: QuotaUsage, preemptor: Preemptor) -> _Prospect | None:
         charge = self.cluster.charge(gang, usage.pool)
@@ -105,7 +123,7 @@ class Allocator:
     ) -> bool:
         """`closed` stands in for the reservations before this pass has made them."""
         cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
-        if charge > usage.available(Scenario.NOW) or charge > self.totals(usage.pool).free:
+        if charge > usage.available(Scenario.NOW) or charge > self.free(usage.pool):
             return False
         if not might_fit(cluster, gang.demand, usage.pool, Scenario.NOW):
             return False

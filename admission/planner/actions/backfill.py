@@ -5,6 +5,7 @@ This comes after all reservations are made. A backfilled job may shrink others, 
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -19,21 +20,28 @@ from admission.planner.preemption.commit import commit_preemption
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
+from admission.planner.state.feasibility import Feasible
 from admission.planner.state.gang import Gang
-from admission.planner.state.node_table import Mask
+from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
-from admission.planner.state.parking import Reservation
 from admission.planner.state.pending import DemandGroup
+from admission.planner.state.schedule import INSTANT
+from admission.planner.state.timeline import Times
 
-EFFORT_PER_PASS = 2500
+EFFORT_PER_PASS = 1500
 
 
 def backfill(allocator: Allocator) -> None:
     cluster = allocator.cluster
     if cluster.pending.limited and cluster.pending.any_blocked:
-        pools = [pool for pool in cluster.pools if allocator.totals(pool).free + allocator.totals(pool).spare]
-        if pools:
-            _Backfill(allocator).run(pools)
+        allocator.cycle.at_its_pace(cluster.backfill_pace, partial(_backfill, allocator))
+
+
+def _backfill(allocator: Allocator) -> None:
+    cluster = allocator.cluster
+    cluster.cache.spend(len(cluster.pending.queues))
+    if pools := [pool for pool in cluster.pools if allocator.free(pool) or allocator.totals(pool).spare]:
+        _Backfill(allocator).run(pools)
 
 
 class _Backfill:
@@ -45,10 +53,13 @@ class _Backfill:
         # By row: until when it may be used, and by whose leave.
         self._open_until = np.full(len(self._cluster.table.names), math.inf)
         self._holders = np.full(len(self._open_until), -1)
-        self._own: dict[Gang, Reservation] = {}
-        for number, each in enumerate(self._reservations.chosen):
-            self._open_until[each.rows], self._holders[each.rows] = each.start or 0.0, number
-            self._own[each.gang] = each
+        chosen = self._reservations.chosen
+        self._own = {each.gang: each for each in chosen}
+        self._stays: dict[tuple[Feasible, bool], tuple[Numbers, Times]] = {}
+        if held := [each.rows for each in chosen if each.rows is not None]:
+            rows, holders = np.concatenate(held), np.repeat(np.arange(len(held)), list(map(len, held)))
+            self._holders[rows] = holders
+            self._open_until[rows] = np.array([each.start or 0.0 for each in chosen])[holders]
 
     def run(self, pools: list[str]) -> None:
         cluster, now = self._cluster, self._cycle.now
@@ -71,10 +82,13 @@ class _Backfill:
             group
             for bucket, groups in pending.queues[usage.queue].buckets.items()
             for group in (groups if bucket.pool == usage.pool else ())
-            if group.charge <= most and group.durations[0] <= longest
-            if self._has_room(group.floor, usage, self._closed_to(usage, group.charge, group.durations[0]))
+            if group.charge <= most and group.shortest <= longest
+            if group.shortest <= self._longest_stay(group.floor, usage, group.charge)
         ]
-        starved, promise = self._starved_gang(usage) if groups else (None, None)
+        self._cluster.cache.spend(4)
+        if not groups:
+            return
+        starved, promise = self._starved_gang(usage)
         if starved:
             if starved.schedule.duration <= longest and self._try(starved, usage, None):
                 self._cycle.wake(self._cycle.now)  # The next in its queue may be owed nodes.
@@ -94,16 +108,15 @@ class _Backfill:
     def _short_gangs(self, group: DemandGroup, usage: QuotaUsage, longest: float) -> Iterator[Gang]:
         """After one has failed, only those that are shorter or different are worth a try."""
         gangs, failed = self._cluster.pending.queues[usage.queue].gangs, dict[Demand, float]()
-        for rank in list(group.ranks) if group.durations[0] <= longest else ():
-            gang = gangs[rank]
-            if gang.schedule.duration <= longest and gang.schedule.duration < failed.get(
-                gang.demand, math.inf
-            ):
+        longest = min(longest, self._longest_stay(group.floor, usage, group.charge))
+        for rank in group.ranks_within(longest):
+            gang, duration = gangs[rank], gangs[rank].schedule.duration
+            if duration <= longest and duration < failed.get(gang.demand, math.inf):
                 yield gang
                 if not gang.assignments.by_position:
-                    failed[gang.demand] = gang.schedule.duration
-                closed = self._closed_to(usage, group.charge, min(group.durations[:1], default=math.inf))
-                if not self._has_room(group.floor, usage, closed):
+                    failed[gang.demand] = duration
+                longest = min(longest, self._longest_stay(group.floor, usage, group.charge))
+                if group.shortest > longest:
                     return
 
     def _starved_gang(self, usage: QuotaUsage) -> tuple[Gang | None, Backfill | None]:
@@ -129,6 +142,21 @@ class _Backfill:
         reserved = self._reservations.against(borrower=not usage.within_guarantee(charge))
         late: Mask = self._open_until < self._cycle.now + duration
         return late if reserved is None else late & reserved
+
+    def _longest_stay(self, demand: Demand, usage: QuotaUsage, charge: int) -> float:
+        """For how long its workers have room. Negative if they have none."""
+        nodes = feasible_nodes(self._cluster, demand.worker, usage.pool, Scenario.AT_MINIMUM)
+        self._cluster.cache.spend(4 + len(nodes) // 100)
+        if not 0 < demand.workers <= nodes.total:
+            return -1 if demand.workers else math.inf
+        key = nodes, not usage.within_guarantee(charge)
+        if key not in self._stays:
+            until, reserved = self._open_until[nodes.rows], self._reservations.against(borrower=key[1])
+            until = until if reserved is None else np.where(reserved[nodes.rows], until, math.inf)
+            latest_first = (-until).argsort()
+            self._stays[key] = nodes.fits[latest_first].cumsum(), until[latest_first]
+        pods, until = self._stays[key]
+        return float(until[pods.searchsorted(demand.workers)]) - self._cycle.now + INSTANT
 
     def _has_room(self, demand: Demand, usage: QuotaUsage, closed: Mask) -> bool:
         nodes = feasible_nodes(self._cluster, demand.worker, usage.pool, Scenario.AT_MINIMUM)
@@ -188,9 +216,8 @@ class _Backfill:
     ) -> Backfill | None:
         """To the first of the gangs that it goes ahead of."""
         end, promises = self._cycle.now + gang.schedule.duration, [promise] if promise else []
-        for number in set(self._holders[self._cluster.table.rows_of(each.node for each in assignments)]) - {
-            -1
-        }:
+        rows = self._cluster.table.rows_of(each.node for each in assignments)
+        for number in set(self._holders[rows].tolist()) - {-1}:
             held = self._reservations.chosen[number]
             if held.gang is not gang and held.start and held.start >= end:
                 promises.append(Backfill(held.start, held.gang.key))

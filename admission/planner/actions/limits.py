@@ -12,10 +12,10 @@ def obey_limits(cycle: Cycle) -> None:
         node = cycle.cache.node_state(candidate.assignments[0].node).node
         return node is not None and node.cordoned
 
-    for usage in list(cycle.cluster.quotas):
+    for usage in [each for each in cycle.cluster.quotas if each.spare]:
         excess = -usage.available(Scenario.VACATED)
         # While a pool shows no nodes, as when device plugins restart, a limit in nodes has no known worth.
-        if excess > 0 and usage.spare and cycle.cluster.pools[usage.pool].nodes:
+        if excess > 0 and cycle.cluster.pools[usage.pool].nodes:
             targets = []
             for candidate in sorted(spare_workers(cycle, [usage]), key=lambda each: not is_cordoned(each)):
                 if excess > 0:

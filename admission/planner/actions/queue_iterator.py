@@ -61,21 +61,21 @@ class QueueIterator:
         self._failed: set[Demand] = set()
         self._hopeless: set[Demand] = set()  # would not start, however long it waited
         self._heads: dict[tuple[DemandGroup, Scenario | None], Rank | None] = {}
+        self._next_starves_at = math.inf
         self._starved_if_before = self._starvation_cutoff()
         self._chosen_at: int | None = None  # the cycle's moves when these two were chosen:
         self._gang: Gang
         self._charges: list[tuple[QuotaUsage, int]]
 
     def _starvation_cutoff(self) -> float:
-        """Also asks for a pass when the next gang becomes starved."""
+        """Also finds when the next gang becomes starved."""
         patience = self._cluster.queues[self.queue].reserve_after
         if not patience:
             return math.inf
         # Without the microsecond, rounding could make it ask for the present moment again and again.
         since, moment = self._pending.waiting_since, self._cycle.now - patience + 1e-6
         if since[-1] > moment:
-            self._void_at = since[since.bisect_right(moment) if since[0] <= moment else 0] + patience
-            self._cycle.wake(self._void_at)
+            self._next_starves_at = since[since.bisect_right(moment) if since[0] <= moment else 0] + patience
         return moment
 
     def best_order(self) -> Order:
@@ -96,11 +96,18 @@ class QueueIterator:
         """
         began, wake_at = self._cluster.cache.effort, self._cycle.take_wake_at()
         order = self._step()
+        if order is None and not self._is_closed_from_the_first():
+            self._cycle.wake(self._next_starves_at)
         self._void_at, self._first_order = min(self._void_at, self._cycle.wake_at), self._first_order or order
         self._cycle.wake(wake_at)
         self._cluster.cache.spend(10 + 4 * len(self._pending.buckets))
         self.effort += self._cluster.cache.effort - began
         return order
+
+    def _is_closed_from_the_first(self) -> bool:
+        """Then it makes no difference when those behind become starved."""
+        first = self._passed == next(iter(self._pending.gangs), None)
+        return first and all(bucket.pool in self._closed for bucket in self._pending.buckets)
 
     def turn(self) -> Turn | None:
         """At the end. None if it must be taken again in the next pass."""
@@ -154,6 +161,8 @@ class QueueIterator:
         best, at_once = self._first_starved() if buckets else (None, True)
         if at_once:
             return best
+        if not self._failures and (first := self._first_if_clear()):
+            return first
         groups = [each for bucket, groups in buckets for each in self._allowed_groups(bucket, groups)]
         for first, group, pool, ceiling in sorted(groups, key=itemgetter(0)):
             if best and best < first:
@@ -161,6 +170,16 @@ class QueueIterator:
             if (head := self._head(group, pool, ceiling)) and not (best and best < head):
                 best = head
         return best
+
+    def _first_if_clear(self) -> Rank | None:
+        """While there is room, each gang starts in its turn."""
+        rank = next(iter(self._pending.gangs), None)
+        if rank is None or (self._passed and rank <= self._passed):
+            return None
+        gang, usage = self._pending.gangs[rank], self._cluster.quotas.usage
+        pools = self._cluster.pending.entries[gang.key].charges[:1]
+        clear = any(self._allocator.has_clear_way(gang, usage(self.queue, pool)) for pool, _ in pools)
+        return rank if clear else None
 
     def _first_starved(self) -> tuple[Rank | None, bool]:
         """And whether no gang that has not been passed comes before it."""

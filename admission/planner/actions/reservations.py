@@ -19,7 +19,13 @@ from admission.planner.state.parking import Reservation
 from admission.planner.state.timeline import Start
 
 SEARCH_EFFORT = 3000  # for one pass. Beyond it, nodes are chosen without regard to topology and pods' rules.
+TIMELINE_EFFORT = 1500  # for one pass. Beyond it, they are chosen without regard to time limits.
 MOST_DISPLACED = 2000
+
+
+def _mark(mask: Mask, rows: list[Numbers]) -> None:
+    if rows:
+        mask[np.concatenate(rows)] = True
 
 
 class Reservations:
@@ -30,7 +36,8 @@ class Reservations:
     """
 
     def __init__(self, cluster: ClusterState, now: float) -> None:
-        self._cluster, self._now, self._effort = cluster, now, 0
+        self._cluster, self._now = cluster, now
+        self._effort = self._timeline_effort = 0
         self.chosen: list[Reservation] = []
         self._against_all: Mask | None = None
         self._against_borrowers: Mask | None = None
@@ -59,34 +66,39 @@ class Reservations:
 
     def against(self, *, borrower: bool) -> Mask | None:
         """The nodes that a gang may not use. They are chosen only now that somebody might take them."""
-        for each in self._new:
+        if self._new:
             if self._against_all is None or self._against_borrowers is None:
                 self._against_all = self._cluster.table.mask(0)
                 self._against_borrowers = self._cluster.table.mask(0)
-            if each.rows is None:
-                if start := self.earliest_start(each.gang, each.pool, self._against_borrowers):
-                    each.choose(start.rows, start.at)
-                else:
-                    rows = (
-                        []
-                        if each.lacks_quota
-                        else self._choose(each.gang, each.pool, self._against_borrowers)
-                    )
-                    each.choose(np.asarray(rows, np.int64), None)
-            self._against_borrowers[each.rows] = True
-            if each.against_all:
-                self._against_all[each.rows] = True
-        self.chosen += self._new
-        self._new = []
+            closed, unmarked = self._against_borrowers, list[Numbers]()
+            for each in self._new:
+                if each.rows is None:
+                    _mark(closed, unmarked)
+                    unmarked = []
+                    self._choose_for(each, closed)
+                assert each.rows is not None
+                unmarked.append(each.rows)
+            _mark(closed, unmarked)
+            _mark(self._against_all, [e.rows for e in self._new if e.against_all and e.rows is not None])
+            self.chosen += self._new
+            self._new = []
         return self._against_borrowers if borrower else self._against_all
+
+    def _choose_for(self, reservation: Reservation, closed: Mask) -> None:
+        gang, pool = reservation.gang, reservation.pool
+        if start := self.earliest_start(gang, pool, closed):
+            reservation.choose(start.rows, start.at)
+        else:
+            rows = [] if reservation.lacks_quota else self._choose(gang, pool, closed)
+            reservation.choose(np.asarray(rows, np.int64), None)
 
     def earliest_start(self, gang: Gang, pool: str, closed: Mask | None = None) -> Start | None:
         """None also when this pass has no effort left for it."""
         cluster, began = self._cluster, self._cluster.cache.effort
-        if not cluster.has_time_limits or self._effort > SEARCH_EFFORT:
+        if not cluster.has_time_limits or self._timeline_effort > TIMELINE_EFFORT:
             return None
         start = earliest_start(cluster, gang, pool, self._now, closed)
-        self._effort += cluster.cache.effort - began
+        self._timeline_effort += cluster.cache.effort - began
         return start
 
     def _choose(self, gang: Gang, pool: str, reserved: Mask) -> list[int] | Numbers:

@@ -8,6 +8,7 @@ grow now from taking the share of one that may not yet.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +27,7 @@ from admission.planner.preemption.candidates import Candidate, spare_workers
 from admission.planner.preemption.commit import shrink
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.quota.fair_sharing import fair_extras
+from admission.planner.quota.growth import Growth
 from admission.planner.quota.least_served import Claimant, claim_of, need_of
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
@@ -39,24 +41,31 @@ EARMARK_EFFORT = {True: 3000, False: 400}  # in one pass, by whether the job may
 def share(cycle: Cycle) -> None:
     """Most passes only follow pods as they start, and leave the last answer standing."""
     cluster, last = cycle.cluster, cycle.cluster.last_sharing
-    stamp = (cluster.version, *map(cluster.table.version, (Scenario.NOW, Scenario.VACATED)))
+    scenarios = (Scenario.NOW, Scenario.VACATED) if cluster.elastic else ()
+    stamp = (cluster.version, *map(cluster.table.version, scenarios))
     if last.stamp == stamp and not cluster.foreign.unschedulable and not cycle.is_due(last.void_at):
         return
-    wake_at = cycle.take_wake_at()
-    _share(cycle)
-    cluster.note_sharing(Sharing(stamp if not cluster.foreign.unschedulable else (), cycle.wake_at))
-    cycle.wake(wake_at)
+
+    def share_and_remember() -> None:
+        wake_at = cycle.take_wake_at()
+        _share(cycle)
+        cluster.note_sharing(Sharing(stamp if not cluster.foreign.unschedulable else (), cycle.wake_at))
+        cycle.wake(wake_at)
+
+    starting = not cycle.admitted.isdisjoint(cluster.elastic)  # Such a job can grow without a pause only now.
+    cycle.at_its_pace(cluster.sharing_pace, share_and_remember, at_once=starting)
 
 
 def _share(cycle: Cycle) -> None:
-    by_pool: dict[str, list[Gang]] = {}
-    elastic = cycle.cluster.elastic.values()
-    pools = {g.pool for g in elastic if g.assigned_workers < g.job.max_workers or g.grant.from_kueue}
-    for gang in elastic if pools else ():
-        if gang.pool in pools and gang.resizable and gang.assigned_workers >= gang.minimum:
-            by_pool.setdefault(gang.pool, []).append(gang)
+    by_pool: dict[str, dict[Gang, Growth]] = defaultdict(dict)
+    for gang in cycle.cluster.elastic.values():
+        if (growth := cycle.cluster.growth(gang)).shares:
+            by_pool[growth.usage.pool][gang] = growth
+    cycle.cache.spend(2 * len(cycle.cluster.elastic))
     wanted: dict[JobKey, int] = {}
     for pool, gangs in by_pool.items():
+        if not any(each.wants_more for each in gangs.values()):
+            continue
         with Transaction(cycle.cluster) as earmarks:
             sharing = _Sharing(cycle, earmarks, pool, gangs)
             sharing.run()
@@ -113,62 +122,44 @@ class _Surplus:
 
 
 class _Sharing:
-    def __init__(self, cycle: Cycle, earmarks: Transaction, pool: str, gangs: list[Gang]) -> None:
+    def __init__(self, cycle: Cycle, earmarks: Transaction, pool: str, gangs: dict[Gang, Growth]) -> None:
         self.cycle, self.cluster, self.earmarks, self.pool = cycle, cycle.cluster, earmarks, pool
         self.resource = self.cluster.pools.resource(pool)
         self.free = (
             self.cluster.feasibility.free(self.resource, pool, Scenario.VACATED) if self.resource else 0
         )
-        self._open = {queue: self._may_grow_in(queue) for queue in {gang.job.queue for gang in gangs}}
-        self.sharers = {gang: self._sharer(gang) for gang in gangs}
+        self._growths = gangs
+        self.sharers = {g: _Sharer(g, e.usage, e.unit, e.ceiling, e.due_at, e.size) for g, e in gangs.items()}
+        for key in cycle.admitted:
+            if sharer := self.sharers.get(self.cluster.gangs[key]):
+                sharer.due_at = 0
         self.unsated: list[Gang] = []  # under LeastServed
         self._claimants: dict[Gang, Claimant] = {}  # those under LeastServed
         self._no_room: set[Shape] = set()
         self._spent = {True: 0, False: 0}
         self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
 
-    def _may_grow_in(self, queue: str) -> bool:
-        policy = self.cluster.policy_of(queue)
-        has_quota = not self.pool or self.pool in self.cluster.open_pools(policy)
-        return has_quota and bool(policy.name) and not policy.held
-
-    def _sharer(self, gang: Gang) -> _Sharer:
-        cluster, queue, grant, size = self.cluster, gang.job.queue, gang.grant, gang.assigned_workers
-        policy, ceiling = cluster.policy_of(queue), gang.most_workers
-        if grant.from_kueue:
-            reservation = cluster.kueue.reservations.get(gang.key)
-            ceiling = min(ceiling, reservation.workers if reservation else 0)
-        if (
-            ceiling < size
-            or gang.moving
-            or not self._open[queue]
-            or bool(policy.local_queue) != grant.from_kueue
-        ):
-            ceiling = size
-        starting = gang.key in self.cycle.admitted or (policy.least_served and grant.running_at is None)
-        due_at = 0 if starting else grant.resized_at + policy.grow_delay
-        usage, unit = cluster.quotas.usage(queue, self.pool), gang.worker.shape.amount(self.resource)
-        return _Sharer(gang, usage, unit, ceiling, max(due_at, gang.write.retry_at), size)
-
     def run(self) -> None:
         growing = [sharer for sharer in self.sharers.values() if sharer.size < sharer.ceiling]
-        if [sharer for sharer in growing if self.cycle.is_due(sharer.due_at)]:
+        now = self.cycle.now
+        self.cycle.wake(min((each.due_at for each in growing if each.due_at > now), default=math.inf))
+        if any(each.due_at <= now for each in growing):
             self._find_fair_sizes()
+            self.unsated = [each.gang for each in growing if each.gang in self._claimants]
+            growing = [each for each in growing if each.unit <= self.free or each.size < each.fair]
             growing.sort(key=lambda sharer: (sharer.size / sharer.fair, sharer.gang.rank))
             self._earmark_free_nodes([sharer for sharer in growing if sharer.unit <= self.free])
             waiting = {sharer for sharer in growing if sharer.size < sharer.fair and self._rebalance(sharer)}
             for sharer in growing:
                 if sharer.earmarked and sharer not in waiting and not self.cycle.has_done_enough:
                     self._grow(sharer)
-            self.unsated = [
-                each.gang for each in growing if each.gang in self._claimants and each.size < each.ceiling
-            ]
+            self.unsated = [g for g in self.unsated if self.sharers[g].size < self.sharers[g].ceiling]
 
     def _find_fair_sizes(self) -> None:
         requests: dict[QuotaUsage, dict[Gang, int]] = {}
         budget, room = self.free, dict[Shape, int]()
-        for gang, sharer in self.sharers.items():
-            minimum = gang.minimum
+        for (gang, sharer), growth in zip(self.sharers.items(), self._growths.values(), strict=True):
+            minimum, policy = growth.minimum, growth.policy
             extras = sharer.ceiling - minimum
             if sharer.ceiling > sharer.size:
                 if (shape := gang.worker.shape) not in room:
@@ -176,7 +167,7 @@ class _Sharing:
                 extras = min(extras, room[shape])
             requests.setdefault(sharer.usage, {})[gang] = extras * sharer.unit
             budget += (sharer.size - minimum) * sharer.unit
-            if (policy := self.cluster.queue_policy(gang)).least_served:
+            if policy.least_served:
                 grant, sizes = gang.grant, (minimum, max(minimum + extras, sharer.size))
                 pauses = grant.running_at is not None and grant.resized_at < self.cycle.now
                 claim, steady_at = claim_of(need_of(gang, policy, self.cycle.now)), sharer.size * pauses
@@ -184,7 +175,7 @@ class _Sharing:
                 self._claimants[gang] = Claimant(least, most, claim, steady_at * sharer.unit)
         for gang, amount in fair_extras(budget, requests, self._claimants).items():
             sharer = self.sharers[gang]
-            sharer.fair = gang.minimum + (amount / sharer.unit if sharer.unit else 0)
+            sharer.fair = self._growths[gang].minimum + (amount / sharer.unit if sharer.unit else 0)
 
     def _earmark_free_nodes(self, sharers: list[_Sharer]) -> None:
         for rounding in (math.floor, math.ceil):

@@ -33,7 +33,7 @@ class Outlook:
         """`amounts` are those of the pods that will be booked."""
         table, timeline, resource = cluster.table, cluster.timeline, cluster.pools.resource(pool)
         self._cluster, self._pool, self._now = cluster, pool, now
-        rows, held = timeline.column("row").astype(np.int64), timeline.amounts(resource)
+        rows, held = timeline.numbers("row"), timeline.amounts(resource)
         inside = table.in_pool(pool)[rows] & (held > 0)
         self._windows = windows_in(cluster, pool)
         rows, held, ends = (

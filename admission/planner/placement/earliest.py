@@ -72,6 +72,11 @@ def _first(holds: Callable[[int], bool], size: int, guess: int) -> int:
     return low + 1 + bisect_left(range(low + 1, high), True, key=holds)
 
 
+def _distinct(moments: Times) -> Times:
+    moments = np.sort(moments)
+    return np.concatenate((moments[:1], moments[1:][moments[1:] != moments[:-1]]))
+
+
 class _Walk:
     def __init__(self, cluster: ClusterState, gang: Gang, pool: str, now: float, closed: Mask | None) -> None:
         self._cluster, self._gang, self._pool = cluster, gang, pool
@@ -84,28 +89,30 @@ class _Walk:
             )
         timeline, queue = cluster.timeline, gang.job.queue
         self._usage, self._charge = cluster.quotas.peek(queue, pool), cluster.charge(gang, pool)
-        self._rows = timeline.column("row").astype(np.int64)
+        self._rows = timeline.numbers("row")
         self._ends, evicted_by = ends_within(cluster, self._windows), timeline.column("evicted_by")
-        own = timeline.column("account") == timeline.account(queue, pool)
-        self._own_charges = timeline.amounts(cluster.pools.resource(pool)) * own
+        cluster.cache.spend(40 + len(self._rows) // 200)
+        self._own = own = (timeline.numbers("account") == timeline.account(queue, pool)).nonzero()[0]
+        self._own_charges = timeline.amounts(cluster.pools.resource(pool))[own]
 
         # When each pod has gone: in any case, and if the gang is inside its guarantee by then.
         self._gone_at = self._reclaimed_at = self._ends
         policy = cluster.queue_policy(gang)
         if gang.may_evict(now) and not policy.local_queue:
-            if policy.preempts:
-                yields = timeline.column("restartable") * policy.least_served
-                lower = own & (timeline.column("priority") - yields < gang.priority)
-                self._gone_at = np.where(lower, np.minimum(self._ends, evicted_by), self._ends)
+            if policy.preempts and (policy.least_served or self._usage.has_gang_below(gang.priority)):
+                yields = timeline.column("restartable")[own] * policy.least_served
+                lower = own[timeline.column("priority")[own] - yields < gang.priority]
+                self._gone_at = self._ends.copy()
+                self._gone_at[lower] = np.minimum(self._ends[lower], evicted_by[lower])
             self._reclaimed_at = self._gone_at
             if not self._usage.always_borrows(self._charge):
                 usages = cluster.quotas.in_pool(pool)
                 cluster.cache.spend(len(usages) // 10)
                 borrowers = (each.queue for each in usages if each.above_guarantee and each.queue != queue)
                 if accounts := [timeline.account(each, pool) for each in borrowers]:
-                    borrowed = np.isin(timeline.column("account"), accounts)
+                    borrowed = timeline.of_accounts(accounts)
                     self._reclaimed_at = np.where(borrowed, np.minimum(self._ends, evicted_by), self._gone_at)
-        self._capacities: dict[Shape, Times] = {}
+        self._capacities: dict[Shape, tuple[Numbers, Numbers]] = {}  # by row: without any gang, and now
 
     def find(self, guess: float) -> Start | None:
         """Between two edges of maintenance windows, more time only ever gives more room."""
@@ -125,21 +132,30 @@ class _Walk:
     def _find_between(self, since: float, until: float, guess: float) -> Start | None:
         cluster, demand = self._cluster, self._request.demand
         both = (self._gone_at, self._reclaimed_at[self._reclaimed_at != self._gone_at])
-        times = np.sort(np.concatenate(([since], *both)))
-        times = times[times.searchsorted(since) : times.searchsorted(until)]
+        moments = np.concatenate(([since], *both))
+        moments, rooms = moments[(since <= moments) & (moments < until)], dict[float, Numbers | None]()
+        cluster.cache.spend(10 + len(self._rows) // 400)
 
-        def has_room(index: int) -> bool:
-            gone = self._gone_by(times[index])
-            return gone is not None and self._fits(demand.worker, gone).sum() >= demand.workers
+        def room_at(moment: float) -> Numbers | None:
+            if moment not in rooms:
+                gone = self._gone_by(moment)
+                fits = None if gone is None else self._fits(demand.worker, gone)
+                rooms[moment] = fits if fits is not None and fits.sum() >= demand.workers else None
+            return rooms[moment]
 
-        index = _first(has_room, len(times), min(len(times) - 1, int(times.searchsorted(guess))))
         hard = hard_to_place(cluster, demand, self._pool)
         plain = is_plain(cluster, self._gang.resolved.pod_infos) and not any(s.ports for s in demand.shapes)
-        if hard or demand.topology or not plain:
+        simple = plain and not (hard or demand.topology)
+        if simple and since < guess < until and room_at(guess) is not None:
+            moments = moments[moments <= guess]  # Most are later, and need not be sorted.
+        cluster.cache.spend(len(moments) // 200)
+        times = _distinct(moments)
+        near = min(len(times) - 1, int(times.searchsorted(guess)))
+        index = _first(lambda each: room_at(times[each]) is not None, len(times), near)
+        if not simple:
             return self._search(times[index:], hard)
-        if index == len(times) or (gone := self._gone_by(times[index])) is None:
+        if index == len(times) or (fits := room_at(times[index])) is None:
             return None
-        fits = self._fits(demand.worker, gone)
         rows = fits.nonzero()[0]
         # Those nearest to being free, in case jobs end early. But free nodes cannot make up for quota.
         sign = 1 if self._charge > self._usage.available(Scenario.AT_MINIMUM) else -1
@@ -150,36 +166,47 @@ class _Walk:
         if self._reclaimed_at is self._ends:
             return Start(float(moment), rows, False)
         early = (self._reclaimed_at <= moment) & (moment < self._ends)
-        return Start(float(moment), rows, bool(np.isin(self._rows[early], rows).any()))
+        taken = self._cluster.table.mask(0)
+        taken[rows] = True
+        return Start(float(moment), rows, bool(taken[self._rows[early]].any()))
 
     def _gone_by(self, moment: float) -> Mask | None:
         """None if its queue's limit still keeps it waiting then."""
         gone = self._gone_at <= moment
-        charge = self._charge - int(self._own_charges[gone].sum())
-        self._cluster.cache.spend(4 + len(gone) // 400)
+        charge = self._charge - int(self._own_charges @ gone[self._own])
+        self._cluster.cache.spend(4 + len(gone) // 4000)
         if charge > self._usage.available(Scenario.AT_MINIMUM):
             return None
         return self._reclaimed_at <= moment if self._usage.within_guarantee(charge) else gone
 
-    def _fits(self, shape: Shape, gone: Mask) -> Times:
-        """By row, how many such pods."""
+    def _fits(self, shape: Shape, gone: Mask) -> Numbers:
+        """By row, how many such pods. Only the nodes that pods have left are worked out anew."""
         cluster, size = self._cluster, len(self._cluster.table.names)
-        if (fits := self._capacities.get(shape)) is None:
-            fits = feasible_nodes(cluster, shape, self._pool, Scenario.NO_GANGS).by_row(size).astype(float)
+        if shape not in self._capacities:
+            most, now = (
+                feasible_nodes(cluster, shape, self._pool, each).by_row(size)
+                for each in (Scenario.NO_GANGS, Scenario.AT_MINIMUM)
+            )
             if (closed := self._request.closed_nodes(cluster)) is not None:
-                fits[closed] = 0
-            self._capacities[shape] = fits
+                most[closed] = now[closed] = 0
+            self._capacities[shape] = most, now
+        most, now = self._capacities[shape]
         entries = gone.nonzero()[0]
+        rows = self._rows[entries]
+        changed = rows if len(rows) < size else np.arange(size)
+        fits = most[changed]
         for resource, amount in shape.requests:
-            freed = np.bincount(self._rows[entries], cluster.timeline.amounts(resource)[entries], size)
-            free = cluster.table.free(resource, Scenario.AT_MINIMUM) + freed
-            fits = np.minimum(fits, np.floor(free / amount))
-        cluster.cache.spend(len(shape.requests) * (2 + (size + len(entries)) // 800))
-        return np.maximum(fits, 0)
+            freed = np.bincount(rows, cluster.timeline.amounts(resource)[entries], size)[changed]
+            free = cluster.table.free(resource, Scenario.AT_MINIMUM)[changed] + freed
+            fits = np.minimum(fits, free / amount)
+        cluster.cache.spend(len(shape.requests) * (3 + (size // 4 + len(entries) + len(changed)) // 600))
+        by_row = now.copy()
+        by_row[changed] = np.maximum(fits, 0)
+        return by_row
 
     def _search(self, times: Times, hard: list[Shape]) -> Start | None:
         cluster, found = self._cluster, dict[int, Numbers]()
-        until, times = cluster.cache.effort + SEARCH_EFFORT, np.unique(times)
+        until = cluster.cache.effort + SEARCH_EFFORT
 
         def fits(index: int) -> bool:
             if cluster.cache.effort > until:

@@ -26,9 +26,9 @@ def windows_in(cluster: ClusterState, pool: str) -> list[Window]:
 
 def ends_within(cluster: ClusterState, windows: list[Window]) -> Times:
     """For each entry of the timeline: its end, or the start of its node's maintenance if that is sooner."""
-    ends, rows = cluster.timeline.column("ends_by"), cluster.timeline.column("row").astype(np.int64)
+    ends, rows = cluster.timeline.column("ends_by"), cluster.timeline.numbers("row")
     for start, _, nodes in windows:
         ends = np.where(
-            nodes[rows] & (cluster.timeline.column("account") >= 0), np.minimum(ends, start), ends
+            nodes[rows] & (ends > start) & (cluster.timeline.numbers("account") >= 0), start, ends
         )
     return ends

@@ -11,7 +11,7 @@ from admission.planner.state.pools import Pools
 @dataclass(slots=True)
 class Charge:
     priority: int = 0
-    amounts: list[int] = field(default_factory=lambda: [0] * len(Preemptibility))  # by preemptibility
+    amounts: list[int] = field(default_factory=([0] * len(Preemptibility)).copy)  # by preemptibility
     nominated: int = 0  # the part of the firm amount that is held for a gang that still waits
     backfilled: int = 0  # the part of it that goes back before a waiting gang's reserved start
 
@@ -68,6 +68,6 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
         )
     if gang.nomination is not None:
         charges[own].nominated = charges[own].firm
-    if gang.backfill or (gang.admitted and gang.grant.backfill):
+    if gang.promise and own in charges and not gang.gone:
         charges[own].backfilled = charges[own].firm
     return dict(charges)

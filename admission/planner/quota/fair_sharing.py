@@ -16,12 +16,14 @@ def water_fill(amount: float, requests: dict[_T, tuple[float, float]]) -> dict[_
 
     Each request is the most that can be used, and a weight.
     """
+    if amount <= 0 or amount >= sum(most for most, _ in requests.values()):
+        return {key: most if amount > 0 else 0 for key, (most, _) in requests.items()}
     shares: dict[_T, float] = {}
     weights = sum(weight for _, weight in requests.values())
     for key, (most, weight) in sorted(requests.items(), key=lambda item: item[1][0] / item[1][1]):
-        shares[key] = min(most, max(0, amount) * weight / weights)
-        amount -= shares[key]
-        weights -= weight
+        share = amount * weight / weights
+        share = shares[key] = most if most < share else share
+        amount, weights = amount - share, weights - weight
     return shares
 
 
@@ -55,7 +57,7 @@ def fair_extras(
     shares: dict[Gang, float] = {}
     for usage, gangs in requests.items():
         left = owed[usage] + levelled.get(usage, 0) - borrowed.get(usage, 0)
-        if len(gangs) == 1 or left <= 0:
+        if len(gangs) == 1 or left <= 0 or left >= sum(gangs.values()):
             shares |= {gang: min(request, max(0, left)) for gang, request in gangs.items()}
             continue
         by_priority = sorted(gangs, key=lambda gang: -gang.priority)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import add, sub
 from typing import NamedTuple
 
 from admission.model.keys import JobKey
@@ -139,17 +140,25 @@ class QuotaUsage:
     def settle(self, until: float) -> None:
         self.settled_until = until
 
-    def _add(self, gang: Gang, charge: Charge, sign: int) -> None:
+    def _leave(self, gang: Gang) -> None:
         self.settled_until = 0
-        self._charged = [was + sign * each for was, each in zip(self._charged, charge.amounts, strict=True)]
+        self.gangs.pop(gang.key, None)
+        self.elastic.pop(gang.key, None)
+        self.evictable.forget(gang)
+
+    def _enter(self, gang: Gang) -> None:
+        self._leave(gang)
+        self.gangs[gang.key], self.evictable.unseen[gang] = gang, None
+        if gang.admitted and gang.job.elastic:
+            self.elastic[gang.key] = gang
+
+    def _add(self, charge: Charge, sign: int) -> None:
+        self._charged = list(map(add if sign > 0 else sub, self._charged, charge.amounts))
         self._used = list(accumulate(self._charged))
         self.firm, self.spare = self._used[Scenario.AT_MINIMUM], self._charged[Preemptibility.SPARE]
         self.nominated += sign * charge.nominated
         self.backfilled += sign * charge.backfilled
         put(self._priorities, charge.priority, self._priorities.get(charge.priority, 0) + sign or None)
-        self.evictable.forget(gang)
-        if sign > 0:
-            self.evictable.unseen[gang] = None
 
 
 class Quotas:
@@ -192,23 +201,21 @@ class Quotas:
 
     def put_charges(self, gang: Gang, charges: Charges) -> bool:
         """Returns whether they have changed."""
-        same = charges == self.charges(gang.key)
-        if same and not charges:
+        if charges == self.charges(gang.key):
+            for key in charges:
+                self._usages[key]._enter(gang)
             return False
         for key, charge in self._charges.pop(gang.key, {}).items():
             usage = self._usages[key]
-            usage._add(gang, charge, -1)
-            del usage.gangs[gang.key]
-            usage.elastic.pop(gang.key, None)
+            usage._add(charge, -1)
+            usage._leave(gang)
         for key, charge in charges.items():
             usage = self.usage(*key)
-            usage._add(gang, charge, +1)
-            usage.gangs[gang.key] = gang
-            if gang.admitted and gang.job.elastic:
-                usage.elastic[gang.key] = gang
+            usage._add(charge, +1)
+            usage._enter(gang)
         if charges:
             self._charges[gang.key] = charges
-        return not same
+        return True
 
     def invalidate(self) -> None:
         """A policy has changed, or a pool, and with it what a quota in nodes is worth."""

@@ -14,6 +14,7 @@ EFFORT_PER_PASS = 1200
 SECONDS_PER_EFFORT = 5e-6 / 0.02  # so that repeated searches take a fiftieth of the time
 LONGEST_BACKOFF = 20.0
 NEXT_PASS_AFTER = 0.1
+COSTLY_STEP = 800
 
 
 class _Failure(NamedTuple):
@@ -65,3 +66,17 @@ class SearchBackoff:
     def _forget(self, search: Hashable) -> None:
         if failure := self._failures.pop(search, None):
             self._remembered -= failure.effort
+
+
+class Pace:
+    """Puts a step that was costly the last time off to the next whole second, for one run to serve many."""
+
+    def __init__(self) -> None:
+        self._costly, self._due_at = False, math.inf
+
+    def due_at(self, now: float) -> float:
+        self._due_at = min(self._due_at, math.floor(now) + 1 if self._costly else now)
+        return self._due_at
+
+    def note_run(self, effort: int, unfinished: bool) -> None:
+        self._costly, self._due_at = effort > COSTLY_STEP, self._due_at if unfinished else math.inf

@@ -26,7 +26,7 @@ class Feasible:
     def __init__(self, rows: Numbers, fits: Numbers, lasting: bool = False) -> None:
         """A `lasting` one serves every scenario, so it may not remember what is free."""
         self._lasting = lasting
-        self.rows, self.fits, self.total = rows, fits, int(fits.sum())
+        self.rows, self.fits, self.total = rows, fits, int(np.add.reduce(fits))
         self._most: int | None = None
         self._harmless: dict[str, int] = {}  # by resource: the largest request that would change nothing
 
@@ -54,13 +54,15 @@ class Feasible:
 
     def narrowed(self, resource: str, amount: int, column: Numbers) -> "Feasible":
         free = column[self.rows]
-        fits = np.minimum(self.fits, free // min(amount, HUGE))
-        if not self._lasting and np.array_equal(fits, self.fits):
+        most = free // min(amount, HUGE)
+        if not (self._lasting or np.count_nonzero(most < self.fits)):
             # The exact bound costs more, and pays only if a second amount is asked about.
-            self._harmless[resource] = int((free // fits).min()) if resource in self._harmless else amount
+            known = resource in self._harmless
+            self._harmless[resource] = int((free // self.fits).min()) if known else amount
             return self
-        kept = fits > 0
-        return Feasible(self.rows, fits) if kept.all() else Feasible(self.rows[kept], fits[kept])
+        fits = np.minimum(self.fits, most)
+        kept = (fits > 0).nonzero()[0]
+        return Feasible(self.rows, fits) if len(kept) == len(fits) else Feasible(self.rows[kept], fits[kept])
 
 
 class Feasibility:
@@ -135,7 +137,7 @@ class Feasibility:
         sums = self._sums[scenario]
         if (resource, pool) not in sums:
             free = self._table.free(resource, scenario)[self._root(ANY_POD, pool, False).rows]
-            sums[resource, pool] = exact_sum(free[free > 0])
+            sums[resource, pool] = exact_sum(np.maximum(free, 0))
         return sums[resource, pool]
 
 

@@ -12,6 +12,7 @@ from admission.model.jobs import DryRun, Job, orphans_job
 from admission.model.keys import JobKey
 from admission.model.pods import NO_ORDINAL, WORKERS, Pod, Position
 from admission.model.reasons import State
+from admission.model.records import amended
 from admission.model.shapes import NOBODY, PodInfo
 from admission.model.status import Backfill, Grant, Status
 from admission.planner.state.assignments import GangAssignments
@@ -22,7 +23,7 @@ from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, NodeState, Preemptibility
 from admission.planner.state.pod_events import PodEvents
 from admission.planner.state.positions import positions_of
-from admission.planner.state.resolve import Resolved
+from admission.planner.state.resolve import NO_PREDICTION, Prediction, Resolved
 from admission.planner.state.schedule import Schedule
 
 STUCK_AFTER = 15.0  # A pod that outlives its grace period by this long is no longer counted on to go.
@@ -80,7 +81,8 @@ class Gang:
     assignments: GangAssignments = field(default_factory=GangAssignments)
 
     # Worked out from the job and its surroundings. The last three repeat what every pass reads.
-    resolved: Resolved = field(default_factory=Resolved)
+    prediction: Prediction = NO_PREDICTION
+    resolved: Resolved = NO_PREDICTION.resolved
     schedule: Schedule = field(default_factory=Schedule)
     worker: PodInfo = NOBODY
     demand: Demand = NO_DEMAND
@@ -138,15 +140,13 @@ class Gang:
         return max(self.minimum, -(-useful // job.procs_per_worker))
 
     @property
-    def ends_by(self) -> float:
-        """When an admitted gang's pods will have gone, at the latest."""
-        grant = self.grant
-        end = grant.admitted_at + self.schedule.duration
-        return min(end, grant.backfill.until) if grant.backfill else end
+    def promise(self) -> Backfill | None:
+        """The one on which it is admitted or nominated."""
+        return self.status.grant.backfill if self.status.grant else self.backfill
 
     @property
     def stopped_by(self) -> float:
-        """As `ends_by`, by its time limit alone. An operator may begin to count a deadline late."""
+        """When its pods will have gone, by its time limit. An operator may count a deadline late."""
         return self.grant.admitted_at + self.schedule.time_left + self.schedule.stop_seconds
 
     def outlasts(self, node: NodeState) -> bool:
@@ -271,9 +271,9 @@ class Gang:
             if pod.position != position:
                 self.pods[pod.name] = replace(pod, position=position)
 
-    def put_resolved(self, resolved: Resolved, schedule: Schedule) -> None:
+    def put_resolved(self, prediction: Prediction, resolved: Resolved, schedule: Schedule) -> None:
         self.resolved, self.schedule, self.worker = resolved, schedule, resolved.pod_infos[WORKERS]
-        self.demand, self.priority = resolved.demand, resolved.priority
+        self.prediction, self.demand, self.priority = prediction, resolved.demand, resolved.priority
 
     def read_pods(self, cache: NodeCache, now: float) -> None:
         job, admitted = self.job, self.admitted
@@ -334,7 +334,7 @@ class Gang:
         self.status = time_used.without_grant(self.job, self.status, now)
 
     def amend_status(self, **changes: Any) -> None:
-        self.status = replace(self.status, **changes)
+        self.status = amended(self.status, **changes)
 
     def nominate(self, pool: str | None, backfill: Backfill | None) -> None:
         self.nomination, self.backfill = pool, backfill

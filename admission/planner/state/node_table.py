@@ -35,11 +35,14 @@ class Domains(NamedTuple):
     labelled: Mask  # by row: whether it has the last of those labels
 
 
-def _free(state: NodeState, scenario: int, resource: str) -> int:
-    amount = (
-        state.free[scenario].get(resource, 0) if resource else state.free[scenario].get(state.resource, -1)
-    )
-    return amount if -HUGE < amount < HUGE else HUGE if amount > 0 else -HUGE
+def _amounts(free: list[dict[str, int]], states: list[NodeState], resource: str) -> list[int]:
+    if resource:
+        amounts = [each.get(resource, 0) for each in free]
+    else:
+        amounts = [each.get(state.resource, -1) for each, state in zip(free, states, strict=True)]
+    if amounts and not -HUGE < min(amounts) <= max(amounts) < HUGE:
+        return [max(-HUGE, min(HUGE, each)) for each in amounts]
+    return amounts
 
 
 class NodeTable:
@@ -111,14 +114,18 @@ class NodeTable:
 
     def version(self, scenario: Scenario) -> int:
         """Changes when a column that has been read in this scenario does. A rolled back trial leaves it."""
-        self.refresh()
+        if self._cache.stale:
+            self._catch_up()
         if outdated := self._outdated[scenario]:
-            rows = [row for name in outdated if (row := self.rows.get(name)) is not None]
-            states, changed = [self._states[row] for row in rows], False
+            rows, changed = [row for row in map(self.rows.get, outdated) if row is not None], False
+            states = [self._states[row] for row in rows]
+            free = [state.free[scenario] for state in states]
             for resource, column in self._columns[scenario].items():
-                amounts = [_free(state, scenario, resource) for state in states]
-                if amounts != column[rows].tolist():
-                    column[rows], changed = amounts, True
+                amounts = _amounts(free, states, resource)
+                if amounts != list(map(column.item, rows)):
+                    for row, amount in zip(rows, amounts, strict=True):
+                        column[row] = amount
+                    changed = True
             self._versions[scenario] += changed
             outdated.clear()
         return self._versions[scenario]
@@ -132,8 +139,8 @@ class NodeTable:
         if resource not in columns:
             if resource and not self._offered.get(resource):
                 return np.zeros(len(self.names), np.int64)
-            amounts = (_free(state, scenario, resource) for state in self._states)
-            columns[resource] = np.fromiter(amounts, np.int64, len(self.names))
+            free = [state.free[scenario] for state in self._states]
+            columns[resource] = np.array(_amounts(free, self._states, resource), np.int64)
         return columns[resource]
 
     def slack(self, scenario: Scenario) -> Numbers:
@@ -177,6 +184,8 @@ class NodeTable:
 
     def mask(self, nodes: int) -> Mask:
         size = len(self.refresh().names)
+        if not nodes:
+            return np.zeros(size, np.bool_)
         packed = (nodes & self._sets.everything).to_bytes(size // 8 + 1, "little")
         return np.unpackbits(np.frombuffer(packed, np.uint8), count=size, bitorder="little").view(np.bool_)
 

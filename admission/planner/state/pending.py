@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
+from operator import itemgetter
 from typing import NamedTuple
 
 from sortedcontainers import SortedDict, SortedList
@@ -59,30 +60,40 @@ def _floor(one: Demand, other: Demand) -> Demand:
 class DemandGroup:
     """The gangs of one bucket that have the same size and charge, as the jobs of a sweep do."""
 
-    __slots__ = ("_loose", "charge", "demands", "durations", "floor", "key", "ranks")
+    __slots__ = ("_by_duration", "_loose", "charge", "demands", "floor", "key", "ranks")
 
     def __init__(self, key: GroupKey, first: Demand) -> None:
         self.key, self.charge = key, key.charge
         self.floor = first  # asks for no more than any of them, so if it does not fit, none does
         self.ranks: list[Rank] = []
-        self.durations: list[float] = []  # the shortest first
+        self._by_duration: list[tuple[float, Rank]] = []
         self.demands = Counter[Demand]()
         self._loose = False
 
     def add(self, entry: PendingEntry) -> None:
         insort(self.ranks, entry.rank)
-        insort(self.durations, entry.duration)
+        insort(self._by_duration, (entry.duration, entry.rank))
         self.demands[entry.demand] += 1
         if len(self.demands) > 1 and self.demands[entry.demand] == 1:
             self.floor = _floor(self.floor, entry.demand)
 
     def remove(self, entry: PendingEntry) -> None:
         del self.ranks[bisect_left(self.ranks, entry.rank)]
-        del self.durations[bisect_right(self.durations, entry.duration) - 1]
+        del self._by_duration[bisect_left(self._by_duration, (entry.duration, entry.rank))]
         self.demands[entry.demand] -= 1
         if not self.demands[entry.demand]:
             del self.demands[entry.demand]
             self._loose = True
+
+    @property
+    def shortest(self) -> float:
+        return self._by_duration[0][0] if self._by_duration else math.inf
+
+    def ranks_within(self, duration: float) -> list[Rank]:
+        """At least those of the gangs that take no longer. It is a copy."""
+        short = bisect_right(self._by_duration, duration, key=itemgetter(0))
+        few = short * short <= 4 * len(self.ranks)  # Otherwise they are quick to find among the others.
+        return sorted(rank for _, rank in self._by_duration[:short]) if few else list(self.ranks)
 
     def tighten(self) -> None:
         """Raises the floor, which stays where it was when gangs leave."""

@@ -44,16 +44,30 @@ class Resolved(NamedTuple):
     effort: int = 0  # of looking up its claims
 
 
-def resolve(
+class Prediction(NamedTuple):
+    """What follows from a job's templates alone. Most events change nothing of that, so a gang keeps it."""
+
+    basis: tuple[object, ...] | None = None  # all that it follows from; None if claims are part of that
+    infos: Sequence[PodInfo] = ()  # before their claims are applied
+    needs: Sequence[ClaimNeeds | None] = ()
+    resolved: Resolved = Resolved()
+
+
+NO_PREDICTION = Prediction()
+
+
+def predict(
     around: Surroundings,
     job: Job,
     status: Status,
     policy: QueuePolicy,
-    pods: Sequence[Pod] = (),
-    reservation: QuotaReservation | None = None,
     runs_past: float = 0.0,
-) -> Resolved:
-    """Starts from the templates. The job's live `pods` correct that, and Kueue's flavors narrow it."""
+    last: Prediction = NO_PREDICTION,
+) -> Prediction:
+    blocker = job.blocker if job.state is not State.ADMITTED else None
+    own = job.pod_sets, job.priority_class, job.required_topology, blocker, status.measured
+    if (basis := (around.version, policy, runs_past, *own)) == last.basis:
+        return last
     defaults = around.defaults(job.namespace) or LimitRange()
     own_class = around.priority_class(job.priority_class)
     named = filter(None, (each.template.priority_class for each in job.pod_sets))
@@ -64,43 +78,65 @@ def resolve(
         else NOBODY
         for each in job.pod_sets
     ]
-    blockers = [job.blocker] if job.blocker and job.state is not State.ADMITTED else []
-    blockers += [*_missing_classes(around, job), *_unstated(around, job, status, infos, defaults)]
     needs = look_up_claims(around, infos, [each.min for each in job.pod_sets])
-
-    def finish(infos: list[PodInfo]) -> tuple[PodInfo, ...]:
-        infos = [each.having(runs_past=runs_past) for each in infos] if runs_past else infos
-        capped = (_capped(each, policy.max_priority, preempts) for each in infos)
-        return tuple(own.applied_to(info) if own else info for info, own in zip(capped, needs, strict=True))
-
-    finished = finish(infos)
-    demand = predicted = _demand(around, job, finished)
-    if pods or reservation:
-        by_set = defaultdict[int, list[Pod]](list)
-        for pod in pods:
-            by_set[pod.position.pod_set].append(pod)
-        infos = [_as_seen(info, by_set[number]) for number, info in enumerate(infos)]
-        if reservation:
-            infos = [_within(info, reservation.flavor(number)) for number, info in enumerate(infos)]
-        finished = finish(infos)
-        demand = _demand(around, job, finished)
     found = list(filter(None, needs))
+    blockers = [blocker, *_missing_classes(around, job), *_unstated(around, job, status, infos, defaults)]
     blockers += [blocker for each in found for blocker in each.blockers]
     if found and job.state is State.QUEUED:
         blockers += _beyond_claim_quotas(around, job, needs)
-    return Resolved(
+    finished = _finish(infos, needs, policy, preempts, runs_past)
+    demand = _demand(around, job, finished)
+    resolved = Resolved(
         finished,
         tuple(tuple(each.devices.items()) if each else () for each in needs),
         demand,
-        predicted,
+        demand,
         min(own_class.value, policy.max_priority),
         preempts,
-        next(iter(blockers), None),
+        next(filter(None, blockers), None),
         matches(policy.namespaces, around.namespaces.get(job.namespace, {})),
         any(each.unbound for each in found),
         frozenset(read for each in found for read in each.reads) if found else _NO_READS,
         sum(each.effort + 10 * len(each.reads) for each in found),
     )
+    return Prediction(None if found else basis, infos, needs, resolved)
+
+
+def correct(
+    around: Surroundings,
+    job: Job,
+    prediction: Prediction,
+    policy: QueuePolicy,
+    runs_past: float,
+    pods: Sequence[Pod],
+    reservation: QuotaReservation | None,
+) -> Resolved:
+    """The job's live pods show what they really ask for, and Kueue's flavors narrow that."""
+    resolved = prediction.resolved
+    if not (pods or reservation):
+        return resolved
+    by_set = defaultdict[int, list[Pod]](list)
+    for pod in pods:
+        by_set[pod.position.pod_set].append(pod)
+    infos = [_as_seen(info, by_set[number]) for number, info in enumerate(prediction.infos)]
+    if reservation:
+        infos = [_within(info, reservation.flavor(number)) for number, info in enumerate(infos)]
+    if infos == prediction.infos:
+        return resolved
+    finished = _finish(infos, prediction.needs, policy, resolved.preempts, runs_past)
+    return resolved._replace(pod_infos=finished, demand=_demand(around, job, finished))
+
+
+def _finish(
+    infos: Sequence[PodInfo],
+    needs: Sequence[ClaimNeeds | None],
+    policy: QueuePolicy,
+    preempts: bool,
+    runs_past: float,
+) -> tuple[PodInfo, ...]:
+    infos = [each.having(runs_past=runs_past) for each in infos] if runs_past else infos
+    capped = (_capped(each, policy.max_priority, preempts) for each in infos)
+    return tuple(own.applied_to(info) if own else info for info, own in zip(capped, needs, strict=True))
 
 
 def look_up_claims(
@@ -240,6 +276,8 @@ def _as_seen(info: PodInfo, pods: list[Pod]) -> PodInfo:
     if not pods:
         return info
     seen = pods[0].info
+    if seen.shape is info.shape and seen.footprint == info.footprint:
+        return info
     return info.having(requests=seen.shape.requests, tolerations=seen.shape.tolerations)._replace(
         footprint=seen.footprint
     )

@@ -26,23 +26,28 @@ class Surroundings:
     devices: Devices = field(default_factory=Devices)
     resource_quotas: ResourceQuotas = field(default_factory=ResourceQuotas)
     claim_quotas: ClaimQuotas = field(default_factory=ClaimQuotas)
+    version: int = 0  # changes with whatever bears on a job that has no claims
+
+    def note_change(self, changed: bool = True) -> bool:
+        self.version += changed
+        return changed
 
     # Each of these returns whether anything changed.
 
     def put_namespace(self, name: str, labels: Labels | None) -> bool:
-        return put(self.namespaces, name, labels)
+        return self.note_change(put(self.namespaces, name, labels))
 
     def put_runtime_class(self, name: str, runtime: RuntimeClass | None) -> bool:
-        return put(self.runtime_classes, name, runtime)
+        return self.note_change(put(self.runtime_classes, name, runtime))
 
     def put_priority_class(self, name: str, priority: PriorityClass | None) -> bool:
-        return put(self.priority_classes, name, priority)
+        return self.note_change(put(self.priority_classes, name, priority))
 
     def put_limit_range(self, key: Key, limit_range: LimitRange | None) -> bool:
         ranges = self._limit_ranges.get(key[0], {})
         changed = put(ranges, key[1], limit_range)
         put(self._limit_ranges, key[0], ranges or None)
-        return changed
+        return self.note_change(changed)
 
     def defaults(self, namespace: str) -> LimitRange | None:
         """None without a LimitRange. Which of several wins is not defined, so the largest counts."""
@@ -75,6 +80,8 @@ class Readers:
         return sorted(key for read in reads for key in self._readers.get(read, ()))
 
     def put(self, key: JobKey, reads: frozenset[Hashable]) -> None:
+        if not (reads or key in self._reads):
+            return
         old = self._reads.get(key, frozenset())
         for read in old - reads:
             enter(self._readers, read, key, False)

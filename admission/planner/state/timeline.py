@@ -43,7 +43,7 @@ class Timeline:
         self.version = 0
         self.starts = Memo[object, tuple[object, Start | None]](256)  # each with what it was worked out from
         self.limited: dict[JobKey, Gang] = {}  # the gangs that hold nodes, and have an end
-        self._stays: dict[JobKey, tuple[Gang, _Stay]] = {}
+        self._stays: dict[JobKey, tuple[Gang, float, float]] = {}  # with its minRuntime, and as of when
         self._changed: dict[JobKey, None] = {}
         self._entered: dict[JobKey, tuple[object, list[int]]] = {}
         self._accounts: dict[tuple[str, str], int] = {}
@@ -51,17 +51,13 @@ class Timeline:
         self._assignments: list[Assignment | None] = []
         self._values = np.zeros((len(_COLUMNS), 0))
         self._amounts: dict[str, Times] = {}
+        self._numbers: dict[str, Numbers] = {}
 
     def put(self, gang: Gang, min_runtime: float, now: float) -> None:
         if gang.admitted or gang.nomination is not None:
-            began = gang.grant.admitted_at if gang.admitted else now
-            end = gang.ends_by if gang.admitted else now + gang.schedule.duration
-            end = min(end, gang.backfill.until) if gang.backfill else end
-            evicted_by = began + min_runtime + gang.schedule.stop_seconds
-            account = self.account(gang.job.queue, gang.pool)
-            stay = _Stay(account, gang.priority, gang.job.timing.restartable, end, evicted_by)
-            self._stays[gang.key], self._changed[gang.key] = (gang, stay), None
-            put(self.limited, gang.key, gang if end < math.inf else None)
+            self._stays[gang.key], self._changed[gang.key] = (gang, min_runtime, now), None
+            ends = gang.schedule.duration < math.inf or gang.promise
+            put(self.limited, gang.key, gang if ends else None)
         elif self._stays.pop(gang.key, None):
             self.limited.pop(gang.key, None)
             self._changed[gang.key] = None
@@ -77,8 +73,19 @@ class Timeline:
         column: Times = self._values[_COLUMNS.index(name)]
         return column
 
+    def numbers(self, name: str) -> Numbers:
+        """The column `row` or `account`, to index with."""
+        if name not in self._numbers:
+            self._numbers[name] = self.column(name).astype(np.int64)
+        return self._numbers[name]
+
+    def of_accounts(self, accounts: list[int]) -> Mask:
+        chosen = np.zeros(len(self._accounts) + 1, np.bool_)  # The last is for the entries not in use.
+        chosen[accounts] = True
+        return chosen[self.numbers("account")]
+
     def amounts(self, resource: str) -> Times:
-        return self._amounts.get(resource, np.zeros(len(self._assignments)))
+        return self._amounts[resource] if resource in self._amounts else np.zeros(len(self._assignments))
 
     def assignments(self, chosen: Mask) -> list[Assignment]:
         return list(filter(None, (self._assignments[entry] for entry in chosen.nonzero()[0].tolist())))
@@ -98,14 +105,22 @@ class Timeline:
         self._changed = {}
         return effort
 
+    def _stay_of(self, gang: Gang, min_runtime: float, now: float) -> _Stay:
+        began, promise = gang.status.grant.admitted_at if gang.status.grant else now, gang.promise
+        end = min(began + gang.schedule.duration, promise.until if promise else math.inf)
+        account, evicted_by = self.account(gang.job.queue, gang.pool), began + min_runtime
+        restartable = gang.job.timing.restartable
+        return _Stay(account, gang.priority, restartable, end, evicted_by + gang.schedule.stop_seconds)
+
     def _enter(self, key: JobKey) -> int:
-        gang, stay = self._stays.get(key, (None, None))
+        known_stay = self._stays.get(key)
+        gang, stay = (known_stay[0], self._stay_of(*known_stay)) if known_stay else (None, None)
         rows, members = self._table.rows, gang.assignments.members() if gang else ()
         firm = [each for each in members if each.preemptibility in _FIRM and each.node in rows]
         facts = stay, [(rows[each.node], each.info.shape) for each in firm]
         known, entries = self._entered.pop(key, (None, []))
         if known != facts:
-            self.version += 1
+            self.version, self._numbers = self.version + 1, {}
             self._release(entries)
             entries = [self._add(each, stay) for each in firm] if stay else []
         for entry, assignment in zip(entries, firm, strict=True):

@@ -7,6 +7,7 @@ import pytest
 from admission.model.quantities import ONE
 from admission.planner import plan as planning
 from admission.planner.actions.allocator import Allocator
+from admission.planner.actions.queue_iterator import QueueIterator
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
 from tests.support.invariants import check_cache
@@ -75,13 +76,7 @@ def break_after(monkeypatch, owner, name, when):
     [
         (Allocator, "allocate", lambda _, gang, __: gang.job.name == "odd", job_key("odd"), {"old", "plain"}),
         (planning, "ungate", lambda _, gang: gang.job.name == "odd", job_key("odd"), {"old", "plain"}),
-        (
-            Allocator,
-            "preemption_policy",
-            lambda _, usage, *__: usage.queue == "b",
-            "queue b",
-            {"old", "plain"},
-        ),
+        (QueueIterator, "_next", lambda it: it.queue == "b", "queue b", {"old", "plain"}),
         (planning, "share", lambda _: True, "step share", {"old", "odd", "plain"}),
     ],
     ids=["placing a job", "ungating its pods", "going through a queue", "sharing"],
