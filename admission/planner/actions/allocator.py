@@ -43,6 +43,7 @@ class Allocator:
         self._totals: dict[str, ReclaimableTotals] = {}
         self._yielding: dict[QuotaUsage, Yielding] = {}
         self._no_room: set[tuple[Demand, str, Scenario, bool]] = set()
+        self._crowded = False  # whether a gang has lacked a clear way in this pass
         self._retry_at = math.inf  # when the search in progress would go better, even if nothing changed
 
     def allocate(self, gang: Gang, usages: list[QuotaUsage]) -> bool:
@@ -54,7 +55,7 @@ class Allocator:
         first = usages[0] if usages and self.has_clear_way(gang, usages[0]) else None
         if first and self.on_free_nodes(gang, first):
             return True
-        preemptor = self.preemptor(gang)
+        self._crowded, preemptor = True, self.preemptor(gang)
         prospects = [each for usage in usages if (each := self._prospect(gang, usage, preemptor))]
         if not prospects:
             return False
@@ -68,7 +69,9 @@ class Allocator:
     def has_clear_way(self, gang: Gang, usage: QuotaUsage) -> bool:
         """Whether free nodes are worth a try at once, without any sums about preemption."""
         cluster = self.cluster
-        if cluster.pending.any_blocked or gang.failures.by_node or cluster.queue_policy(gang).least_served:
+        if self._crowded or cluster.pending.any_blocked:
+            return False
+        if gang.failures.by_node or cluster.queue_policy(gang).least_served:
             return False
         return cluster.charge(gang, usage.pool) <= min(usage.available(Scenario.NOW), self.free(usage.pool))
 

@@ -6,7 +6,9 @@ from admission.planner.faults import working_on
 from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
 
-EFFORT_PER_PASS = 4000  # for turns in which nothing starts, once queues are parked
+# Once queues are parked: for turns in which nothing starts, and for all turns, finished or not.
+EFFORT_PER_PASS, ALL_EFFORT_PER_PASS = 3000, 4000
+LEAST_PROGRESS = 800  # of the first kind
 
 
 class Turns:
@@ -20,6 +22,7 @@ class Turns:
         self._latest_gain: dict[bool, tuple[int, int]] = {}  # by whether for borrowers; and as of which step
         self._bounds: dict[str, Order] = {}  # of the queues that have not had a step yet
         self._steps = self._effort = 0
+        self._until = self._cluster.cache.effort + ALL_EFFORT_PER_PASS
 
     def begin(self) -> list[tuple[Order, str]]:
         """Each queue, after a lower bound for its gangs' order."""
@@ -44,9 +47,11 @@ class Turns:
     @property
     def have_taken_long(self) -> bool:
         """The next pass goes on behind the queues that this one has parked."""
-        if self._effort > EFFORT_PER_PASS:
+        if self._effort <= LEAST_PROGRESS:
+            return False
+        if long := self._effort > EFFORT_PER_PASS or self._cluster.cache.effort > self._until:
             self._cycle.wake(self._cycle.now)
-        return self._effort > EFFORT_PER_PASS
+        return long
 
     def step(self, queue: str) -> Order | None:
         """Returns the order of the queue's next gang, or None when its turn is over."""

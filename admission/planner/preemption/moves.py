@@ -106,6 +106,9 @@ class MoveSearch:
         request = more_members(self._cluster, gang, len(leaving), reserved=self._request.reserved)
         if surge and request.shortage(self._cluster, Scenario.NOW):
             return None
+        if surge and self._cluster.maintenance.windows:  # They will be its minimum, and must be able to stay.
+            last, _ = self._cluster.maintenance.starts_around(gang.stopped_by)
+            request = replace(request, worker=request.worker.having(runs_past=last))
         avoid = {*request.avoid, *(each.node for each in leaving)}
         transaction.remove(leaving)
         arriving = place(transaction, replace(request, avoid=avoid, metered=False), Scenario.NOW)

@@ -96,3 +96,13 @@ def test_a_move_that_fails_is_repeated_ever_more_seldom():
     world.unready |= {f"elastic-worker-{ordinal}" for ordinal in range(2, 9)}
     world.submit("gang", queue="other")
     assert [len(world.wait(hours * 3600).told("Grown")) for hours in (1, 2, 3)] == [1, 2, 3]
+
+
+def test_a_minimum_is_not_moved_onto_a_node_that_closes_before_the_job_ends():
+    world = fragmented(2)
+
+    world.foreign("a", gpus=4, node="n1")
+    world.node("n2", gpus=4, labels={"rack": "r2"}), world.node("n3", gpus=4, labels={"rack": "r2"})
+    world.maintenance(7200, 600, rack="r2")
+    world.submit("gang", queue="other")
+    assert (world.wait(300).told("Grown"), world.sizes()) == ([], {"elastic": 2})
