@@ -11,6 +11,8 @@ COMMANDS = (
     "explain",
     "pause",
     "resume",
+    "usage",
+    "trace",
     "doctor",
     "release",
     "simulate",

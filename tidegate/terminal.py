@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable, Sequence
 
 import click
-from tabulate import tabulate
+import orjson
 
 
 def safe(text: str) -> str:
     """Spells out escapes, line breaks and direction marks."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -19,9 +21,13 @@ def say(line: str = "", *, err: bool = False) -> None:
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """None is shown as a dash."""
     cells = [["-" if cell is None else safe(str(cell)) for cell in row] for row in rows]
-    for line in tabulate(cells, headers, tablefmt="plain", disable_numparse=True).splitlines():
-        click.echo(line.rstrip())
+    widths = [
+        max(len(header) + 2, *map(len, column), 0) for header, *column in zip(headers, *cells, strict=True)
+    ]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headers, *cells)))
 
 
 def print_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))  # Only printable ASCII is left unescaped.
+    text = orjson.dumps(document, option=orjson.OPT_INDENT_2)  # many times faster, but it escapes less
+    plain = text.isascii() and b"\x7f" not in text
+    click.echo(text.decode() if plain else json.dumps(document, indent=2))

@@ -69,9 +69,10 @@ class Api:
         namespace: str | None = None,
         labels: str | None = None,
         fields: str | None = None,
+        size: int = PAGE_SIZE,
     ) -> AsyncIterator[Json]:
         """One consistent list, a page at a time."""
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
         while True:
             page = await self._call("list", res, _target(res.path(namespace), query))
             query["continue"] = page["metadata"].get("continue")
@@ -163,6 +164,9 @@ class Api:
             "propagationPolicy": "Background",
         }
         return await self._call("delete", res, res.path(namespace, name), options)
+
+    async def delete_all(self, res: Resource, labels: str) -> None:
+        await self._call("delete", res, _target(res.path(), {"labelSelector": labels}), {})
 
     async def _call(
         self,

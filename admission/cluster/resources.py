@@ -60,6 +60,7 @@ OPERATORS_JOBS = (MPIJOBS, MPIJOBS_V1, PYTORCH_JOBS, JOBSETS, TRAIN_JOBS)  # A c
 
 QUEUE_POLICIES = Resource("tidegate.io/v1alpha1", "QueuePolicy", "queuepolicies", namespaced=False)
 CAPACITY_POOLS = Resource("tidegate.io/v1alpha1", "CapacityPool", "capacitypools", namespaced=False)
+USAGE_RECORDS = Resource("tidegate.io/v1alpha1", "UsageRecord", "usagerecords", namespaced=False)
 
 WORKLOADS = Resource("kueue.x-k8s.io/v1beta2", "Workload", "workloads")
 LOCAL_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues")

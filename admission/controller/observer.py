@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from admission.accounting.ledger import Ledger
 from admission.cluster import resources
 from admission.cluster.resources import Resource
 from admission.controller.reporting import metrics
@@ -16,11 +17,13 @@ from admission.kinds.pods.single import POD
 from admission.kinds.registry import KINDS, kind_marked_on, role_of
 from admission.model import devices, keys, surroundings, volumes
 from admission.model.errors import InvalidField
+from admission.model.jobs import Job
 from admission.model.keys import JobKey, Json, Key
 from admission.model.metadata import labels_of
 from admission.model.nodes import Verdict, parse_node, shared_labels
-from admission.model.pods import parse_pod
+from admission.model.pods import parse_pod, tenure_of
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
+from admission.model.recent_use import RecentUse, UseKey, parse_recent_use
 from admission.model.resource_quotas import parse_resource_quota
 from admission.model.times import parse_time
 from admission.planner import queries
@@ -85,8 +88,8 @@ def _namespace_labels(namespace: Json) -> dict[str, str]:
 
 
 class Observer:
-    def __init__(self, view: View) -> None:
-        self.view, self._assembly = view, Assembly()
+    def __init__(self, view: View, ledger: Ledger | None = None) -> None:
+        self.view, self._ledger, self._assembly = view, ledger, Assembly()
         self.reported: dict[tuple[Resource, str], Reported] = {}
         queue = partial(self._put_policy, resources.QUEUE_POLICIES, parse_queue_policy, view.put_queue)
         pool = partial(self._put_policy, resources.CAPACITY_POOLS, parse_capacity_pool, view.put_pool)
@@ -137,7 +140,12 @@ class Observer:
             self._assembly.put_job(key, job)
             self.view.touch()
         else:
-            self.view.put_job(job.key if job else key, job)
+            self._put_whole(job.key if job else key, job)
+
+    def _put_whole(self, key: JobKey, job: Job | None) -> None:
+        self.view.put_job(key, job)
+        if self._ledger:
+            self._ledger.put_job(key, job, time.time())
 
     def _put_part(self, resource: Resource, key: Key, item: Json | None) -> None:
         kind = kind_marked_on(item) if item else None
@@ -152,7 +160,10 @@ class Observer:
         if item is None and known and known.deleted_at and known.bound and known.own_grace is not None:
             metrics.DRAIN_SECONDS.observe(max(0, time.time() - known.deleted_at))
         kind = kind_marked_on(item) if item else None
-        self.view.put_pod(key, parse_pod(item, role_of(item)) if item else None)
+        self.view.put_pod(key, pod := parse_pod(item, role_of(item)) if item else None)
+        if self._ledger:
+            tenure = tenure_of(item) if item and not self._ledger.has_begun else None
+            self._ledger.put_pod(key, pod, time.time(), tenure)
         was = KINDS[known.job.kind] if known and known.job else None
         if POD in (kind, was):
             self.put_job(POD, key, item if kind is POD else None)
@@ -162,10 +173,18 @@ class Observer:
     def assemble(self) -> None:
         """Brings the jobs that have parts up to date in the view. Call it before the view is used."""
         for key, job in self._assembly.take_changed():
-            self.view.put_job(key, job)
+            self._put_whole(key, job)
+
+    def recall(self) -> None:
+        """Takes over what the last leader left in the queues' status."""
+        self.view.recall_recent_use(self.recent_use())
+        self.recall_failing_nodes()
+
+    def recent_use(self) -> dict[UseKey, RecentUse]:
+        stored = (parse_recent_use(name, each.status) for (_, name), each in self.reported.items())
+        return {key: use for uses in stored for key, use in uses.items()}
 
     def recall_failing_nodes(self) -> None:
-        """Takes over the verdicts that the last leader left in the queues' status."""
         pools = (pool for each in self.reported.values() for pool in each.status.get("pools", ()))
         for node in (node for pool in pools for node in pool.get("failingNodes", ())):
             if (until := parse_time(node["until"]) or 0) > time.time():

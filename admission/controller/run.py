@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from prometheus_client import REGISTRY
 
+from admission.accounting.ledger import Ledger
 from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
@@ -18,6 +19,7 @@ from admission.controller.collector import freeze_what_lasts
 from admission.controller.complaints import hear_complaints
 from admission.controller.dry_runs import DryRunner
 from admission.controller.observer import Feed, Observer, key_of
+from admission.controller.recorder import EVERY, Recorder
 from admission.controller.reporting import metrics
 from admission.controller.reporting.conditions import Conditions
 from admission.controller.reporting.estimates import Estimator
@@ -34,13 +36,17 @@ log = logging.getLogger(__name__)
 
 POLL = 0.1  # while waiting for the watches to be current
 STANDBY_CATCH_UP = 5.0
+STANDBY_MEMORY = 600.0  # of usage, for it to record if it comes to lead
+USAGE_DAYS = 90
 PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 
 class Controller:
-    def __init__(self, api: Api, lease_seconds: int) -> None:
+    def __init__(self, api: Api, lease_seconds: int, usage_days: int = USAGE_DAYS) -> None:
         self.api, self.view = api, View(dry_runs=True)
-        self.observer = Observer(self.view)
+        self.ledger, self._usage_days = Ledger(self.view, time.time()), usage_days
+        self._recorder: Recorder | None = None
+        self.observer = Observer(self.view, self.ledger)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
         self.lease = Lease(api, self._on_leadership, lease_seconds)
@@ -88,8 +94,20 @@ class Controller:
                 await self._take_turns()
         finally:
             REGISTRY.unregister(self.gauges)
-            await self.announcer.flush(1.0)
+            await asyncio.gather(self.announcer.flush(1.0), self._record_the_rest())
             await self.lease.release()
+
+    async def _record_the_rest(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                if self._recorder and self.lease.held and not self.unready():
+                    await self._recorder.record()
+
+    async def _keep_records(self, recorder: Recorder) -> None:
+        while True:
+            await asyncio.sleep(EVERY)
+            await self._until_current()
+            await recorder.record()
 
     async def _until_current(self) -> None:
         while self.unready():
@@ -124,6 +142,7 @@ class Controller:
         self._complete_view()
         while not self.view.sync(time.time(), bounded=True):
             await asyncio.sleep(0)
+        self.ledger.settle()
 
     def _complete_view(self) -> None:
         self.observer.assemble()
@@ -133,8 +152,13 @@ class Controller:
 
     async def _stand_by(self) -> None:
         self.view.forget_plans()
+        self._recorder = None
         while True:
             await self._catch_up()
+            for _ in self.ledger.reconsider(time.time()):
+                await asyncio.sleep(0)
+            if time.time() > self.ledger.began_at + STANDBY_MEMORY:  # Until then it knows of older pods too.
+                self.ledger.forget_before(time.time() - STANDBY_MEMORY)
             await asyncio.sleep(STANDBY_CATCH_UP)
 
     async def _lead(self) -> None:
@@ -142,7 +166,8 @@ class Controller:
         await asyncio.gather(self._catch_up(), *(watch.catch_up() for watch in self.watches))
         self._complete_view()
         self.view.forget_plans()
-        self.observer.recall_failing_nodes()
+        self.observer.recall()
+        self._recorder = Recorder(self.api, self.view, self.ledger, self._usage_days)
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
         reporter = Reporter(self.view, writer, self.announcer)
         estimator = Estimator(self.view, writer, self.announcer)
@@ -153,6 +178,7 @@ class Controller:
             dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
             for background in (self.announcer, reporter, estimator, conditions, dry_runner):
                 tasks.create_task(background.run())
+            tasks.create_task(self._keep_records(self._recorder))
             tasks.create_task(hear_complaints(self.api, self.view, self.announcer, self._due.set))
             while True:
                 await self._until_current()
@@ -162,6 +188,7 @@ class Controller:
                 kueue.before_pass(now)
                 decided = plan(self.view, now)
                 kueue.after_pass(decided, now)
+                self.ledger.settle()
                 took = time.perf_counter() - began
                 metrics.PLANNER_SECONDS.observe(took)
                 for change in decided.changes:

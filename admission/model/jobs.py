@@ -133,6 +133,7 @@ class Job:
     pod_sets: tuple[PodSet, ...]
     replicas: int  # the workers that the operator is asked for at present
     procs_per_worker: int = 1
+    user: str = ""  # who submitted it; empty if that was not recorded
     coordinator: Position | None = None  # the pod whose start and exit are the job's, if there is one
     first_rank: Position = FIRST_WORKER
     runtime: ElasticRuntime | None = None  # exactly for an elastic job
@@ -145,6 +146,7 @@ class Job:
     keeps_pods: str | None = None  # the setting that leaves its pods running when it has finished
     pods_first: bool = False  # Its pods exist before it is admitted, and only deleting them stops it.
     blocker: tuple[Reason, str] | None = None  # why its pod sets are not known in full
+    held: bool = False  # paused by an administrator
     suspended: bool = True
     shown_suspended: bool = False  # by the operator's condition
     shown_at: float | None = None  # when that last changed; None until the operator has first set it

@@ -1,5 +1,6 @@
 """A Pod: a member of a gang, or somebody else's."""
 
+import math
 from dataclasses import dataclass, field
 from sys import intern
 from typing import NamedTuple
@@ -234,3 +235,17 @@ def parse_pod(pod: Json, role: Role | None = None) -> Pod:
         version=int(metadata.get("resourceVersion") or 0),
         **extra,
     )
+
+
+def tenure_of(pod: Json) -> tuple[float, float]:
+    """From when until when it has held its node, as far as it shows. Its stamps are cut to whole seconds."""
+    status = pod.get("status") or {}
+    scheduled = (each for each in status.get("conditions") or () if each["type"] == "PodScheduled")
+    stamp = next((each.get("lastTransitionTime") for each in scheduled), None)
+    since = parse_time(stamp or pod["metadata"].get("creationTimestamp")) or math.inf
+    if status.get("phase") not in ("Succeeded", "Failed"):
+        return since + 0.5, math.inf
+    ends = (
+        (each.get("state") or {}).get("terminated") or {} for each in status.get("containerStatuses") or ()
+    )
+    return since + 0.5, max([since, *(parse_time(each.get("finishedAt")) or 0.0 for each in ends)]) + 0.5

@@ -13,6 +13,7 @@ from admission.model.times import parse_duration, parse_moment
 
 DEFAULT_POOL = "default"
 NODES = "nodes"
+DEFAULT_HALF_LIFE = "72h"
 
 
 class Allotment(NamedTuple):
@@ -27,6 +28,14 @@ class Quota(NamedTuple):
     pool: str
     guaranteed: Allotment | None = None
     limit: Allotment | None = None
+    per_user: Allotment | None = None
+
+
+class Problem(NamedTuple):
+    """What is wrong with a queue or a pool as the administrator has set it up."""
+
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +58,28 @@ class QueuePolicy:
     least_served: bool = False  # its order; otherwise the oldest job goes first
     default_time_limit: float = math.inf
     max_time_limit: float = math.inf
+    parent: str | None = None
+    max_jobs_per_user: float = math.inf
+    half_life: float | None = None  # of fair share among its children, or else among its users
+    delegates: tuple[str, ...] = ()  # the accounts that may name a job's user
+
+    # What follows from its place in the tree; see queue_tree.py.
+    ancestors: tuple[str, ...] = ()  # its parent first
+    children: tuple[str, ...] = ()
+    stopped_by: str | None = None  # the ancestor whose stopPolicy it has
+    detached: Problem | None = None  # why its place is not known
+    by_user: bool = False  # Its jobs' users make a difference.
 
     @property
     def held(self) -> bool:
-        return self.stop_policy != "None"
+        return self.stop_policy != "None" or self.detached is not None
+
+    @property
+    def why_held(self) -> str:
+        if self.detached:
+            return self.detached.message
+        whose = f"the stopPolicy of queue {self.stopped_by}" if self.stopped_by else "its stopPolicy"
+        return f"{whose} is {self.stop_policy}"
 
 
 class MaintenanceWindow(NamedTuple):
@@ -72,13 +99,6 @@ class CapacityPool:
     maintenance: tuple[MaintenanceWindow, ...] = ()
 
 
-class Problem(NamedTuple):
-    """What is wrong with a queue or a pool as the administrator has set it up."""
-
-    reason: str
-    message: str
-
-
 _DURATIONS = {
     "minRuntime": "min_runtime",
     "maxDrainTimeout": "max_drain_timeout",
@@ -89,7 +109,13 @@ _DURATIONS = {
     "defaultTimeLimit": "default_time_limit",
     "maxTimeLimit": "max_time_limit",
 }
-_PLAIN = {"weight": "weight", "maxPriority": "max_priority", "stopPolicy": "stop_policy"}
+_PLAIN = {
+    "weight": "weight",
+    "maxPriority": "max_priority",
+    "stopPolicy": "stop_policy",
+    "parent": "parent",
+    "maxJobsPerUser": "max_jobs_per_user",
+}
 
 
 def _allotment(value: Json | None, field: str) -> Allotment | None:
@@ -110,13 +136,20 @@ def parse_queue_policy(policy: Json) -> QueuePolicy:
     if (timeout := spec.get("lostNodeTimeout")) is not None:
         never = timeout == "Never"
         settings["lost_node_timeout"] = math.inf if never else parse_duration(timeout, "spec.lostNodeTimeout")
+    if (fair_share := spec.get("fairShare")) is not None:
+        half_life = parse_duration(fair_share.get("halfLife", DEFAULT_HALF_LIFE), "spec.fairShare.halfLife")
+        if half_life < 1:
+            raise InvalidField("spec.fairShare.halfLife", "is too short; write at least 1s, such as 72h")
+        settings["half_life"] = half_life
     return QueuePolicy(
         name=policy["metadata"]["name"],
         quotas=tuple(
             Quota(
                 quota.get("pool", DEFAULT_POOL),
-                _allotment(quota.get("guaranteed"), f"spec.quotas[{i}].guaranteed"),
-                _allotment(quota.get("limit"), f"spec.quotas[{i}].limit"),
+                *(
+                    _allotment(quota.get(name), f"spec.quotas[{i}].{name}")
+                    for name in ("guaranteed", "limit", "perUser")
+                ),
             )
             for i, quota in enumerate(spec.get("quotas") or ())
         ),
@@ -124,6 +157,7 @@ def parse_queue_policy(policy: Json) -> QueuePolicy:
         namespaces=parse_selector(spec.get("namespaceSelector") or {}),
         preempts=spec.get("preemption") != "Never",
         least_served=spec.get("order") == "LeastServed",
+        delegates=tuple(spec.get("delegates") or ()),
         **settings,
     )
 

@@ -33,6 +33,8 @@ class Reason(_OpenEnum):
     QUEUE_NOT_FOUND = "QueueNotFound"
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
     QUEUE_HELD = "QueueHeld"
+    QUEUE_HAS_CHILDREN = "QueueHasChildren"
+    USER_LIMIT = "UserLimit"
     NEVER_FITS = "NeverFits"
     INSUFFICIENT_QUOTA = "InsufficientQuota"
     INSUFFICIENT_NODES = "InsufficientNodes"

@@ -10,19 +10,22 @@ from admission.model.keys import JobKey, Key
 from admission.model.nodes import Node
 from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, QueuePolicy, Quota
+from admission.model.queue_tree import in_trees
 from admission.model.reasons import State
 from admission.model.rules import NO_RULES
 from admission.model.shapes import PodInfo
 from admission.planner.faults import SET_ASIDE_FOR, Subject
 from admission.planner.quota.charges import charges_of
 from admission.planner.quota.growth import Growth, growth_of
-from admission.planner.quota.usage import Quotas, QuotaUsage
+from admission.planner.quota.quotas import Quotas
+from admission.planner.quota.recent_use import Meters
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.backoff import Pace, SearchBackoff
 from admission.planner.state.cache import NodeCache
 from admission.planner.state.failing_nodes import FailingNodes
 from admission.planner.state.feasibility import Feasibility
 from admission.planner.state.foreign_pods import ForeignPods
-from admission.planner.state.gang import Gang, is_stuck
+from admission.planner.state.gang import Gang, Rank, is_stuck
 from admission.planner.state.gangs import DirtyGangs, Gangs
 from admission.planner.state.kueue import KueueState
 from admission.planner.state.maintenance import Maintenance
@@ -51,7 +54,9 @@ class Sharing(NamedTuple):
 class ClusterState:
     def __init__(self, dry_runs: bool) -> None:
         # What events have said.
-        self.queues: dict[str, QueuePolicy] = {}
+        self.queues: dict[str, QueuePolicy] = {}  # A pass begins by giving them their places in the trees.
+        self._written: dict[str, QueuePolicy] = {}
+        self._queues_changed = False
         self.pool_specs: dict[str, CapacityPool] = {}
         self.surroundings = Surroundings()
         self.readers = Readers()
@@ -65,7 +70,7 @@ class ClusterState:
         # What earlier passes have learned.
         self.placement_backoff, self.preemption_backoff = SearchBackoff(), SearchBackoff()
         self.backfill_pace, self.sharing_pace = Pace(), Pace()
-        self.failing = FailingNodes()
+        self.failing, self.meters = FailingNodes(), Meters()
         self.operators: dict[str, OperatorProgress] = defaultdict(OperatorProgress)  # by job kind
         self.set_aside: dict[Subject, float] = {}  # what has broken a pass, and until when it is left out
         self.awaiting_dry_run: dict[JobKey, Gang] = {}  # those that wait for a dry run of their pods
@@ -84,7 +89,7 @@ class ClusterState:
         self.table = NodeTable(self.cache)
         self.feasibility = Feasibility(self.cache, self.table)
         self.pools = Pools(self.pool_specs, self.cache)
-        self.quotas, self.timeline = Quotas(), Timeline(self.table)
+        self.quotas, self.timeline = Quotas(self.meters), Timeline(self.table)
         self.pending, self.parking = PendingQueues(), Parking(self.table)
         self.version = 0  # changes with any charge, elastic gang or foreign pod
         self.last_sharing = Sharing()
@@ -124,6 +129,30 @@ class ClusterState:
         """What the gang, at its minimum, would add to its queue's usage there."""
         return gang.demand.charge(self.pools.resource(pool))
 
+    def lane_of(self, gang: Gang) -> str:
+        return gang.job.user if self.queue_policy(gang).by_user else ""
+
+    def load_of(self, queue: str, user: str) -> float:
+        """Under fair share, a queue's users go by this, the lowest first."""
+        return sum(usage.load_of(user, Scenario.AT_MINIMUM) for usage in self.quotas.of_queue(queue))
+
+    def place_of(self, gang: Gang) -> tuple[int, float, Rank]:
+        """Among its queue's waiting gangs. The lowest goes first."""
+        fair = self.queue_policy(gang).half_life
+        return -gang.priority, self.load_of(gang.job.queue, gang.job.user) if fair else 0.0, gang.rank
+
+    def available(self, gang: Gang, pool: str, scenario: Scenario) -> float:
+        """What is left for a gang below all limits, its user's too."""
+        return self.quotas.peek(gang.job.queue, pool).available(scenario, gang.job.user)
+
+    def is_at_user_limit(self, gang: Gang, pool: str, scenario: Scenario = Scenario.AT_MINIMUM) -> bool:
+        """Whether a waiting gang must wait for its own user's jobs."""
+        queue, user = gang.job.queue, self.lane_of(gang)
+        return bool(user) and (
+            self.quotas.job_limit_reached(queue, user) is not None
+            or self.charge(gang, pool) > self.quotas.peek(queue, pool).available_to(user, scenario)
+        )
+
     def growth(self, gang: Gang) -> Growth:
         if (known := self._growth.get(gang)) is None:
             usage, reservation = (
@@ -157,8 +186,11 @@ class ClusterState:
         return False
 
     def is_special(self, gang: Gang, now: float) -> bool:
-        """Whether its history, its labels or its name set it apart from the other gangs with its demand."""
+        """Whether its history, labels, name or user set it apart from the other gangs with its demand."""
         if gang.failures.avoid or not gang.may_evict(now):
+            return True
+        pools = self.pools_for(gang) if self.lane_of(gang) else ()
+        if any(self.is_at_user_limit(gang, pool, Scenario.NOW) for pool in pools):
             return True
         own = (gang.key.name,)
         for info in gang.resolved.pod_infos:
@@ -189,7 +221,9 @@ class ClusterState:
             and gang.job.state is not State.PAUSED
             and gang.key not in self.awaiting_dry_run
             and policy is not None
-            and not (gang.gone or gang.job.finished or policy.held or gang.resolved.blocker)
+            and not (
+                gang.gone or gang.job.finished or policy.held or policy.children or gang.resolved.blocker
+            )
             and gang.resolved.allowed
             and not gang.schedule.out_of_time
             and (not policy.local_queue or gang.key in self.kueue.reservations)
@@ -215,7 +249,6 @@ class ClusterState:
             return
         state = self.cache.put_node(name, node)
         self.pools.assign(name, state)
-        self.quotas.invalidate()
         self.dirty.touch(sorted(each.gang for each in state.assignments if each.gang))
         taints = self.pools[state.pool].tainted.get(name, ()) if state.pool else ()
         if unseen := {taint.key for taint in taints} - self._taint_keys:  # They may need a dry run now.
@@ -283,9 +316,23 @@ class ClusterState:
             self.dirty.touch(self.gangs)
 
     def put_queue(self, name: str, policy: QueuePolicy | None) -> None:
-        if put(self.queues, name, policy):
-            self.quotas.invalidate()
+        if put(self._written, name, policy):
+            put(self.queues, name, policy)
+            self._queues_changed = True
             self.dirty.touch(key for key, gang in self.gangs.items() if gang.job.queue == name)
+
+    def refresh_quotas(self, now: float) -> None:
+        """Takes in the policies that have changed, and lets recent use fade."""
+        if self._queues_changed:
+            old, self.queues, self._queues_changed = self.queues, in_trees(self._written), False
+            changed = {name for name in old | self.queues if old.get(name) != self.queues.get(name)}
+            self.dirty.touch(key for key, gang in self.gangs.items() if gang.job.queue in changed)
+            self.quotas.invalidate()
+        if self.quotas.refresh(self.queues, self.pools, now):
+            self._growth, self.parking, self.version = {}, Parking(self.table), self.version + 1
+        for queue, _, _ in self.meters.review(now):
+            self.parking.unpark(queue)
+            self.version += 1
 
     def rebuild(self, subject: Subject | None, now: float) -> None:
         if subject:
@@ -308,11 +355,11 @@ class ClusterState:
         self.parking.unpark(gang.job.queue)
         self._growth.pop(gang, None)
         mark_spare_workers(gang, self.cache)
-        recharged = self.quotas.put_charges(gang, charges_of(gang, self.pools))
+        recharged = self.quotas.put_charges(gang, charges_of(gang, self.pools), now)
         self.version += recharged or gang.key in self.elastic
         put(self.nominated, gang.key, gang if gang.nomination is not None else None)
         put(self.elastic, gang.key, gang if gang.admitted and gang.job.elastic else None)
-        self.timeline.put(gang, self.queue_policy(gang).min_runtime, now)
+        self.timeline.put(gang, self.queue_policy(gang), now)
         if (was := self.pending.entries.get(gang.key)) and was.queue != gang.job.queue:
             self.parking.unpark(was.queue)
         self.pending.put(gang, self._pending_entry(gang) if self.may_start(gang, now) else None)
@@ -322,6 +369,7 @@ class ClusterState:
         metered_in = job.namespace if job.namespace in self.cache.resource_quotas.namespaces else None
         return PendingEntry(
             job.queue,
+            self.lane_of(gang),
             gang.rank,
             gang.status.queued_at,
             gang.demand,

@@ -22,6 +22,7 @@ from admission.planner.diagnostics import forecast as forecasting
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
+from admission.planner.state.demand import NO_DEMAND
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.resolve import Resolved, predict
 from admission.planner.view import View
@@ -92,6 +93,13 @@ def settled_job(view: View, key: JobKey, now: float) -> Job | None:
 def resolve(view: View, job: Job) -> Resolved:
     """The job as it is stored, whatever has been decided about it since, and in no flavor of Kueue's."""
     return predict(view._cluster.surroundings, job, job.status, view._cluster.policy_of(job.queue)).resolved
+
+
+def resolved(view: View, job: Job) -> Resolved:
+    """As the planner has it, if it has."""
+    gang = view._cluster.gangs.get(job.key)
+    seen = gang and gang.job.uid == job.uid and gang.demand is not NO_DEMAND
+    return gang.resolved if gang and seen else resolve(view, job)
 
 
 def starting_since(view: View, key: JobKey) -> float:
@@ -209,7 +217,25 @@ def foreign_holders(view: View, pool: str) -> list[tuple[str, str, int]]:
     return cluster_reports.foreign_holders(view._cluster, pool)
 
 
+def holding(view: View, pod: Pod) -> tuple[str, str, int]:
+    """The pool and its resource, and how much of that a bound pod holds."""
+    cluster = view._cluster
+    shape = cluster.surroundings.devices.with_devices(pod).info_with_devices.shape
+    pool = pod.charged_to[1] if pod.charged_to else cluster.cache.node_state(pod.node or "").pool
+    resource = cluster.pools.resource_for(pool, shape)
+    return pool, resource, shape.amount(resource)
+
+
+def nodes_stamp(view: View) -> object:
+    """It changes when `holding` may."""
+    return view._cluster.table.refresh().nodes_version
+
+
 # Queues and pools.
+
+
+def guarantee(view: View, queue: str, pool: str) -> int:
+    return int(view._cluster.quotas.subtree(queue, pool).guaranteed)
 
 
 def queues(view: View) -> dict[str, QueueReport]:

@@ -32,7 +32,7 @@ def _sync(cluster: ClusterState, now: float, bounded: bool) -> bool:
         if cluster.cache.effort > until:
             devices = cluster.surroundings.devices
             return dirty.note_progress(len(dirty.keys) + len(devices.changed) + len(devices.supply.changed))
-    cluster.quotas.refresh(cluster.queues.values(), cluster.pools)
+    cluster.refresh_quotas(now)
     for backoff in (cluster.placement_backoff, cluster.preemption_backoff):
         backoff.begin_pass(now, changed=dirty.changed)
     keys = dirty.take(now)

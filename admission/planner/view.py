@@ -15,6 +15,7 @@ from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, Problem, QueuePolicy
 from admission.model.progress import Report
 from admission.model.reasons import State
+from admission.model.recent_use import RecentUse, UseKey
 from admission.model.reservations import QuotaReservation
 from admission.model.resource_quotas import ResourceQuota
 from admission.model.selectors import Labels
@@ -55,6 +56,11 @@ class View:
 
     def put_queue(self, name: str, policy: QueuePolicy | None) -> None:
         self._cluster.put_queue(name, policy)
+
+    def recall_recent_use(self, uses: dict[UseKey, RecentUse]) -> None:
+        """As an earlier leader has stored it."""
+        self._cluster.meters.recall(uses)
+        self.touch()
 
     # What completes a job's templates.
 

@@ -76,7 +76,7 @@ class Tidegate:
     def apply(self) -> None:
         manifests = self.cli("manifests", "--webhook-url", f"https://127.0.0.1:{self.webhook_port}").stdout
         self.box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
-        for resource in ("queuepolicies", "capacitypools"):
+        for resource in ("queuepolicies", "capacitypools", "usagerecords"):
             self.box.api.path(resource)
 
     def cli(

@@ -35,6 +35,9 @@ rules:
 - apiGroups: [tidegate.io]
   resources: [queuepolicies/status, capacitypools/status]
   verbs: [patch]
+- apiGroups: [tidegate.io]
+  resources: [usagerecords]
+  verbs: [list, create, patch, deletecollection]
 # patch pins a pod and lifts its gate; delete stops one, or removes one that is left behind.
 - apiGroups: [""]
   resources: [pods]

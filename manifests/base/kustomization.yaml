@@ -5,8 +5,10 @@ resources:
 - namespace.yaml
 - queuepolicy-crd.yaml
 - capacitypool-crd.yaml
+- usagerecord-crd.yaml
 - priority-class.yaml
 - dry-run-policy.yaml
+- annotation-policy.yaml
 - label-warnings.yaml
 - controller-rbac.yaml
 - webhooks-rbac.yaml

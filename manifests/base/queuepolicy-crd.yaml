@@ -28,6 +28,7 @@ spec:
     - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Parent, type: string, priority: 1, jsonPath: .spec.parent}
     - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
     schema:
       openAPIV3Schema:
@@ -54,7 +55,19 @@ spec:
                 !has(self.defaultTimeLimit) || !has(self.maxTimeLimit) ||
                 duration(self.defaultTimeLimit) <= duration(self.maxTimeLimit)
               message: defaultTimeLimit is above maxTimeLimit; lower the first or raise the second
+            - rule: "!has(self.kueue) || !(has(self.parent) || has(self.fairShare) || has(self.maxJobsPerUser))"
+              message: parent, fairShare and maxJobsPerUser need quotas; under Kueue, use its cohorts and fair sharing
             properties:
+              parent:
+                description: >-
+                  Another QueuePolicy, whose guarantee, limits and stopPolicy also cover this one. A queue with
+                  children takes no jobs.
+                type: string
+                maxLength: 63
+                pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                x-kubernetes-validations:
+                - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: not a QueuePolicy's name; use lower-case letters, digits, '-' and '.'
               quotas:
                 description: One entry for each pool that the queue may use, in order of preference. A job lives in one pool.
                 type: array
@@ -96,7 +109,7 @@ spec:
                     guaranteed: &amount
                       description: >-
                         What the queue can always get back from borrowers, as {nodes: 4} or in the pool's
-                        resource, as {nvidia.com/gpu: 32}. Default: nothing.
+                        resource, as {nvidia.com/gpu: 32}. Default: nothing, or what its children are guaranteed.
                       type: object
                       x-kubernetes-map-type: atomic
                       # Not 1, since a failed maxProperties hides the rule's message.
@@ -121,6 +134,9 @@ spec:
                       description: >-
                         The most that the queue may hold, in the unit of guaranteed. What is above the
                         guarantee is borrowed. Default: the whole pool.
+                    perUser:
+                      <<: *amount
+                      description: "The most that one user may hold in the queue and its descendants. Default: no limit."
               kueue:
                 description: Set instead of quotas, to let Kueue own the quota and the order.
                 type: object
@@ -181,7 +197,7 @@ spec:
                       - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                         message: give values with In and NotIn, and none with Exists and DoesNotExist
               weight:
-                description: The queue's share of idle capacity when several queues borrow.
+                description: The queue's share of idle capacity among its siblings.
                 type: integer
                 format: int32
                 default: 1
@@ -262,6 +278,32 @@ spec:
               maxTimeLimit:
                 <<: *timeLimit
                 description: "The longest time limit that a job may ask for. Default: none."
+              maxJobsPerUser:
+                description: "The most jobs of one user that are admitted at once, here and in its descendants. Default: no limit."
+                type: integer
+                format: int32
+                minimum: 1
+                maximum: 2147483647
+              fairShare:
+                description: Its children, or else its users, go by their recent use for their weight. Guarantees still come first.
+                type: object
+                properties:
+                  halfLife:
+                    <<: *duration
+                    description: Use that is this old counts half.
+                    default: 72h
+                    x-kubernetes-validations:
+                    - *isDuration
+                    - rule: "!self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') || duration(self) >= duration('1s')"
+                      message: that remembers nothing; write at least 1s, such as 72h
+              delegates:
+                description: >-
+                  Accounts, such as system:serviceaccount:argocd:argocd-application-controller, that may name a
+                  job's user in the annotation tidegate.io/user, here and in its descendants.
+                type: array
+                maxItems: 64
+                x-kubernetes-list-type: set
+                items: {type: string, minLength: 1, maxLength: 512}
               stopPolicy:
                 description: Hold admits nothing new. HoldAndDrain also requeues what runs.
                 type: string
@@ -300,6 +342,19 @@ spec:
                           name: {type: string, description: The node's name.}
                           until: {type: string, format: date-time, description: When it is tried again.}
                           message: {type: string, description: What happened there.}
+              recentUse:
+                description: Under fair share, what the queue and its users have held of late, in the pool's resource.
+                type: array
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  required: [pool, mean, held, at]
+                  properties:
+                    pool: {type: string, description: The pool's name.}
+                    user: {type: string, description: "Whose use it is. Without it, the whole queue's."}
+                    mean: {type: number, description: The fading mean of the amount held.}
+                    held: {type: number, description: The amount held since then.}
+                    at: {type: string, format: date-time, description: When the mean was taken.}
               conditions:
                 description: Ready says what is wrong with the policy, if anything. Admitting says whether new jobs can start.
                 type: array

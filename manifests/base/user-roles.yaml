@@ -33,6 +33,28 @@ rules:
   resources: [queuepolicies, capacitypools]
   verbs: [get, list, watch]
 ---
+# Unbound. For `tidegate usage` and `trace`. It shows the name, size and user of every namespace's jobs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate-usage-reader
+  labels: {app.kubernetes.io/name: tidegate}
+rules:
+- apiGroups: [tidegate.io]
+  resources: [usagerecords]
+  verbs: [get, list]
+---
+# Unbound. For `tidegate pause --hold`, and for lifting a hold. It gives no right to the jobs themselves.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate-hold
+  labels: {app.kubernetes.io/name: tidegate}
+rules:
+- apiGroups: [tidegate.io]
+  resources: [queuepolicies]
+  verbs: [hold]
+---
 # Unbound. For `tidegate release`: whoever has the verb release can take a job past its queue's quota.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

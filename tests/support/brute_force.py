@@ -46,7 +46,7 @@ def _subsets(items):
 class Case:
     """A cluster in which jobs have run past their minRuntime, and a probe that is about to be submitted."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, trees=False):
         rng, world = random.Random(seed), World()
         self.world, self._rng, self._rich, self._elastic = (
             world,
@@ -66,8 +66,13 @@ class Case:
         self.guarantees = rng.choice(
             [{"a": low, "b": total - low}, {"a": low, "b": high - low, "c": total - high}]
         )
+        self.leaves, self.parents, self.limits = sorted(self.guarantees), {}, {}
+        if trees:
+            self._grow_trees(total)
         for queue, gpus in self.guarantees.items():
-            world.queue(queue, quotas=[{"pool": "default", "guaranteed": {keys.GPU: gpus}}])
+            limit = {"limit": {keys.GPU: self.limits[queue]}} if queue in self.limits else {}
+            parent = {"parent": self.parents[queue]} if queue in self.parents else {}
+            world.queue(queue, quotas=[{"pool": "default", "guaranteed": {keys.GPU: gpus}} | limit], **parent)
         self.specs = {}
         for number in range(rng.randint(2, 7)):
             self.submit(name := f"j{number}", self._spec())
@@ -78,11 +83,37 @@ class Case:
         self.sizes = world.sizes()
         self.pods = [(pod.job.name, pod.node, pod.worker) for pod in world.pods.values() if pod.bound]
 
+    def _grow_trees(self, total):
+        """Four leaves, under parents that may keep a part of their guarantees to themselves."""
+        rng, self.leaves = self._rng, list("abcd")
+        self.parents = rng.choice(
+            [
+                {"a": "x", "b": "x", "c": "y", "d": "y"},
+                {"a": "x", "b": "x", "c": "y", "x": "y"},
+                {"a": "x", "b": "x", "c": "y", "x": "z", "y": "z", "d": "z"},
+            ]
+        )
+        self.guarantees = dict.fromkeys((*self.leaves, *self.parents.values()), 0)
+        owners = rng.sample(sorted(self.guarantees), 3)
+        for _ in range(total):
+            for queue in self._path(rng.choice(owners)):
+                self.guarantees[queue] += 1
+        self.limits = {
+            q: n + rng.choice([0, 2, 4]) for q, n in self.guarantees.items() if rng.random() < 0.25
+        }
+
+    def _path(self, queue):
+        return [queue, *self._path(self.parents[queue])] if queue in self.parents else [queue]
+
+    def _side(self, queue, other):
+        """The part of its path that the other does not share."""
+        return [each for each in self._path(queue) if each not in self._path(other)]
+
     def _spec(self, probe=False):
         rng, rich = self._rng, self._rich
         workers, elastic = rng.randint(1, 3), not probe and rng.random() < self._elastic
         return Spec(
-            rng.choice(sorted(self.guarantees)),
+            rng.choice(self.leaves),
             workers,
             workers + rng.randint(1, 4) if elastic else None,
             rng.choice([0, 0, 1]) + probe * rng.choice([0, 1]),
@@ -105,9 +136,12 @@ class Case:
 
     def fits_beside(self, pods):
         free, probe = dict(self.nodes), self.probe
+        used = Counter(dict.fromkeys(self._path(probe.queue), probe.charge))
         for job, node, worker in pods:
-            free[node] = _less(free[node], self.specs[job].worker if worker else self.specs[job].launcher)
-        return any(
+            need = self.specs[job].worker if worker else self.specs[job].launcher
+            free[node] = _less(free[node], need)
+            used.update(dict.fromkeys(self._path(self.specs[job].queue), need[0]))
+        return all(used[each] <= self.limits.get(each, 999) for each in self._path(probe.queue)) and any(
             sum(
                 _room(_less(each, probe.launcher) if name == host else each, probe.worker)
                 for name, each in free.items()
@@ -118,24 +152,25 @@ class Case:
         )
 
     def _firm(self, queue, without=()):
-        return sum(
-            self.specs[n].charge for n in self.sizes if self.specs[n].queue == queue and n not in without
-        )
+        running = (self.specs[name] for name in self.sizes if name not in without)
+        return sum(each.charge for each in running if queue in self._path(each.queue))
 
-    def is_entitled(self, evicted):
-        return self._firm(self.probe.queue, evicted) + self.probe.charge <= self.guarantees[self.probe.queue]
+    def is_entitled(self, evicted, against):
+        own = [name for name in evicted if self.specs[name].queue == self.probe.queue]
+        side = self._side(self.probe.queue, against)
+        return any(self._firm(each, own) + self.probe.charge <= self.guarantees[each] for each in side)
 
     def may_evict(self, evicted):
-        for queue, guarantee in self.guarantees.items():
-            if victims := [self.specs[name] for name in evicted if self.specs[name].queue == queue]:
-                if queue == self.probe.queue:
-                    legal = all(each.priority < self.probe.priority for each in victims)
-                else:
-                    still_borrows = (
-                        self._firm(queue, evicted) + max(each.charge for each in victims) > guarantee
-                    )
-                    legal = still_borrows and self.is_entitled(evicted)
-                if not legal:
+        victims = [self.specs[name] for name in evicted]
+        for victim in victims:
+            if victim.queue == self.probe.queue:
+                if victim.priority >= self.probe.priority:
+                    return False
+            elif not self.is_entitled(evicted, victim.queue):
+                return False
+            for queue in self._side(victim.queue, self.probe.queue):
+                largest = max(each.charge for each in victims if queue in self._path(each.queue))
+                if self._firm(queue, evicted) + largest <= self.guarantees[queue]:
                     return False
         return True
 
@@ -145,7 +180,9 @@ class Case:
         choices = []
         for name, size in self.sizes.items():
             spec = self.specs[name]
-            if name not in evicted and (spec.queue == self.probe.queue or self.is_entitled(evicted)):
+            if name not in evicted and (
+                spec.queue == self.probe.queue or self.is_entitled(evicted, spec.queue)
+            ):
                 workers = sorted(pod for pod in self.pods if pod[0] == name and pod[2])
                 choices.append(set(combinations(workers, size - spec.workers)))
         return any(self.fits_beside((rest - Counter(sum(each, ()))).elements()) for each in product(*choices))

@@ -1,6 +1,7 @@
 """What must hold after every pass. These look at the planner's own state."""
 
 from admission.model import keys
+from admission.model.needs import effective_requests
 from admission.model.quantities import ONE
 from admission.model.reasons import Cause
 from admission.planner.decisions import EventReason
@@ -13,8 +14,8 @@ def check_change(world, change):
     gang = cluster.gangs[job.key]
     happened, grant = {event.reason for event in change.events if event.about is job}, gang.status.grant
     if happened & {EventReason.ADMITTED, EventReason.GROWN}:
-        usage = cluster.quotas.peek(job.queue, grant.pool)
-        assert usage.in_use <= usage.limit, "a queue is above its limit"
+        for account in cluster.quotas.peek(job.queue, grant.pool).limits(job.user):
+            assert account.in_use <= account.limit, "a queue or a user is above its limit"
     if EventReason.ADMITTED in happened:
         assert _is_whole(gang) and gang.assigned_workers == gang.size, "a partial gang"
     if grant:
@@ -32,6 +33,52 @@ def check_change(world, change):
             assert cluster.cache.nodes[each.node].has_room_for(each, Scenario.VACATED)
     if EventReason.PREEMPTED in happened:
         assert world.now >= job.status.grant.admitted_at + cluster.queue_policy(gang).min_runtime - 1e-3
+
+
+def granted(world):
+    """Each stored grant's job, pool and GPUs."""
+    return [
+        (
+            job,
+            grant.pool,
+            job.workers_in(grant) * dict(effective_requests(job.workers.template.needs))[keys.GPU],
+        )
+        for job in world.jobs.values()
+        if (grant := job.status.grant) and not job.finished
+    ]
+
+
+def _lineage(queues, name):
+    """A queue and its ancestors, by the policies as they are written."""
+    names = []
+    while name in queues and name not in names:
+        names.append(name)
+        name = queues[name].parent
+    return [] if name else names
+
+
+def limits_on(world, job):
+    """Each limit that bears on a job at present: its name, what a grant counts toward it, and its size."""
+    queues, limits = dict(world.queues), []
+
+    def counting(queue, pool=None, user=None):
+        def counted(other, its_pool, gpus):
+            applies = queue in _lineage(queues, other.queue) and user in (None, other.user)
+            return applies * (1 if pool is None else gpus * (pool == its_pool))
+
+        return counted
+
+    for name in _lineage(queues, job.queue):
+        if job.user:
+            limits.append(
+                (f"maxJobsPerUser of {name}", counting(name, user=job.user), queues[name].max_jobs_per_user)
+            )
+        for pool, _, limit, per_user in queues[name].quotas:
+            if limit:
+                limits.append((f"the limit of {name}", counting(name, pool), 8 * limit.amount))
+            if per_user and job.user:
+                limits.append((f"perUser of {name}", counting(name, pool, job.user), 8 * per_user.amount))
+    return limits
 
 
 def _is_whole(gang):
@@ -74,6 +121,9 @@ def check_cache(world):
     assert {each for own in gangs for each in (*own.members(), *own.former)} == {a for a in cached if a.gang}
     foreign = [pod for pod in world.pods.values() if pod.job is None and not pod.finished]
     assert len(foreign) == sum(not each.gang for each in cached)
+    for usage in (each for each in cluster.quotas.with_branches() if each.children):
+        for scenario in Scenario:
+            assert usage.used(scenario) == sum(each.used(scenario) for each in usage.children)
     for state in cluster.cache.nodes.values():
         used = sum(each.info.shape.amount(keys.GPU) for each in state.assignments)
         assert state.free[Scenario.NOW].get(keys.GPU, 0) == (8 * ONE if state.node else 0) - used

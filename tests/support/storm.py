@@ -4,13 +4,12 @@ import random
 from collections import Counter
 
 from admission.model import keys
-from admission.model.needs import effective_requests
 from admission.model.pods import EVICTED
 from admission.planner.decisions import Change
 from admission.planner.plan import plan
 from sandbox import claims
 from sandbox.builders import container, horovodrun
-from tests.support.invariants import check_cache, check_change, check_the_table
+from tests.support.invariants import check_cache, check_change, check_the_table, granted, limits_on
 from tests.support.rules import apart, near, spread, workers_of
 from tests.support.world import World
 
@@ -61,7 +60,10 @@ class Storm:
             "reserveAfter": pick(["0s", "3m", "1h"]),
             "growDelay": pick(["0s", "60s"]),
         }
-        self.world.queue(name, quotas=quotas, weight=pick([1, 1, 3]), **timers)
+        self.put_policy(name, quotas=quotas, weight=pick([1, 1, 3]), **timers)
+
+    def put_policy(self, name, **spec):
+        self.world.queue(name, **spec)
 
     def submit(self):
         pick, workers, name = self.random.choice, self.random.randint(1, 4), next(self.names)
@@ -77,9 +79,11 @@ class Storm:
             {"launcher": {"containers": [container(1, command=horovodrun(workers, up_to or workers))]}},
         ]
         fields = pick([{}, {}, pick(constraints)])
-        self.world.submit(
-            name, workers, up_to, priority, queue=pick(QUEUES), gpus=pick([1, 2, 4, 8, 8]), **fields
-        )
+        queue, gpus = pick(QUEUES), pick([1, 2, 4, 8, 8])
+        self.world.submit(name, workers, up_to, priority, queue=queue, gpus=gpus, user=self.user(), **fields)
+
+    def user(self):
+        return None
 
     def disturb(self):
         world, pick, cluster = self.world, self.random.choice, self.world.view._cluster
@@ -124,7 +128,7 @@ class Storm:
                 self.pending.append(Change(gang.job))
                 if gang.job.name in world.jobs:
                     pick([world.pause, world.delete, len])(gang.job.name)
-            case 20 if len(world.queues) == len(QUEUES):
+            case 20 if world.queues.keys() >= {*QUEUES}:
                 world.delete_queue(pick(QUEUES))
             case 21:
                 self.put_pool(pick(self.pools))
@@ -142,20 +146,19 @@ class Storm:
         changes = plan(world.view, world.now).changes
         for change in changes:
             check_change(world, change)
-            self.limits[change.job.name] = {
-                pool: world.view._cluster.quotas.peek(change.job.queue, pool).limit for pool in self.pools
-            }
+            self.limits[change.job.name] = limits_on(world, change.job)
         check_cache(world)
         check_the_table(world, self.random)
         self.pending += changes
         for change in list(self.pending):
             if self.random.random() < 0.8:
                 self.pending.remove(change)
-                before = granted(world, change.job.queue)
+                before = granted(world)
                 world.write(change, fails=self.random.random() < 0.05)
-                for pool, after in granted(world, change.job.queue).items():
-                    limit = self.limits[change.job.name][pool] if after > before[pool] else after
-                    assert after <= limit, "the stored grants are above the limit"
+                after = granted(world)
+                for what, counted, most in self.limits.get(change.job.name, ()):
+                    was, total = (sum(counted(*each) for each in grants) for grants in (before, after))
+                    assert total <= max(most, was), f"the stored grants are above {what}"
         if self.random.random() < 0.8:
             world.react()
 
@@ -177,11 +180,69 @@ class Storm:
             self.world.remove(pod.name)
 
 
-def granted(world, queue):
-    """The GPUs in a queue's stored grants, by pool."""
-    gpus = Counter()
-    for job in world.jobs.values():
-        if job.queue == queue and (grant := job.status.grant) and not job.finished:
-            each = dict(effective_requests(job.workers.template.needs))[keys.GPU]
-            gpus[grant.pool] += grant.max_np // job.procs_per_worker * each
-    return gpus
+class TreeStorm(Storm):
+    """With parents that come, go and form cycles, and with users, their limits and perhaps fair share."""
+
+    PARENTS = ("ab", "bc", "top")
+
+    def __init__(self, seed, fair=True):
+        self.fair, self.parents = fair, {}
+        super().__init__(seed)
+        self.mend_the_trees()
+
+    def user(self):
+        return self.random.choice(["ann", "ann", "bo", "cy", None])
+
+    def put_policy(self, name, quotas, **spec):
+        pick = self.random.choice
+        spec |= pick([{}, {}, {"maxJobsPerUser": pick([1, 2])}])
+        spec |= pick([{}, {"fairShare": {"halfLife": pick(["10m", "72h"])}}]) if self.fair else {}
+        quotas = [each | pick([{}, {}, {"perUser": {"nodes": pick([1, 2, 3])}}]) for each in quotas]
+        parent = self.parents.get(name)
+        self.world.queue(name, quotas=quotas, **spec | ({"parent": parent} if parent else {}))
+
+    def put_parent(self, name):
+        """With room for all that its descendants are guaranteed."""
+        quotas = []
+        for pool in self.pools:
+            below = [queue for queue in QUEUES if name in self.ancestors(queue)]
+            nodes = sum(self.guarantees[queue].get(pool, 0) for queue in below)
+            guaranteed = self.random.choice([{}, {"guaranteed": {"nodes": nodes}}])
+            limit = self.random.choice([{}, {"limit": {"nodes": nodes}}, {"limit": {"nodes": nodes + 1}}])
+            quotas.append({"pool": pool} | guaranteed | limit)
+        self.put_policy(name, quotas, weight=self.random.choice([1, 2]))
+
+    def ancestors(self, queue):
+        found = []
+        while (queue := self.parents.get(queue)) and queue not in found:
+            found.append(queue)
+        return found
+
+    def mend_the_trees(self):
+        pick = self.random.choice
+        self.parents = {"a": "ab", "b": pick(["ab", "bc"]), "c": pick(["bc", "top", None])}
+        self.parents |= {"ab": pick(["top", "bc", None]), "bc": pick(["top", None])}
+        for name in self.PARENTS:
+            self.put_parent(name)
+        for name in QUEUES:
+            self.put_queue(name)
+
+    def disturb(self):
+        pick = self.random.choice
+        match self.random.randrange(40):
+            case 0:
+                self.parents[name := pick(QUEUES)] = pick([*self.PARENTS, *QUEUES, None, "missing"])
+                self.put_queue(name)
+            case 1:
+                self.parents[name := pick(self.PARENTS)] = pick([*self.PARENTS, None])
+                self.put_parent(name)
+            case 2 if (name := pick(self.PARENTS)) in self.world.queues:
+                self.world.delete_queue(name)
+            case 3 | 4:
+                self.mend_the_trees()
+            case _:
+                super().disturb()
+
+    def heal(self):
+        super().heal()
+        self.mend_the_trees()

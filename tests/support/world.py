@@ -16,6 +16,7 @@ from admission.model.pods import parse_pod
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.progress import Report
 from admission.model.reasons import Reason, State
+from admission.model.recent_use import parse_recent_use, render_recent_use
 from admission.model.status import parse_status, render_status
 from admission.model.time_used import without_grant
 from admission.model.times import format_time
@@ -97,6 +98,7 @@ class World(InMemoryCluster):
     def submit(self, name, workers=1, up_to=None, priority=None, limit=None, restartable=False, **fields):
         """An MPIJob. With `up_to`, it is elastic. Returns its name."""
         timing = {keys.TIME_LIMIT: limit and f"{limit}s", keys.RESTARTABLE: restartable and "true"}
+        timing[keys.USER] = fields.pop("user", None)
         fields["annotations"] = fields.get("annotations", {}) | {k: v for k, v in timing.items() if v}
         if up_to:
             fields["command"] = horovodrun(workers, up_to)
@@ -167,7 +169,11 @@ class World(InMemoryCluster):
         next(each for each in Observer(self.view).feeds if each.resource.kind == kind).put(key, item)
 
     def restart(self):
+        self.view.sync(self.now)
+        stored = {n: render_recent_use(each.recent_use) for n, each in queries.queues(self.view).items()}
         super().restart()
+        uses = (parse_recent_use(name, {"recentUse": each}) for name, each in stored.items())
+        self.view.recall_recent_use({key: use for each in uses for key, use in each.items()})
         self.apply(*self.objects.values())
 
     # What there is to see.

@@ -6,7 +6,7 @@ from admission.cluster.api import connect
 from admission.cluster.logs import setup_logging
 from admission.cluster.preflight import preflight
 from admission.cluster.probes import serve_probes
-from admission.controller.run import Controller
+from admission.controller.run import USAGE_DAYS, Controller
 from tidegate.options import ADDRESS, run
 
 
@@ -19,16 +19,23 @@ from tidegate.options import ADDRESS, run
     show_default=True,
     help="How long a standby waits for a leader that has gone silent.",
 )
-def command(metrics_listen: tuple[str, int] | None, lease_seconds: int) -> None:
+@click.option(
+    "--usage-days",
+    type=click.IntRange(0, 36500),
+    default=USAGE_DAYS,
+    show_default=True,
+    help="How long usage records are kept. 0 writes and deletes none.",
+)
+def command(metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int) -> None:
     """Run the admission controller."""
     setup_logging()
-    run(_serve(metrics_listen, lease_seconds))
+    run(_serve(metrics_listen, lease_seconds, usage_days))
 
 
-async def _serve(metrics_listen: tuple[str, int] | None, lease_seconds: int) -> None:
+async def _serve(metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int) -> None:
     async with connect() as api:
         await preflight(api)
-        controller = Controller(api, lease_seconds)
+        controller = Controller(api, lease_seconds, usage_days)
         async with serve_probes(
             metrics_listen, controller.unhealthy, controller.unready, controller.gauges.sample
         ):

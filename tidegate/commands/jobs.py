@@ -50,6 +50,7 @@ _COLUMNS: Columns = {
 }
 _STARTS: Columns = {"STARTS-BY": lambda job: job["startsBy"]}
 _WIDE: Columns = {
+    "USER": lambda job: job["user"],
     "POOL": lambda job: job["pool"],
     "PRIORITY": lambda job: job["priority"],
     "REQUEUES": lambda job: job["requeues"],
@@ -63,10 +64,16 @@ _WIDE: Columns = {
 @namespace_option
 @click.option("-A", "--all-namespaces", is_flag=True, help="List the jobs of every namespace.")
 @click.option("--queue", type=NAME, help="List only this queue's jobs.")
+@click.option("--user", help="List only the jobs that this user has submitted.")
 @cluster_options
 @click.option("-o", "--output", type=click.Choice(["json", "wide"]), help="Print JSON, or more columns.")
 def command(
-    namespace: str | None, all_namespaces: bool, queue: str | None, context: str | None, output: str | None
+    namespace: str | None,
+    all_namespaces: bool,
+    queue: str | None,
+    user: str | None,
+    context: str | None,
+    output: str | None,
 ) -> None:
     """List jobs: state, position, window, wait and reason.
 
@@ -90,13 +97,13 @@ def command(
     jobs = [
         job
         for job in summarize_all(snapshot)
-        if scope in (None, job["namespace"]) and queue in (None, job["queue"])
+        if scope in (None, job["namespace"]) and queue in (None, job["queue"]) and user in (None, job["user"])
     ]
     if output == "json":
         print_json({"items": jobs})
     elif not jobs:
         where = (f" of queue {queue}" if queue else "") + (f" in namespace {scope}" if scope else "")
-        say(f"No managed jobs{where}.", err=True)
+        say(f"No managed jobs{f' of user {user}' if user else ''}{where}.", err=True)
     else:
         columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS
         columns |= (_STARTS if any(job["startsBy"] for job in jobs) else {}) | (_WIDE if output else {})

@@ -11,7 +11,7 @@ from admission.cluster.resources import CAPACITY_POOLS, QUEUE_POLICIES
 from admission.model.keys import Json
 from tidegate.kubectl import ask, cluster_options, json_option, list_if_allowed
 from tidegate.leases import warn_if_leaderless
-from tidegate.reports.usage import LEGEND, bar, failing_nodes, pool_usage, queue_usage
+from tidegate.reports.usage import LEGEND, as_tree, bar, failing_nodes, pool_usage, queue_usage
 from tidegate.terminal import print_json, print_table, say
 
 _QUEUE_HEADERS = "QUEUE POOL USE USED GUARANTEED LIMIT RESOURCE ADMITTED WAITING STATUS"
@@ -36,9 +36,9 @@ async def _load(api: Api) -> tuple[list[Json], list[Json], list[Json]]:
     )
 
 
-def _rows(queue: Json) -> Iterator[list[object]]:
+def _rows(lines: str, queue: Json) -> Iterator[list[object]]:
     """One for each pool. What is about the whole queue stands on the first."""
-    name, rest = queue["name"], [queue["admitted"], queue["waiting"], queue["status"]]
+    name, rest = lines + queue["name"], [queue["admitted"], queue["waiting"], queue["status"]]
     for charged_to in queue["pools"] or [{}]:
         if local_queue := queue["kueueLocalQueue"]:
             use = [f"Kueue: {local_queue}", charged_to.get("used"), None, None]
@@ -64,7 +64,7 @@ def command(context: str | None, output: str | None) -> None:
         print_json({"queues": queues, "pools": pools, "failingNodes": failing})
         return
     if queues:
-        print_table(_QUEUE_HEADERS.split(), (row for queue in queues for row in _rows(queue)))
+        print_table(_QUEUE_HEADERS.split(), (row for each in as_tree(queues) for row in _rows(*each)))
         say(f"({LEGEND})")
     else:
         say("No queues. An administrator makes one by creating a QueuePolicy.", err=True)

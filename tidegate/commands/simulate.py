@@ -166,8 +166,8 @@ def command(
     """Replay a workload through the real planner. Needs no cluster.
 
     TRACE.csv has the columns name, submit_seconds, gpus and run_seconds, and may have min_gpus, max_gpus,
-    queue, priority, gpus_per_worker, time_limit_seconds and restartable. run_seconds is the run time at
-    `gpus`, or SIZE:SECONDS pairs such as "2:900 4:500".
+    queue, user, priority, gpus_per_worker, time_limit_seconds and restartable. run_seconds is the run time
+    at `gpus`, or SIZE:SECONDS pairs such as "2:900 4:500".
 
     It may also be a history from sacct, Helios, Acme, Philly or PAI, or any table with --column.
     """

@@ -6,7 +6,7 @@ quota. So the reason that a job waits is always taken from its status annotation
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
 from admission.model.metadata import labels_of
 from admission.model.reasons import Reason
+from admission.model.recent_use import RecentUse, UseKey
 from admission.planner import queries
 from admission.planner.queries import JobReport, PoolReport
 from admission.planner.view import View
@@ -41,6 +42,7 @@ _OUT_OF_LINE = (
     Reason.INCOMPLETE,
     Reason.QUEUE_NOT_FOUND,
     Reason.NAMESPACE_NOT_ALLOWED,
+    Reason.QUEUE_HAS_CHILDREN,
     Reason.NEVER_FITS,
 )
 
@@ -92,7 +94,29 @@ class Snapshot:
         for each in self.jobs:
             if each.waiting and each.status.reason not in _OUT_OF_LINE and not each.policy.local_queue:
                 lines.setdefault(each.job.queue, []).append(each)
-        return lines
+        return {
+            queue: self._by_fair_share(line) if line[0].policy.half_life else line
+            for queue, line in lines.items()
+        }
+
+    @cached_property
+    def recent_use(self) -> dict[UseKey, RecentUse]:
+        return self.observer.recent_use()
+
+    def _by_fair_share(self, line: list[JobReport]) -> list[JobReport]:
+        """Each job that starts adds to its user's load, so users take turns."""
+        policy, loads, places = line[0].policy, defaultdict[str, float](float), {}
+        for (queue, _, user), use in self.recent_use.items():
+            if queue == policy.name and user is not None and policy.half_life:
+                loads[user] += use.load_at(self.now, policy.half_life)
+        counted = {
+            each["resource"]
+            for each in self.status_of(resources.QUEUE_POLICIES, policy.name).get("pools", ())
+        }
+        for report in line:
+            places[report.key] = report.rank[0], loads[report.job.user]
+            loads[report.job.user] += max(map(report.resolved.demand.charge, counted), default=0)
+        return sorted(line, key=lambda report: places[report.key])
 
     @cached_property
     def positions(self) -> dict[JobKey, int]:

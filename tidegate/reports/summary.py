@@ -1,10 +1,12 @@
 """A job in a few figures: a row of `tidegate jobs`, and the head of `tidegate explain -o json`."""
 
+import math
+
 from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.endings import ending_of
 from admission.model.keys import JobKey, Json
-from admission.model.metadata import labels_of
+from admission.model.metadata import annotations_of, labels_of
 from admission.model.reasons import Reason, State
 from admission.model.time_used import gpu_seconds, run_seconds
 from admission.model.times import format_time, parse_time
@@ -37,6 +39,8 @@ def summarize(snapshot: Snapshot, report: JobReport) -> Json:
         "name": report.job.name,
         "kind": KINDS[report.key.kind].title,
         "queue": report.job.queue,
+        "user": report.job.user or None,
+        "held": report.job.held,
         "state": report.state,
         "reason": status.reason,
         "message": status.message,
@@ -74,6 +78,8 @@ def _damaged(snapshot: Snapshot, key: JobKey) -> Json:
         "name": key.name,
         "kind": KINDS[key.kind].title,
         "queue": labels_of(job).get(keys.QUEUE, ""),
+        "user": annotations_of(job).get(keys.USER),
+        "held": keys.HOLD in annotations_of(job),
         "state": labels_of(job)[keys.STATE],
         "reason": Reason.INVALID,
         "message": problem,
@@ -89,7 +95,7 @@ def summarize_all(snapshot: Snapshot) -> list[Json]:
         return (
             report.job.queue,
             _STATES.index(report.state),
-            report.key not in snapshot.positions,
+            snapshot.positions.get(report.key, math.inf),
             report.rank,
         )
 

@@ -1,7 +1,9 @@
 """How full the queues and pools are. It is read from their status, so it takes no right to see a job."""
 
 from admission.model.keys import Json
+from admission.model.policies import QueuePolicy
 from admission.model.quantities import clamped
+from admission.model.queue_tree import depth_first, in_trees
 
 BAR = 20
 LEGEND = "# used within the guarantee, + borrowed, - guaranteed but unused, . may be borrowed"
@@ -19,6 +21,7 @@ def unmet_conditions(policy: Json) -> list[Json]:
 
 def _health(policy: Json) -> Json:
     problems = [{"reason": each["reason"], "message": each["message"]} for each in unmet_conditions(policy)]
+    problems = list({each["message"]: each for each in problems}.values())
     if is_stale(policy):
         message = "the controller has not reported on this version yet; if that lasts, run `tidegate doctor`"
         problems.insert(0, {"reason": "Stale", "message": message})
@@ -35,12 +38,32 @@ def queue_usage(policy: Json) -> Json:
     status = policy.get("status") or {}
     return {
         "name": policy["metadata"]["name"],
+        "parent": policy["spec"].get("parent"),
         "kueueLocalQueue": (policy["spec"].get("kueue") or {}).get("localQueue"),
         "admitted": status.get("admitted"),
         "waiting": status.get("waiting"),
         "pools": status.get("pools") or [],
         **_health(policy),
     }
+
+
+def as_tree(queues: list[Json]) -> list[tuple[str, Json]]:
+    """Each queue before its children, with the lines that lead to its name."""
+    by_name = {each["name"]: each for each in queues}
+    placed = in_trees({name: QueuePolicy(name, parent=each["parent"]) for name, each in by_name.items()})
+    drawn, indents = [], dict[str, str]()
+    for policy in depth_first(placed):
+        lines = indents[policy.name] = ""
+        if policy.ancestors:
+            above, last = (
+                indents[policy.ancestors[0]],
+                placed[policy.ancestors[0]].children[-1] == policy.name,
+            )
+            lines, indents[policy.name] = (
+                above + each for each in (("└─ ", "   ") if last else ("├─ ", "│  "))
+            )
+        drawn.append((lines, by_name[policy.name]))
+    return drawn
 
 
 def pool_usage(pool: Json) -> Json:

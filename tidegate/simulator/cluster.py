@@ -44,6 +44,7 @@ class TraceCluster(InMemoryCluster):
         per_worker: int,
         priority: int,
         timing: Timing = NO_TIMING,
+        user: str = "",
     ) -> None:
         """Adds a job as the webhook would leave it. `gpus` is its least and its most."""
         key, elastic = JobKey(NAMESPACE, name, KIND), gpus[0] < gpus[1]
@@ -53,6 +54,7 @@ class TraceCluster(InMemoryCluster):
             key=key,
             uid=name,
             queue=queue,
+            user=user,
             state=State.QUEUED,
             status=Status(submitted_at=self.now, queued_at=self.now, declared=gpus if elastic else None),
             pod_sets=(workers,) if group else (workers, launcher_set(self.template(0))),

@@ -13,8 +13,9 @@ from tidegate.simulator.formats.sacct import gpus_in
 from tidegate.simulator.numerals import Numerals, is_number
 from tidegate.simulator.times import Dates, duration, is_iso
 from tidegate.simulator.trace import Curve, TraceJob
+from tidegate.spreadsheet import without_guard
 
-_TEXTS = ("name", "queue", "id")
+_TEXTS = ("name", "queue", "user", "id")
 _BETWEEN_PAIRS = re.compile(r"[\s,;|]+(?=\d+\s*:)")
 _CLOCK = re.compile(r"0\d:\d\d|\d\d?:0\d")  # what a spreadsheet makes of a pair, or of a duration
 _JOINERS = re.compile("[\u200c\u200d]")  # Not printable to Python, but part of Persian words and of emoji.
@@ -81,10 +82,11 @@ class JobReader:
             per_worker,
             self._time_limit(),
             self._restartable(),
+            self._text("user"),
         )
 
     def _text(self, column: str) -> str:
-        text = " ".join(self._cells.get(column, "").split())
+        text = without_guard(" ".join(self._cells.get(column, "").split()))
         if not text.isprintable() and not _JOINERS.sub("", text).isprintable():
             raise self._error(column, f"{quoted(self._cells[column])} has a control character; remove it")
         return text

@@ -136,7 +136,7 @@ class _Replay:
         job = self._outcomes[name].job
         timing = Timing(job.time_limit and job.time_limit + STALL + 0.001, restartable=job.restartable)
         gpus, queue = (job.min_gpus, job.max_gpus), self._setting.queue_for(job)
-        self._cluster.submit(name, queue, gpus, job.gpus_per_worker, job.priority, timing)
+        self._cluster.submit(name, queue, gpus, job.gpus_per_worker, job.priority, timing, job.user)
 
     def _remove(self, name: str) -> None:
         self._cluster.delete(name)

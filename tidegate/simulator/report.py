@@ -30,6 +30,7 @@ _LINES_IF_ANY = (
     ("Jobs backfilled", "backfilled_jobs", ","),
     ("Jobs stopped at their limit", "time_limit_stops", ","),
 )
+MOST_USERS = 20  # in the table; the JSON has all
 _QUEUE_COLUMNS = {
     "finished_jobs": "Jobs",
     "mean_completion_seconds": "Completion\nmean (s)",
@@ -52,9 +53,11 @@ def report(setting: Setting, outcomes: list[Outcome], rigid: list[Outcome]) -> J
 
 
 def _run(setting: Setting, outcomes: list[Outcome]) -> Json:
-    by_queue: dict[str, list[Outcome]] = {}
+    by_queue, by_user = dict[str, list[Outcome]](), dict[str, list[Outcome]]()
     for outcome in outcomes:
         by_queue.setdefault(queue_of(outcome), []).append(outcome)
+        if outcome.job.user:
+            by_user.setdefault(outcome.job.user, []).append(outcome)
     lives = [(each.job.submit, each.finish) for each in outcomes if each.finish is not None]
     makespan = max(end for _, end in lives) - min(start for start, _ in lives) if lives else 0
     return _figures(outcomes) | {
@@ -62,6 +65,7 @@ def _run(setting: Setting, outcomes: list[Outcome]) -> Json:
         "gpu_use": round(_gpu_seconds(outcomes) / (makespan * setting.gpus), 4) if makespan else None,
         "start_estimates": _estimates(outcomes),
         "queues": {queue: _figures(by_queue[queue]) for queue in sorted(by_queue)},
+        "users": {user: _figures(by_user[user]) for user in sorted(by_user)},
         "jobs": [_job(outcome) for outcome in outcomes],
     }
 
@@ -124,6 +128,7 @@ def _times(outcome: Outcome) -> Json:
 def _job(outcome: Outcome) -> Json:
     job = outcome.job
     particulars = {
+        "user": job.user,
         "stopped" if outcome.out_of_time else "never_runs": outcome.obstacle,
         "backfilled": outcome.backfilled,
         "starts_by_seconds": outcome.starts_by,
@@ -146,16 +151,17 @@ def render(document: Json) -> str:
     lines = [*_LINES, *(each for each in _LINES_IF_ANY if any(run[each[1]] for run in runs.values()))]
     totals = [[title, *(_cell(run[key], form) for run in runs.values())] for title, key, form in lines]
     parts = [f"{counted(len(document['jobs']), 'job')} on {cluster}", _table(totals, ["", *runs], 1)]
-    if len(document["queues"]) > 1:
+    for noun, field in (("Queue", "queues"), ("User", "users")):
+        names = list(document[field])
+        if field == "users":
+            names = sorted(names, key=lambda name: -document["users"][name]["gpu_hours"])[:MOST_USERS]
         rows = [
-            [queue, title, *(_cell(run["queues"][queue][key], ",.0f") for key in _QUEUE_COLUMNS)]
-            for queue in document["queues"]
+            [name, title, *(_cell(run[field][name][key], ",.0f") for key in _QUEUE_COLUMNS)]
+            for name in names
             for title, run in runs.items()
         ]
-        headings = [
-            each if "\n" in each else f"\n{each}" for each in ("Queue", "Run", *_QUEUE_COLUMNS.values())
-        ]
-        parts.append(_table(rows, headings, 2))
+        headings = [each if "\n" in each else f"\n{each}" for each in (noun, "Run", *_QUEUE_COLUMNS.values())]
+        parts += [_table(rows, headings, 2)] if len(names) > 1 else []
     if estimates := document["start_estimates"]:
         parts.append(
             "Start estimates, at the arrival of {jobs:,} jobs that waited a median of "

@@ -45,7 +45,9 @@ class Setting:
         return job.queue if job.queue in self.policy.queues else DEFAULT_QUEUE
 
     def as_baseline(self) -> "Setting":
-        return replace(self.with_queues(reserve_after=math.inf, least_served=False), estimates=False)
+        return replace(
+            self.with_queues(reserve_after=math.inf, least_served=False, half_life=None), estimates=False
+        )
 
     def with_queues(self, **changes: Any) -> "Setting":
         queues = {name: replace(queue, **changes) for name, queue in self.policy.queues.items()}
@@ -111,7 +113,10 @@ def arrange(policy: Policy, nodes: int, gpus_per_node: int, sizes: dict[str, int
 
 def enqueue(job: TraceJob, policy: Policy) -> TraceJob:
     """Matches a job's queue to the policy's. A job that names none goes to the only one, or to `default`."""
-    names = list(policy.queues)
+    if job.queue in policy.queues:
+        return job
+    parents = {queue.parent for queue in policy.queues.values()}
+    names = [name for name in policy.queues if name not in parents] or list(policy.queues)
     wanted = job.queue or (names[0] if len(names) == 1 else DEFAULT_QUEUE)
     for name in (wanted, wanted.lower(), re.sub("[ _]", "-", wanted.lower())):
         if name in policy.queues:

@@ -21,6 +21,7 @@ class TraceJob:
     gpus_per_worker: int = 1
     time_limit: float | None = None  # in seconds
     restartable: bool = True  # whether it keeps its progress when it is evicted
+    user: str = ""
 
     def speed(self, gpus: int) -> float:
         """The part of the job that is done in a second."""

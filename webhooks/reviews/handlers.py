@@ -21,37 +21,44 @@ from webhooks.reviews.advisor import Advisor
 from webhooks.reviews.lookups import Lookups
 from webhooks.reviews.pods import review_pod
 from webhooks.reviews.time_limits import check_time_limit
+from webhooks.reviews.users import record_user
 
 log = logging.getLogger(__name__)
 
 REFUSED = 400
 
-Review = Callable[[Lookups, Json, Json | None], Awaitable[tuple[Json, list[str]]]]
+
+class Write(NamedTuple):
+    new: Json
+    old: Json | None
+    account: str  # who makes it
 
 
-async def _job(
-    lookups: Lookups, new: Json, old: Json | None, default_queue: str | None = None
-) -> tuple[Json, list[str]]:
+Review = Callable[[Lookups, Write], Awaitable[tuple[Json, list[str]]]]
+
+
+async def _job(lookups: Lookups, write: Write, default_queue: str | None = None) -> tuple[Json, list[str]]:
+    new, old, account = write
     job, warnings = review(kind_of(old or new), new, old, default_queue)
     await check_time_limit(lookups, job, old)
-    return job, warnings
+    return job, warnings + await record_user(lookups, job, old, account)
 
 
-async def _job_with_default_queue(lookups: Lookups, new: Json, old: Json | None) -> tuple[Json, list[str]]:
-    namespace = await lookups.get(NAMESPACES, new["metadata"]["namespace"])
-    return await _job(lookups, new, old, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
+async def _job_with_default_queue(lookups: Lookups, write: Write) -> tuple[Json, list[str]]:
+    namespace = await lookups.get(NAMESPACES, write.new["metadata"]["namespace"])
+    return await _job(lookups, write, labels_of(namespace).get(keys.DEFAULT_QUEUE) if namespace else None)
 
 
-async def _pod(lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
-    role = role_of(new)
+async def _pod(lookups: Lookups, write: Write) -> tuple[Json, list[str]]:
+    role = role_of(write.new)
     job = (
         await lookups.get(KINDS[role.job.kind].resource, role.job.name, role.job.namespace) if role else None
     )
-    return review_pod(new, job), []
+    return review_pod(write.new, job), []
 
 
-async def _jobset_of_trainjob(_lookups: Lookups, new: Json, _old: Json | None) -> tuple[Json, list[str]]:
-    jobset = deepcopy(new)
+async def _jobset_of_trainjob(_lookups: Lookups, write: Write) -> tuple[Json, list[str]]:
+    jobset = deepcopy(write.new)
     mark_jobset(jobset, TRAIN_JOB.name)
     return jobset, []
 
@@ -89,12 +96,16 @@ def register(registry: kopf.OperatorRegistry, lookups: Lookups, advisor: Advisor
 def _handler(
     path: str, answer: Review, lookups: Lookups, advisor: Advisor | None
 ) -> Callable[..., Awaitable[None]]:
-    async def handle(new: Json, old: Json | None, patch: kopf.Patch, warnings: list[str], **_: Any) -> None:
+    async def handle(
+        new: Json, old: Json | None, patch: kopf.Patch, warnings: list[str], userinfo: Json, **_: Any
+    ) -> None:
         metadata = new["metadata"]
         name = metadata.get("name") or metadata.get("generateName")
         fields = {"webhook": path, "namespace": metadata.get("namespace"), "name": name}
         try:
-            mutated, notes = await answer(lookups, dict(new), dict(old) if old else None)
+            mutated, notes = await answer(
+                lookups, Write(dict(new), dict(old) if old else None, userinfo["username"])
+            )
         except InvalidField as error:
             log.info("refused", extra={"fields": {**fields, "cause": str(error)}})
             raise kopf.AdmissionError(str(error), code=REFUSED) from error

@@ -14,6 +14,7 @@ from admission.controller.reporting.events import Announcer
 from admission.model.keys import Json
 from admission.model.policies import Problem
 from admission.model.quantities import format_amount
+from admission.model.recent_use import render_recent_use
 from admission.model.times import format_time
 from admission.planner import queries
 from admission.planner.queries import FailingNode, PoolReport, QueueReport
@@ -64,9 +65,12 @@ def statuses(observer: Observer) -> Iterator[tuple[Resource, str, Json]]:
         status: Json = {"conditions": [_condition(reported, "Ready", not problems, reason, message)]}
         if isinstance(report, QueueReport):
             status |= _queue_status(report, failing)
-            held, stop = report.policy.held, report.policy.stop_policy
-            why = (stop, f"stopPolicy is {stop}") if held else ("Admitting", "")
-            status["conditions"].append(_condition(reported, "Admitting", not held, *why))
+            if report.recent_use or "recentUse" in reported.status:
+                status["recentUse"] = render_recent_use(report.recent_use)
+            policy = report.policy
+            stopped = policy.stop_policy, policy.why_held.removeprefix("its ")
+            why = policy.detached or stopped if policy.held else ("Admitting", "")
+            status["conditions"].append(_condition(reported, "Admitting", not policy.held, *why))
         elif report and report.defined:
             status |= _pool_status(report)
         yield resource, name, status | {"observedGeneration": reported.generation}

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from admission.cluster.watch import Watch
-from admission.controller.reporting.metrics import start_at_zero
+from admission.controller.reporting.metrics import start_at_zero, start_usage_at_zero
 from admission.model.keys import JobKey
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason
@@ -85,6 +85,8 @@ def _sample_queues(view: View, samples: Samples) -> None:
         for problem in report.problems:
             samples["queue_misconfigured"][queue, problem.reason] = 1
         for pool, _, figures in report.usage:
+            if not report.policy.children:
+                start_usage_at_zero(queue, pool)
             for name, amount in figures._asdict().items():
                 samples[f"quota_{name}"][queue, pool] = amount / ONE
 

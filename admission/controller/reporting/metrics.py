@@ -16,6 +16,14 @@ REQUEUES = Counter(
 )
 LOST_PODS = Counter("tidegate_lost_pods", "Pods deleted by force from nodes that were not ready.", ["queue"])
 TIME_LIMITS = Counter("tidegate_time_limits", "Jobs paused at their time limit.", ["queue"])
+GPU_SECONDS = Counter(
+    "tidegate_gpu_seconds", "Time for which jobs' pods held the pool's resource.", ["queue", "pool", "quota"]
+)
+LOST_SECONDS = Counter(
+    "tidegate_lost_gpu_seconds", "The part of that which stopped starts wasted.", ["queue", "pool", "cause"]
+)
+UNMANAGED_SECONDS = Counter("tidegate_unmanaged_gpu_seconds", "The same, for pods of no queue.", ["pool"])
+UNRECORDED = Counter("tidegate_usage_record_failures", "Attempts to write the usage records that failed.")
 FAULTS = Counter("tidegate_controller_faults", "Unexpected errors that the controller has recovered from.")
 WAIT_SECONDS = Histogram(
     "tidegate_wait_seconds",
@@ -52,6 +60,12 @@ def count(job: Job, event: Event) -> None:
             REQUEUES.labels(job.queue, event.cause).inc()
             if event.reason is EventReason.PREEMPTED:
                 EVICTIONS.labels(job.queue, event.cause).inc()
+
+
+def start_usage_at_zero(queue: str, pool: str) -> None:
+    for quota, cause in (("guaranteed", "eviction"), ("borrowed", "failed_start")):
+        GPU_SECONDS.labels(queue, pool, quota)
+        LOST_SECONDS.labels(queue, pool, cause)
 
 
 def start_at_zero(queue: str) -> None:

@@ -117,8 +117,9 @@ class PodGroup(PlainPod):
         if job and inherits:
             top = top._replace(alone=job, record=_source_of(job).record)
         state, status = top.alone.state, top.alone.status
+        held = any(pod.alone.held for pod in (top, *live))
         if state is not State.FINISHED and any(pod.pauses for pod in live):
-            state, status = State.PAUSED, paused(top.alone, status)
+            state, status = State.PAUSED, paused(replace(top.alone, held=held), status)
         elif status.reason is Reason.PAUSED and live and not inherits:
             state, status = State.QUEUED, resumed(status, status.queued_at)
         sets = _with_successes(top.record.sets, pods) if status.grant else _planned(top.size, pods)
@@ -139,6 +140,7 @@ class PodGroup(PlainPod):
             priority_class=first_priority_class(pod_sets),
             timing=_timing(live or pods),
             blocker=_blocker(live, top.size, sum(each.min for each in pod_sets) + successes, len(pod_sets)),
+            held=held,
             suspended=status.grant is None,
             shown_suspended=status.grant is None,
             finished=bool(ended) and not live,
@@ -175,6 +177,7 @@ class PodGroup(PlainPod):
             record = record._replace(revision=record.revision + 1)
         record = record if update.status.grant or job.status.grant else record._replace(sets=())
         pause = {keys.PAUSED: "true"} if spreads_pause and update.status.reason is Reason.PAUSED else {}
+        pause |= {keys.HOLD: "true"} if pause and job.held else {}
         marks = {
             "labels": {keys.STATE: update.state.value},
             "annotations": {keys.STATUS: render_status(update.status), keys.GROUP_RECORD: record.render()}

@@ -19,6 +19,7 @@ from admission.model.status import Status, render_status
 from admission.model.time_used import without_grant
 
 WAITING = "waiting for Tidegate to consider it"
+_NO_INTENT = {keys.STATUS, keys.PAUSED, keys.HOLD, keys.USER, keys.GROUP_RECORD}
 _QUEUE_FIELD = f"metadata.labels[{keys.QUEUE}]"
 
 
@@ -45,6 +46,7 @@ def as_stored(kind: JobKind, job: Json, status: Status) -> Job:
 
 def paused(job: Job, status: Status) -> Status:
     message = f"paused; to resume, remove the annotation {keys.PAUSED}"
+    message = "held by an administrator, who alone can resume it" if job.held else message
     return replace(without_grant(job, status, time.time()), reason=Reason.PAUSED, message=message)
 
 
@@ -64,7 +66,7 @@ def _create(kind: JobKind, job: Json, default_queue: str | None) -> list[str]:
     seen_before = labels.pop(keys.STATE, None) is not None  # by this webhook, or in a job that was exported
     for own in (keys.MANAGED, keys.MEMBER_OF):
         labels.pop(own, None)
-    for own in (keys.STATUS, keys.RELEASED, keys.GROUP_RECORD, keys.NODE, keys.ACCOUNT):
+    for own in (keys.STATUS, keys.RELEASED, keys.GROUP_RECORD, keys.NODE, keys.ACCOUNT, keys.HOLD):
         annotations.pop(own, None)
     if default_queue:
         labels[keys.QUEUE] = labels.get(keys.QUEUE) or default_queue
@@ -87,12 +89,17 @@ def _update(kind: JobKind, job: Json, old: Json) -> list[str]:
     old_annotations = annotations_of(old)
     # `kubectl replace` drops all that the manifest lacks. That is no wish to resume, or to leave a queue.
     replaced = keys.STATUS not in annotations
-    for kept in (keys.DEFAULTED, *([keys.PAUSED] if replaced else ())):
+    for kept in (keys.DEFAULTED, *([keys.PAUSED, keys.HOLD] if replaced else ())):
         if kept in old_annotations:
             annotations.setdefault(kept, old_annotations[kept])
     if keys.DEFAULTED in old_annotations:
         labels.setdefault(keys.QUEUE, old_annotations[keys.DEFAULTED])
     _check_still_managed(kind, job)
+    # A hold is a kind of pause. annotation-policy.yaml says who may set or lift it.
+    if keys.HOLD in annotations and keys.HOLD not in old_annotations:
+        annotations[keys.PAUSED] = "true"
+    elif annotations.get(keys.PAUSED) != "true":
+        annotations.pop(keys.HOLD, None)
 
     was = kind.parse(old)
     warnings = [_how_to_pause(kind)] if kind.is_suspended(job) != kind.is_suspended(old) else []
@@ -170,7 +177,7 @@ def _check_edit_while_admitted(job: Json, old: Json, was: Job, status: Status) -
 
 def _changes_intent(job: Json, old: Json) -> bool:
     """Whether a write touches what the warnings at submit were about."""
-    names = {*annotations_of(job), *annotations_of(old)} - {keys.STATUS, keys.PAUSED, keys.GROUP_RECORD}
+    names = {*annotations_of(job), *annotations_of(old)} - _NO_INTENT
     ours = (name for name in names if name.startswith("tidegate.io/"))
     edited = any(differs(job, old, "metadata", "annotations", name) for name in ours)
     return edited or differs(job, old, "spec", "runPolicy", "cleanPodPolicy")
@@ -182,8 +189,9 @@ def _store(kind: JobKind, job: Json, status: Status, was: Job | None = None) -> 
     state, suspended = (was.state, was.suspended) if was else (State.QUEUED, True)
     pauses = annotations.get(keys.PAUSED) == "true"
     out_of_time = status.reason is Reason.TIME_LIMIT  # The controller lifts that pause.
-    if pauses and (state in (State.QUEUED, State.ADMITTED) or out_of_time):
-        state, status = State.PAUSED, paused(was or as_stored(kind, job, status), status)
+    if pauses and state is not State.FINISHED:
+        read = replace(was or as_stored(kind, job, status), held=keys.HOLD in annotations)
+        state, status = State.PAUSED, paused(read, status)
     elif not (pauses or out_of_time) and state is State.PAUSED:
         state, status = State.QUEUED, resumed(status, time.time())
     job["metadata"]["labels"][keys.STATE] = state.value

@@ -22,6 +22,8 @@ _ANNOTATIONS = {
 _KNOWN = {
     keys.STATUS,
     keys.DEFAULTED,
+    keys.USER,
+    keys.HOLD,
     keys.POD_GROUP_SIZE,
     keys.POD_SET,
     keys.GROUP_RECORD,

@@ -1,8 +1,7 @@
 """The order of admission: nominated gangs, then gangs inside a guarantee, then borrowers by weight."""
 
-import heapq
-
 from admission.planner.actions.allocator import Allocator
+from admission.planner.actions.queue_order import QueueOrder
 from admission.planner.actions.turns import Turns
 from admission.planner.faults import working_on
 from admission.planner.placement.fit import all_fit
@@ -36,12 +35,15 @@ def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
         over_quota = cluster.cache.resource_quotas.is_exceeded(
             {id(a.info): a.info for a in assignments}.values(), scenario
         )
-        return usage.available(scenario) >= 0 and not over_quota and all_fit(cluster, assignments, scenario)
+        within_limits = usage.available(scenario, gang.job.user) >= 0
+        return within_limits and not over_quota and all_fit(cluster, assignments, scenario)
 
     still_valid = holds(Scenario.VACATED) and usage in cluster.usages_for(gang)
     vacant = still_valid and holds(Scenario.NOW)  # but for pods that the scheduler will preempt
     promise = gang.backfill
     cycle.nominate(gang, None, [])
+    if cluster.is_at_user_limit(gang, usage.pool):  # That has been lowered since.
+        still_valid = False
     if promise:  # It has leave for these nodes only, and only while it would still end in time.
         if still_valid and cycle.now + gang.schedule.duration <= promise.until:
             cycle.cache.add(assignments)
@@ -62,11 +64,8 @@ def admit_waiting(allocator: Allocator) -> bool:
     cluster.pending.clear_blockers()
     cycle.begin_deciding()
     turns = Turns(allocator)
-    heap = [(*order, queue) for order, queue in turns.begin()]  # Flat tuples compare faster.
-    heapq.heapify(heap)
-    while heap and not (cycle.has_done_enough or turns.have_taken_long):
-        queue = heapq.heappop(heap)[-1]
-        if order := turns.step(queue):
-            heapq.heappush(heap, (*order, queue))
+    order = QueueOrder(cluster, turns.begin())
+    while order and not (cycle.has_done_enough or turns.have_taken_long):
+        order.move_first(turns.step(order.first))
     turns.end()
-    return not heap
+    return not order

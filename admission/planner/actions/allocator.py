@@ -52,6 +52,8 @@ class Allocator:
         Each means is tried in all of the queue's pools before the next. While a job that must give way has a
         write in flight, the nodes are only reserved, and the next pass preempts.
         """
+        if self.cluster.lane_of(gang):
+            usages = [each for each in usages if not self.cluster.is_at_user_limit(gang, each.pool)]
         first = usages[0] if usages and self.has_clear_way(gang, usages[0]) else None
         if first and self.on_free_nodes(gang, first):
             return True
@@ -86,7 +88,7 @@ class Allocator:
     def _prospect(self, gang: Gang, usage: QuotaUsage, preemptor: Preemptor) -> _Prospect | None:
         charge = self.cluster.charge(gang, usage.pool)
         policy = self.preemption_policy(usage, charge, preemptor)
-        most, borrower = policy.max_charge(), _borrows(usage, charge)
+        most, borrower = policy.max_charge(), self.reservations.borrows(usage, charge)
         shrunk, evicted = self.ceilings(preemptor.displaces_below)
         by_shrinking = charge <= most.by_shrinking and self.might_fit(
             gang.demand, usage.pool, shrunk, borrower
@@ -126,7 +128,7 @@ class Allocator:
     ) -> bool:
         """`closed` stands in for the reservations before this pass has made them."""
         cycle, cluster, charge = self.cycle, self.cluster, self.cluster.charge(gang, usage.pool)
-        if charge > usage.available(Scenario.NOW) or charge > self.free(usage.pool):
+        if charge > usage.available(Scenario.NOW, gang.job.user) or charge > self.free(usage.pool):
             return False
         if not might_fit(cluster, gang.demand, usage.pool, Scenario.NOW):
             return False
@@ -177,9 +179,7 @@ class Allocator:
         return found
 
     def _preempt(self, gang: Gang, policy: PreemptionPolicy, *, evicting: bool) -> bool:
-        usage, charge = policy.usage, policy.charge
-        simulation = Simulation(self.cluster, self._request(gang, usage, charge), usage, charge)
-        preemption = find_preemption(simulation, policy, evicting)
+        usage, preemption = policy.usage, find_preemption(self._simulation(gang, policy), policy, evicting)
         if preemption is None:
             return False
         self._nominate(gang, usage, preemption.assignments, commit_preemption(self.cycle, gang, preemption))
@@ -194,9 +194,9 @@ class Allocator:
         victims = yielding.victims_for(gang, charge, starved)
         if (first := next(victims, None)) is None:
             return False
-        spare = policy.allowed_in_order(policy.spare_candidates(usage.within_guarantee(charge), None), ())
+        spare = policy.marked_spare()
         candidates = chain(spare if starved else yielding.spare_for(gang, charge, spare), [first], victims)
-        found = Simulation(self.cluster, self._request(gang, usage, charge), usage, charge).run(candidates)
+        found = self._simulation(gang, policy).run(candidates)
         if found is None or not found.evictions:
             return False
         self._nominate(gang, usage, found.assignments, commit_preemption(self.cycle, gang, found))
@@ -205,9 +205,8 @@ class Allocator:
     def _by_moving(self, gang: Gang, policy: PreemptionPolicy) -> bool:
         """Only for a gang that lacks neither quota nor free capacity."""
         usage, charge = policy.usage, policy.charge
-        if not (
-            self.cluster.elastic and 0 < charge <= min(policy.totals.free, usage.available(Scenario.VACATED))
-        ):
+        available = usage.available(Scenario.VACATED, gang.job.user)
+        if not (self.cluster.elastic and 0 < charge <= min(policy.totals.free, available)):
             return False
         search = MoveSearch(self.cycle, self._request(gang, usage, charge))
         found, self._retry_at = search.find(), min(self._retry_at, search.next_due)
@@ -224,9 +223,7 @@ class Allocator:
         self, gang: Gang, usage: QuotaUsage, assignments: list[Assignment], committed: bool
     ) -> None:
         if committed:
-            gang.keep_off(
-                self.reservations.against(borrower=_borrows(usage, self.cluster.charge(gang, usage.pool)))
-            )
+            gang.keep_off(self.reservations.closed_to(usage, self.cluster.charge(gang, usage.pool)))
             self.cycle.nominate(gang, usage.pool, assignments)
             self.cycle.wake(self.cycle.now)  # Targets that had no pods yet are gone at once.
             self._no_room.clear()  # A victim can leave more than the preemptor takes.
@@ -234,8 +231,12 @@ class Allocator:
             self.reservations.add(Reservation(gang, usage.pool, against_all=True))
 
     def _request(self, gang: Gang, usage: QuotaUsage, charge: int) -> Request:
-        return whole_gang(
-            self.cluster, gang, usage.pool, self.reservations.against(borrower=_borrows(usage, charge))
+        return whole_gang(self.cluster, gang, usage.pool, self.reservations.closed_to(usage, charge))
+
+    def _simulation(self, gang: Gang, policy: PreemptionPolicy) -> Simulation:
+        usage, charge = policy.usage, policy.charge
+        return Simulation(
+            self.cluster, self._request(gang, usage, charge), usage.excess(charge, gang.job.user)
         )
 
     # Questions that the queue iterators and repair ask too.
@@ -293,7 +294,3 @@ class Allocator:
         if not fits:
             self._no_room.add(key)
         return fits
-
-
-def _borrows(usage: QuotaUsage, charge: int) -> bool:
-    return bool(charge) and not usage.within_guarantee(charge)

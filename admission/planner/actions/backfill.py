@@ -24,7 +24,7 @@ from admission.planner.state.feasibility import Feasible
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
-from admission.planner.state.pending import DemandGroup
+from admission.planner.state.pending import DemandGroup, Lane, Scope
 from admission.planner.state.schedule import INSTANT
 from admission.planner.state.timeline import Times
 
@@ -66,9 +66,13 @@ class _Backfill:
         for pool in pools:
             roomy = cluster.table.in_pool(pool) & (cluster.table.slack(Scenario.AT_MINIMUM) > 0)
             longest = min(HORIZON, float(self._open_until[roomy].max(initial=0)) - now)
-            queues = (name for name, each in cluster.pending.queues.items() if each.durations[0] <= longest)
-            usages = (cluster.quotas.usage(queue, pool) for queue in queues)
-            for usage in sorted(usages, key=lambda each: each.share(Scenario.AT_MINIMUM)):
+            usages = [
+                cluster.quotas.usage(queue, pool)
+                for queue, lanes in cluster.pending.queues.items()
+                if any(lane.durations[0] <= longest for lane in lanes.values())
+            ]
+            usages.sort(key=lambda leaf: [each.share(Scenario.AT_MINIMUM) for each in reversed(leaf.path)])
+            for usage in usages:
                 if self._cycle.has_done_enough or cluster.cache.effort > self._until:
                     return
                 if f"queue {usage.queue}" not in cluster.set_aside:
@@ -78,36 +82,47 @@ class _Backfill:
         """In the queue's order."""
         pending, totals = self._cluster.pending, self._allocator.totals(usage.pool)
         most = min(totals.free + totals.spare, usage.available(Scenario.AT_MINIMUM))
-        groups = [
-            group
-            for bucket, groups in pending.queues[usage.queue].buckets.items()
+        lanes = pending.queues.get(usage.queue, {})
+        groups = {
+            group: lane
+            for user, lane in lanes.items()
+            if not (user and self._holds_up_its_user(usage, user))
+            for bucket, groups in lane.buckets.items()
             for group in (groups if bucket.pool == usage.pool else ())
             if group.charge <= most and group.shortest <= longest
             if group.shortest <= self._longest_stay(group.floor, usage, group.charge)
-        ]
-        self._cluster.cache.spend(4)
+        }
+        self._cluster.cache.spend(4 * len(lanes))
         if not groups:
             return
         starved, promise = self._starved_gang(usage)
         if starved:
-            if starved.schedule.duration <= longest and self._try(starved, usage, None):
+            own = starved.job.queue == usage.queue
+            if own and starved.schedule.duration <= longest and self._try(starved, usage, None):
                 self._cycle.wake(self._cycle.now)  # The next in its queue may be owed nodes.
                 return
             if promise is None:
                 return
             longest = min(longest, promise.until - self._cycle.now)
-        streams = {group: self._short_gangs(group, usage, longest) for group in groups}
+        streams = {group: self._short_gangs(lane, group, usage, longest) for group, lane in groups.items()}
         heads = {group: gang for group, stream in streams.items() if (gang := next(stream, None))}
         while heads and not self._cycle.has_done_enough and self._cluster.cache.effort <= self._until:
-            group = min(heads, key=lambda each: heads[each].rank)
+            group = min(heads, key=lambda each: self._cluster.place_of(heads[each]))
             if (gang := heads.pop(group)) is not starved:
                 self._try(gang, usage, promise)
             if following := next(streams[group], None):
                 heads[group] = following
 
-    def _short_gangs(self, group: DemandGroup, usage: QuotaUsage, longest: float) -> Iterator[Gang]:
+    def _holds_up_its_user(self, usage: QuotaUsage, user: str) -> bool:
+        cluster = self._cluster
+        starved = cluster.pending.blocker(Scope(usage.pool, usage.queue, user))
+        return bool(starved or cluster.quotas.job_limit_reached(usage.queue, user))
+
+    def _short_gangs(
+        self, lane: Lane, group: DemandGroup, usage: QuotaUsage, longest: float
+    ) -> Iterator[Gang]:
         """After one has failed, only those that are shorter or different are worth a try."""
-        gangs, failed = self._cluster.pending.queues[usage.queue].gangs, dict[Demand, float]()
+        gangs, failed = lane.gangs, dict[Demand, float]()
         longest = min(longest, self._longest_stay(group.floor, usage, group.charge))
         for rank in group.ranks_within(longest):
             gang, duration = gangs[rank], gangs[rank].schedule.duration
@@ -121,7 +136,7 @@ class _Backfill:
 
     def _starved_gang(self, usage: QuotaUsage) -> tuple[Gang | None, Backfill | None]:
         """The gang that holds up a queue, and until when others may go ahead of it."""
-        key = self._cluster.pending.closed_by(usage.queue, usage.pool)
+        key = self._cluster.pending.closed_by(self._cluster.policy_of(usage.queue), usage.pool)
         if key is None:
             return None, None
         gang = self._cluster.gangs[key]
@@ -139,7 +154,7 @@ class _Backfill:
     # One gang.
 
     def _closed_to(self, usage: QuotaUsage, charge: int, duration: float) -> Mask:
-        reserved = self._reservations.against(borrower=not usage.within_guarantee(charge))
+        reserved = self._reservations.closed_to(usage, charge)
         late: Mask = self._open_until < self._cycle.now + duration
         return late if reserved is None else late & reserved
 
@@ -149,7 +164,7 @@ class _Backfill:
         self._cluster.cache.spend(4 + len(nodes) // 100)
         if not 0 < demand.workers <= nodes.total:
             return -1 if demand.workers else math.inf
-        key = nodes, not usage.within_guarantee(charge)
+        key = nodes, self._reservations.borrows(usage, charge)
         if key not in self._stays:
             until, reserved = self._open_until[nodes.rows], self._reservations.against(borrower=key[1])
             until = until if reserved is None else np.where(reserved[nodes.rows], until, math.inf)
@@ -168,6 +183,8 @@ class _Backfill:
         busy = gang.write.in_flight or gang.previous_run_remains or gang.key in cycle.changes
         if busy or gang.assignments.by_position or charge > usage.available(Scenario.AT_MINIMUM):
             return False
+        if cluster.is_at_user_limit(gang, usage.pool):
+            return False
         closed = self._closed_to(usage, charge, gang.schedule.duration)
         if own := self._own.get(gang):
             closed[own.rows] = False
@@ -177,7 +194,7 @@ class _Backfill:
             return False
         with working_on(gang.key):
             request = whole_gang(cluster, gang, usage.pool, closed)
-            fits = charge <= usage.available(Scenario.NOW)
+            fits = charge <= usage.available(Scenario.NOW, gang.job.user)
             if fits and (assignments := assume(cluster, request, Scenario.NOW)) is not None:
                 cycle.admit(gang, usage.pool, assignments, self._promise(gang, assignments, promise))
                 return True
@@ -198,8 +215,9 @@ class _Backfill:
         """Only workers that are marked spare: taking others could shift a minimum onto reserved nodes."""
         cycle, charge = self._cycle, self._cluster.charge(gang, usage.pool)
         policy = self._allocator.preemption_policy(usage, charge, self._allocator.preemptor(gang))
-        spare = policy.spare_candidates(usage.within_guarantee(charge), None)
-        found = Simulation(self._cluster, request, usage, charge).run(policy.allowed_in_order(spare, ()))
+        found = Simulation(self._cluster, request, usage.excess(charge, gang.job.user)).run(
+            policy.marked_spare()
+        )
         if found is None or not found.targets:
             return False
         promise = self._promise(gang, found.assignments, promise)

@@ -59,8 +59,8 @@ def repair(allocator: Allocator, gang: Gang) -> None:
 
 def _reason_to_stop(cycle: Cycle, gang: Gang) -> tuple[Cause, str] | None:
     kueue = cycle.cluster.kueue
-    if cycle.cluster.queue_policy(gang).stop_policy == "HoldAndDrain":
-        return Cause.QUEUE_DRAINED, f"queue {gang.job.queue} has stopPolicy HoldAndDrain"
+    if (policy := cycle.cluster.queue_policy(gang)).stop_policy == "HoldAndDrain":
+        return Cause.QUEUE_DRAINED, f"queue {policy.stopped_by or policy.name} has stopPolicy HoldAndDrain"
     if gang.grant.from_kueue and gang.key not in kueue.reservations:
         said = kueue.messages.get(gang.key)
         return Cause.KUEUE, "Kueue took back its quota" + (f" ({said})" if said else "")
@@ -207,7 +207,7 @@ def _restore_minimum(allocator: Allocator, gang: Gang) -> bool:
 
     # At its queue's limit, a replacement takes the ordinal of a terminating worker, and so waits for it.
     charge = workers * gang.worker.shape.amount(cluster.pools.resource(gang.pool))
-    at_limit = gang.job.elastic and charge > usage.available(Scenario.NOW)
+    at_limit = gang.job.elastic and charge > usage.available(Scenario.NOW, gang.job.user)
     cycle.assign(
         gang, assignments, chain(_vacating(cycle, gang) if at_limit else (), cycle.free_ordinals(gang))
     )
@@ -232,7 +232,7 @@ def _outgrew_quota(cycle: Cycle, gang: Gang) -> bool:
     resource = cycle.cluster.pools.resource(gang.pool)
     if gang.demand.charge(resource) <= gang.resolved.predicted.charge(resource) or gang.assignments.pods():
         return False
-    return cycle.cluster.quotas.usage(gang.job.queue, gang.pool).available(Scenario.AT_MINIMUM) < 0
+    return cycle.cluster.available(gang, gang.pool, Scenario.AT_MINIMUM) < 0
 
 
 def _start_over(cycle: Cycle, gang: Gang) -> None:

@@ -1,5 +1,6 @@
 """Reserves nodes, as they free up, for a gang that must not be overtaken. Spare workers may use them."""
 
+from collections import Counter
 from itertools import islice
 
 import numpy as np
@@ -11,11 +12,13 @@ from admission.planner.placement.prefilter import feasible_nodes, is_plain, sure
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
 from admission.planner.placement.transaction import Transaction
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
 from admission.planner.state.parking import Reservation
+from admission.planner.state.pending import Scope
 from admission.planner.state.timeline import Start
 
 SEARCH_EFFORT = 3000  # for one pass. Beyond it, nodes are chosen without regard to topology and pods' rules.
@@ -42,6 +45,7 @@ class Reservations:
         self._against_all: Mask | None = None
         self._against_borrowers: Mask | None = None
         self._new: list[Reservation] = []
+        self._owed = Counter[QuotaUsage]()
         self._would_fit: dict[tuple[Demand, str, float], bool] = {}
         self._rankings: dict[str, Numbers] = {}  # by pool: the rows not yet reserved, nearest to free first
         self._capacities: dict[tuple[Shape, str, Scenario], Numbers] = {}
@@ -62,7 +66,19 @@ class Reservations:
 
     def add(self, reservation: Reservation) -> None:
         self._new.append(reservation)
-        self._cluster.pending.note_blocker(reservation.gang.key, reservation.pool)
+        cluster, gang, pool = self._cluster, reservation.gang, reservation.pool
+        cluster.pending.note_blocker(gang.key, Scope(pool))
+        if cluster.queue_policy(gang).ancestors and not reservation.against_all:
+            charge = cluster.charge(gang, pool)
+            for ancestor in cluster.quotas.peek(gang.job.queue, pool).path[1:]:
+                self._owed[ancestor] += charge
+
+    def borrows(self, usage: QuotaUsage, charge: int) -> bool:
+        """An ancestor's guarantee goes first to the gangs that have reserved nodes under it."""
+        return bool(charge) and not usage.within_guarantee(charge, self._owed)
+
+    def closed_to(self, usage: QuotaUsage, charge: int) -> Mask | None:
+        return self.against(borrower=self.borrows(usage, charge))
 
     def against(self, *, borrower: bool) -> Mask | None:
         """The nodes that a gang may not use. They are chosen only now that somebody might take them."""

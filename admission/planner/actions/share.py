@@ -8,7 +8,7 @@ grow now from taking the share of one that may not yet.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +26,7 @@ from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.candidates import Candidate, spare_workers
 from admission.planner.preemption.commit import shrink
 from admission.planner.preemption.simulate import Simulation
+from admission.planner.quota.accounts import Account
 from admission.planner.quota.fair_sharing import fair_extras
 from admission.planner.quota.growth import Growth
 from admission.planner.quota.least_served import Claimant, claim_of, need_of
@@ -89,7 +90,7 @@ class _Sharer:
 class _Surplus:
     """The workers above their jobs' fair sizes. Only as many are put in order as the searches look at."""
 
-    def __init__(self, cycle: Cycle, sharers: list[_Sharer], usages: list[QuotaUsage]) -> None:
+    def __init__(self, cycle: Cycle, sharers: list[_Sharer]) -> None:
         self._unseen: dict[Gang | None, int] = {}
         self.charge = 0
         # Under LeastServed a job may end before a growDelay has passed, so it starts at its fair size.
@@ -105,7 +106,9 @@ class _Surplus:
                 self._unseen[each.gang] = workers
                 self.charge += workers * each.unit
         self._seen: list[Candidate] = []
-        self._spare = spare_workers(cycle, usages, self._unseen.__contains__)
+        self._spare = spare_workers(
+            cycle, dict.fromkeys(each.usage for each in sharers), self._unseen.__contains__
+        )
 
     def __iter__(self) -> Iterator[Candidate]:
         yield from self._seen
@@ -137,12 +140,14 @@ class _Sharing:
         self._claimants: dict[Gang, Claimant] = {}  # those under LeastServed
         self._no_room: set[Shape] = set()
         self._spent = {True: 0, False: 0}
-        self.earmarked_charge = {sharer.usage: 0 for sharer in self.sharers.values()}
+        self._earmarked = Counter[Account]()  # below each limit
 
     def run(self) -> None:
         growing = [sharer for sharer in self.sharers.values() if sharer.size < sharer.ceiling]
         now = self.cycle.now
         self.cycle.wake(min((each.due_at for each in growing if each.due_at > now), default=math.inf))
+        if any(e.meter or e.users_half_life for s in growing for e in s.usage.path):
+            self.cycle.wake(self.cluster.meters.next_review)
         if any(each.due_at <= now for each in growing):
             self._find_fair_sizes()
             self.unsated = [each.gang for each in growing if each.gang in self._claimants]
@@ -156,7 +161,7 @@ class _Sharing:
             self.unsated = [g for g in self.unsated if self.sharers[g].size < self.sharers[g].ceiling]
 
     def _find_fair_sizes(self) -> None:
-        requests: dict[QuotaUsage, dict[Gang, int]] = {}
+        requests: dict[QuotaUsage, dict[Gang, float]] = {}
         budget, room = self.free, dict[Shape, int]()
         for (gang, sharer), growth in zip(self.sharers.items(), self._growths.values(), strict=True):
             minimum, policy = growth.minimum, growth.policy
@@ -195,8 +200,7 @@ class _Sharing:
             self._hold_back(sharer, size)
             return
         for scenario in (Scenario.NOW, Scenario.VACATED):
-            quota = sharer.usage.available(Scenario.VACATED) - self.earmarked_charge[sharer.usage]
-            affordable = quota / sharer.unit if sharer.unit else math.inf
+            affordable = self._quota_for(sharer) / sharer.unit if sharer.unit else math.inf
             count = int(min(min(size, sharer.ceiling) - sharer.size, affordable))
             if (
                 count > 0
@@ -215,19 +219,27 @@ class _Sharing:
         """Once the pass has no time left to choose nodes, a share is only kept from those after it."""
         shape = sharer.gang.worker.shape
         room = feasible_nodes(self.cluster, shape, self.pool, Scenario.VACATED).total
-        quota = sharer.usage.available(Scenario.VACATED) - self.earmarked_charge[sharer.usage]
+        quota = self._quota_for(sharer)
         count = int(
             min(min(size, sharer.ceiling) - sharer.size, room, min(quota, self.free) / (sharer.unit or 1))
         )
         if count > 0:
             sharer.size += count
-            self.earmarked_charge[sharer.usage] += count * sharer.unit
+            self._charge(sharer, count)
             self.free -= count * sharer.unit
 
     def _count_earmarks(self, sharer: _Sharer, assignments: list[Assignment]) -> None:
         sharer.earmarked += assignments
         sharer.size += len(assignments)
-        self.earmarked_charge[sharer.usage] += len(assignments) * sharer.unit
+        self._charge(sharer, len(assignments))
+
+    def _charge(self, sharer: _Sharer, workers: int) -> None:
+        for account in sharer.usage.limits(sharer.gang.job.user):
+            self._earmarked[account] += workers * sharer.unit
+
+    def _quota_for(self, sharer: _Sharer) -> float:
+        limits = sharer.usage.limits(sharer.gang.job.user)
+        return min([e.left(Scenario.VACATED) - self._earmarked[e] for e in limits], default=math.inf)
 
     def _rebalance(self, sharer: _Sharer) -> bool:
         """Shrinks jobs above their fair size for one well below. Returns whether it must wait for that.
@@ -249,8 +261,8 @@ class _Sharing:
         count = min(lacking, surplus.charge // sharer.unit + 1)
         while count >= least:
             request = more_members(self.cluster, gang, count)
-            charge = count * sharer.unit + self.earmarked_charge[sharer.usage]
-            found = Simulation(self.cluster, request, sharer.usage, charge).run(surplus)
+            excess = sharer.usage.excess(count * sharer.unit, gang.job.user, self._earmarked)
+            found = Simulation(self.cluster, request, excess).run(surplus)
             if found and found.targets:
                 shrink(self.cycle, found.targets, Cause.REBALANCE, f"to share spare capacity with {gang.key}")
                 for target in found.targets:
@@ -267,7 +279,7 @@ class _Sharing:
 
     @cached_property
     def _surplus(self) -> _Surplus:
-        return _Surplus(self.cycle, list(self.sharers.values()), list(self.earmarked_charge))
+        return _Surplus(self.cycle, list(self.sharers.values()))
 
     def _grow(self, sharer: _Sharer) -> None:
         cycle, gang, usage = self.cycle, sharer.gang, sharer.usage
@@ -275,12 +287,14 @@ class _Sharing:
             return
         vacant = [a for a in sharer.earmarked if cycle.cache.nodes[a.node].has_room_for(a, Scenario.NOW)]
         if sharer.unit:
-            vacant = vacant[: int(max(0, min(len(vacant), usage.available(Scenario.NOW) / sharer.unit)))]
+            vacant = vacant[
+                : int(max(0, min(len(vacant), usage.available(Scenario.NOW, gang.job.user) / sharer.unit)))
+            ]
         if gang.key not in cycle.admitted and not self._is_worth_a_pause(sharer, len(vacant)):
             return
         used = set(vacant)
         sharer.earmarked = [each for each in sharer.earmarked if each not in used]
-        self.earmarked_charge[usage] -= len(vacant) * sharer.unit
+        self._charge(sharer, -len(vacant))
         self.earmarks.keep(vacant)
         cycle.assign(gang, vacant)
         sharer.size = gang.assigned_workers + len(sharer.earmarked)

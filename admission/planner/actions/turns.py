@@ -1,7 +1,8 @@
 """Gives each queue its turn in one pass: by its iterator, or for a parked queue by what that last came to."""
 
 from admission.planner.actions.allocator import Allocator
-from admission.planner.actions.queue_iterator import BORROWING, QueueIterator
+from admission.planner.actions.queue_iterator import QueueIterator
+from admission.planner.actions.queue_order import BORROWING
 from admission.planner.faults import working_on
 from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
@@ -56,8 +57,8 @@ class Turns:
     def step(self, queue: str) -> Order | None:
         """Returns the order of the queue's next gang, or None when its turn is over."""
         parked = self._parking.queues.get(queue) if queue not in self._iterators else None
-        if parked and not self._is_due(parked):
-            self._replay(queue, parked)
+        if parked and not self._is_due(queue, parked):
+            self._replay(parked)
             return None
         self._steps += 1
         with working_on(f"queue {queue}"):
@@ -82,19 +83,22 @@ class Turns:
             self._parking.unpark(queue)
         return self._iterators[queue]
 
-    def _is_due(self, parked: Parked) -> bool:
+    def _is_due(self, queue: str, parked: Parked) -> bool:
         changed = self._cluster.preemption_backoff.changed_at >= parked.at
         if self._cycle.is_due(min(parked.turn.void_at, parked.retry_at) if changed else parked.turn.void_at):
             return True
-        borrower = parked.turn.order.standing == BORROWING
+        order, usage = parked.turn.order, self._cluster.quotas.peek
+        borrower = order.standing == BORROWING
+        if borrower and self._cluster.queues[queue].ancestors:
+            borrower = all(usage(queue, pool).most_owed <= 0 for pool, _ in order.charges)
         latest, as_of = self._latest_gain.get(borrower, (parked.number + 1, -1))
         if latest > parked.number and as_of != self._steps:  # It only falls, so an old figure can say no.
             latest = self._parking.latest_gain(self._allocator.reservations.against(borrower=borrower))
             self._latest_gain[borrower] = latest, self._steps
         return latest > parked.number
 
-    def _replay(self, queue: str, parked: Parked) -> None:
+    def _replay(self, parked: Parked) -> None:
         for reservation in parked.turn.reservations:
             self._allocator.reservations.add(reservation)
-        for gang, pool in parked.turn.blockers:
-            self._cluster.pending.note_blocker(gang, pool, queue)
+        for gang, scope in parked.turn.blockers:
+            self._cluster.pending.note_blocker(gang, scope)

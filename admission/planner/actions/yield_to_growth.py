@@ -54,6 +54,7 @@ def _heir(cycle: Cycle, yielding: Yielding, victim: Restartable, gangs: list[Gan
             gang.priority >= victim.gang.priority
             and yielding.least_need_to_yield(need) <= victim.need
             and gang.resolved.preempts
+            and unit <= usage.available_to(gang.job.user, Scenario.VACATED)
         ):
             heirs[gang] = Claimant(gang.assigned_workers * unit, gang.most_workers * unit, claim_of(need))
     cluster.cache.spend(4 * len(gangs))
@@ -67,6 +68,8 @@ def _heir(cycle: Cycle, yielding: Yielding, victim: Restartable, gangs: list[Gan
     heir, eviction = max(after, key=after.__getitem__), eviction_of(victim.gang, usage, victim.charge)
     unit = heir.worker.shape.amount(resource)
     workers = max(1, int(after[heir] // unit))
-    simulation = Simulation(cluster, more_members(cluster, heir, workers), usage, workers * unit)
+    simulation = Simulation(
+        cluster, more_members(cluster, heir, workers), usage.excess(workers * unit, heir.job.user)
+    )
     usable = simulation.matters(eviction) and simulation.fits_without([eviction])
     return heir if usable and within_budgets(cluster, eviction, Counter()) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from admission.model.policies import NODES, Problem, QueuePolicy
 from admission.model.words import amount_of, listed
 from admission.planner.cluster_state import ClusterState
-from admission.planner.quota.usage import guaranteed_in
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.pools import Pool
 
 
@@ -33,10 +33,7 @@ def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
         yield Problem(
             "MixedNodes", f"pool {name} has nodes of several sizes, so a node counts as {worth}; set perNode"
         )
-    if (
-        pool.nodes
-        and (guaranteed := guaranteed_in(name, cluster.queues.values(), cluster.pools)) > pool.capacity
-    ):
+    if pool.nodes and (guaranteed := cluster.quotas.guaranteed_in(name)) > pool.capacity:
         message = (
             f"the guarantees in pool {name} add up to {amount_of(guaranteed, resource)}, but it has "
             f"{amount_of(pool.capacity, resource)}; lower a guarantee or add nodes"
@@ -47,18 +44,32 @@ def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
 def queue_problems(
     cluster: ClusterState, policy: QueuePolicy, of_pools: dict[str, list[Problem]]
 ) -> Iterator[Problem]:
+    yield from [policy.detached] if policy.detached else ()
     yield from cluster.kueue.problems.get(policy.name, ())
+    for name, pool in cluster.pools.items() if policy.children or policy.ancestors else ():
+        usage = cluster.quotas.subtree(policy.name, name)
+        for parent in (usage, usage.parent) if usage.guaranteed else (usage,):
+            if parent and parent.overpromised:
+                yield _overpromised(parent, pool.spec.resource)
     for quota in policy.quotas:
-        pool = cluster.pools.get(quota.pool)
-        if pool is None:
+        if quota.pool not in cluster.pools:
             yield Problem(
                 "PoolNotFound", f"there is no CapacityPool {quota.pool}; create it, or correct the name"
             )
             continue
-        units = {each.unit for each in (quota.guaranteed, quota.limit) if each}
+        pool, units = cluster.pools[quota.pool], {each.unit for each in quota[1:] if each}
         for unit in sorted(units - {NODES, pool.spec.resource}):
             fix = f"write {NODES} or {pool.spec.resource}"
             yield Problem(
                 "WrongResource", f"pool {quota.pool} does not count {unit}, so that quota is zero; {fix}"
             )
         yield from (each for each in of_pools[quota.pool] if each.reason != "MixedNodes" or NODES in units)
+
+
+def _overpromised(parent: QuotaUsage, resource: str) -> Problem:
+    has = amount_of(parent.guaranteed, resource)
+    return Problem(
+        "ChildrenOvercommitted",
+        f"the children of queue {parent.queue} are guaranteed {amount_of(parent.promised, resource)} in pool "
+        f"{parent.pool}, but it is guaranteed only {has}; raise its guarantee and limit, or lower theirs",
+    )

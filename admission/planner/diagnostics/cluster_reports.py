@@ -8,10 +8,12 @@ from typing import NamedTuple
 from admission.model.policies import Problem, QueuePolicy
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason, State
+from admission.model.recent_use import RecentUse, UseKey
+from admission.model.shapes import NOTHING
 from admission.planner.cluster_state import ClusterState
 from admission.planner.diagnostics.audit import pool_problems, queue_problems
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
-from admission.planner.quota.usage import QuotaFigures, guaranteed_in
+from admission.planner.quota.usage import QuotaFigures
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
@@ -28,9 +30,10 @@ class PoolUsage(NamedTuple):
 class QueueReport(NamedTuple):
     policy: QueuePolicy
     problems: tuple[Problem, ...]
-    waiting: int
+    waiting: int  # These count its descendants' too.
     admitted: int
     usage: tuple[PoolUsage, ...]  # in each pool in which it has quota, or still runs something
+    recent_use: dict[UseKey, RecentUse]  # its own and its users', under fair share
 
 
 class PoolReport(NamedTuple):
@@ -58,31 +61,38 @@ class FailingNode(NamedTuple):
 def queue_reports(cluster: ClusterState) -> dict[str, QueueReport]:
     of_pools = {name: list(pool_problems(cluster, pool)) for name, pool in cluster.pools.items()}
     jobs = Counter((gang.job.queue, gang.state) for gang in cluster.gangs.values() if not gang.gone)
+    for (queue, state), number in list(jobs.items()):
+        jobs.update({(each, state): number for each in cluster.policy_of(queue).ancestors})
+    pools = defaultdict[str, set[str]](set)  # in which each queue or a descendant has quota or gangs
+    for usage in cluster.quotas.with_branches():
+        if usage.pool and (usage.gangs or usage.children):
+            pools[usage.queue].add(usage.pool)
+    recent = defaultdict[str, dict[UseKey, RecentUse]](dict)
+    for key, meter in cluster.meters.items():
+        if meter.use.held or meter.use.mean:
+            recent[key[0]][key] = meter.use
     return {
         name: QueueReport(
             policy,
             tuple(queue_problems(cluster, policy, of_pools)),
             jobs[name, State.QUEUED],
             jobs[name, State.ADMITTED],
-            tuple(_usage(cluster, policy)),
+            tuple(_usage(cluster, policy, pools[name])),
+            recent[name],
         )
         for name, policy in cluster.queues.items()
     }
 
 
-def _usage(cluster: ClusterState, policy: QueuePolicy) -> Iterator[PoolUsage]:
-    in_use = {usage.pool for usage in cluster.quotas.of_queue(policy.name) if usage.gangs and usage.pool}
+def _usage(cluster: ClusterState, policy: QueuePolicy, in_use: set[str]) -> Iterator[PoolUsage]:
     for name in (*cluster.pools, *sorted(in_use - cluster.pools.keys())):
         if name in in_use or any(quota.pool == name for quota in policy.quotas):
-            usage, pool = cluster.quotas.peek(policy.name, name), cluster.pools.get(name)
+            usage, pool = cluster.quotas.subtree(policy.name, name), cluster.pools.get(name)
             figures = usage.figures(pool.capacity if pool else usage.in_use)
             if policy.local_queue:  # Only Kueue knows what its queues borrow.
                 figures = figures._replace(borrowed=0)
-            resource = (
-                pool.spec.resource
-                if pool
-                else cluster.pools.resource_for(name, next(iter(usage.gangs.values())).worker.shape)
-            )
+            shapes = (gang.worker.shape for leaf in usage.leaves() for gang in leaf.gangs.values())
+            resource = pool.spec.resource if pool else cluster.pools.resource_for(name, next(shapes, NOTHING))
             yield PoolUsage(name, resource, figures)
 
 
@@ -105,7 +115,7 @@ def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
             per_node=pool.per_node,
             capacity=pool.capacity,
             free=cluster.feasibility.free(pool.spec.resource, name, Scenario.NOW),
-            guaranteed=guaranteed_in(name, cluster.queues.values(), cluster.pools),
+            guaranteed=cluster.quotas.guaranteed_in(name),
             waiting=waiting[name],
         )
     return reports

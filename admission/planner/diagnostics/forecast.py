@@ -21,6 +21,7 @@ from admission.planner.placement.earliest import earliest_start
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Preemptibility, Scenario
+from admission.planner.state.pending import Lane
 
 MOST_GANGS = 1000  # shared equally among the queues
 MOST_TRIES = 8000
@@ -33,8 +34,11 @@ NO_LIMIT = "it waits for a job or pod that has no time limit, or for a node that
 NOT_GPUS = "it waits for something other than GPUs"
 
 
+_Place = tuple[int, float, Rank]
+
+
 class _Waiter(NamedTuple):
-    rank: Rank
+    rank: _Place
     key: JobKey
     duration: float
     starves_at: float
@@ -59,27 +63,38 @@ class _Forecast:
         self._cluster, self._now = cluster, now
         self._lines: dict[_Line, deque[_Waiter]] = {}
         self._outlooks: dict[str, Outlook] = {}
-        self._gates: dict[str, tuple[float, Rank]] = {}  # by queue: a starved gang's start, and its rank
+        self._gates: dict[str, tuple[float, _Place]] = {}  # by queue: a starved gang's start and place
+        self._ends: dict[tuple[str, str], list[float]] = {}  # of the jobs that count toward a maxJobsPerUser
         self._by_evicting: dict[JobKey, float] = {}
 
     def run(self) -> Iterator[tuple[JobKey, Estimate] | None]:
         cluster, now = self._cluster, self._now
         queues = cluster.pending.queues
         each_queues = max(1, MOST_GANGS // len(queues))
-        firsts = [
-            list(islice(queue.gangs.values(), each_queues)) for queue in islice(queues.values(), MOST_GANGS)
-        ]
+        merged = (
+            heapq.merge(*map(self._placed, lanes.values())) for lanes in islice(queues.values(), MOST_GANGS)
+        )
+        firsts = [list(islice(gangs, each_queues)) for gangs in merged]
         for number, gangs in enumerate(firsts):
-            for gang in gangs:
+            for place, gang in gangs:
                 if gang.key in cluster.pending:
-                    yield self._enter(gang, gang is gangs[0] and number < MOST_PREEMPTORS)
+                    yield self._enter(gang, place, gang is gangs[0][1] and number < MOST_PREEMPTORS)
         cluster.timeline.refresh()
         for pool in {pool for line in self._lines for pool, _ in line} & cluster.pools.keys():
             amounts = {booking.amount for line in self._lines for name, booking in line if name == pool}
             self._outlooks[pool] = Outlook(cluster, pool, amounts, now)
         yield from self._book_all()
 
-    def _enter(self, gang: Gang, may_evict: bool) -> tuple[JobKey, Estimate] | None:
+    def _placed(self, lane: Lane) -> Iterator[tuple[_Place, Gang]]:
+        """Under fair share each gang that starts adds to its user's load, so users take turns."""
+        cluster, added = self._cluster, 0
+        for gang in lane.gangs.values():
+            priority, load, rank = cluster.place_of(gang)
+            yield (priority, load + added, rank), gang
+            if cluster.queue_policy(gang).half_life:
+                added += max((charge for _, charge in cluster.pending.entries[gang.key].charges), default=0)
+
+    def _enter(self, gang: Gang, place: _Place, may_evict: bool) -> tuple[JobKey, Estimate] | None:
         cluster, now = self._cluster, self._now
         if gang.nomination is not None:
             return gang.key, self._estimate(self._vacated_at(gang), BY_LEAVING)
@@ -88,7 +103,7 @@ class _Forecast:
         )
         if line:
             starves_at = gang.status.queued_at + cluster.queue_policy(gang).reserve_after
-            waiter = _Waiter(gang.rank, gang.key, gang.schedule.duration, starves_at)
+            waiter = _Waiter(place, gang.key, gang.schedule.duration, starves_at)
             self._lines.setdefault(line, deque()).append(waiter)
         for pool, _ in line[: may_evict * 1]:
             if (start := earliest_start(cluster, gang, pool, now)) and start.evicts:
@@ -110,14 +125,16 @@ class _Forecast:
     def _booking(self, gang: Gang, pool: str) -> Booking | None:
         """None where it never fits. Its other pods with GPUs count as so many of its largest."""
         cluster, demand, charge = self._cluster, gang.demand, self._cluster.charge(gang, pool)
-        if not pool or charge > cluster.quotas.peek(gang.job.queue, pool).available(Scenario.NO_PODS):
+        if not pool or charge > cluster.available(gang, pool, Scenario.NO_PODS):
             return None
         if not might_fit(cluster, demand, pool, Scenario.NO_PODS):
             return None
         resource = cluster.pools.resource(pool)
         shape = max(demand.shapes[0 if demand.workers else 1 :], key=lambda each: each.amount(resource))
         amount, nodes = shape.amount(resource), feasible_nodes(cluster, shape, pool, Scenario.NO_PODS)
-        return Booking(gang.job.queue, -(-charge // amount), amount, nodes, demand.topology)
+        return Booking(
+            gang.job.queue, cluster.lane_of(gang), -(-charge // amount), amount, nodes, demand.topology
+        )
 
     def _book_all(self) -> Iterator[tuple[JobKey, Estimate] | None]:
         """A line's turn only ever gets later, so it is worked out again only when it seems to have come."""
@@ -131,7 +148,8 @@ class _Forecast:
             waiter, queue = waiters[0], line[0][1].queue
             gate, gates_rank = self._gates.get(queue, (self._now, waiter.rank))
             gate = gate if gates_rank < waiter.rank else self._now
-            if gate > turn:
+            slots = self._job_slots(queue, line[0][1].user)
+            if (gate := max(gate, *(each[0] for each in slots), turn)) > turn:
                 heapq.heappush(heap, (gate, waiter.rank, number))
                 continue
             tries += 1
@@ -141,14 +159,31 @@ class _Forecast:
                 heapq.heappush(heap, (later, waiter.rank, number))
                 yield None
                 continue
-            if start > turn and not self._outlooks[pool].waits_for_window(start):
+            outlook = self._outlooks[pool]
+            if start > turn and not (
+                outlook.waits_for_window(start) or outlook.waits_for_its_user(booking, start)
+            ):
                 self._gates[queue] = start, waiter.rank
             if start < math.inf:
-                self._outlooks[pool].book(booking, start, waiter.duration)
+                outlook.book(booking, start, waiter.duration)
+                for each in slots:
+                    heapq.heapreplace(each, start + waiter.duration)
             waiters.popleft()
             if waiters:
                 heapq.heappush(heap, (turn, waiters[0].rank, number))
-            yield waiter.key, self._worded(waiter.key, start, self._outlooks[pool].drain)
+            yield waiter.key, self._worded(waiter.key, start, outlook.drain)
+
+    def _job_slots(self, queue: str, user: str) -> list[list[float]]:
+        """For each maxJobsPerUser that applies, a heap of when its places are free."""
+        limits = self._cluster.quotas.job_limits(queue, user)
+        for policy, gangs in limits:
+            if (policy.name, user) not in self._ends:
+                most = int(min(policy.max_jobs_per_user, len(gangs) + MOST_GANGS))
+                ends = (g.stopped_by if g.admitted else self._now + g.schedule.duration for g in gangs)
+                self._ends[policy.name, user] = sorted(
+                    [self._now] * most + [max(self._now, e) for e in ends]
+                )[-most:]
+        return [self._ends[policy.name, user] for policy, _ in limits]
 
     def _estimate(self, moment: float, note: str) -> Estimate:
         return (

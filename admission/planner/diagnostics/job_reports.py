@@ -86,7 +86,7 @@ class PoolFit(NamedTuple):
     pool: str  # empty for a job that uses no pool's resource
     resource: str
     charge: int  # of the job at its minimum
-    quota_left: float  # below its queue's limit
+    quota_left: float  # below its queues' and its user's limits
     within_guarantee: bool
     room: int  # for so many more of its workers
     room_if_shrunk: int  # with every elastic job at its minimum, and the terminating pods gone
@@ -98,7 +98,7 @@ def fit_in(cluster: ClusterState, gang: Gang, pool: str) -> PoolFit:
         pool,
         cluster.pools.resource(pool),
         charge,
-        usage.available(Scenario.NOW),
+        usage.available(Scenario.NOW, gang.job.user),
         usage.within_guarantee(charge),
         feasible_nodes(cluster, gang.worker.shape, pool, Scenario.NOW).total,
         feasible_nodes(cluster, gang.worker.shape, pool, Scenario.AT_MINIMUM).total,

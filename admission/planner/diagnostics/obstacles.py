@@ -14,13 +14,16 @@ def obstacle_for(cluster: ClusterState, gang: Gang, now: float) -> tuple[Reason,
     requeued = f"requeued because {status.last_requeue.message}; " if status.last_requeue else ""
     if policy is None:
         return Reason.QUEUE_NOT_FOUND, f"there is no QueuePolicy {queue}; create it, or name another queue"
+    if policy.children:
+        fix = f"name one of them: {listed(list(policy.children))}"
+        return Reason.QUEUE_HAS_CHILDREN, f"queue {queue} has children, and so takes no jobs; {fix}"
     if not gang.resolved.allowed:
         message = f"queue {queue} does not select namespace {gang.job.namespace}; name a queue that does"
         return Reason.NAMESPACE_NOT_ALLOWED, message
     if gang.resolved.blocker:
         return gang.resolved.blocker
     if policy.held:
-        return Reason.QUEUE_HELD, f"queue {queue} admits nothing while its stopPolicy is {policy.stop_policy}"
+        return Reason.QUEUE_HELD, f"queue {queue} admits nothing while {policy.why_held}"
     if status.not_before and status.not_before > now:
         return Reason.BACKOFF, f"{requeued}it is tried again at {format_time(status.not_before)}"
     if gang.previous_run_remains:
@@ -61,6 +64,6 @@ def _preempted_pods(cluster: ClusterState, gang: Gang) -> tuple[Reason, str]:
     nodes = cluster.cache.nodes
     if not all(nodes[each.node].has_room_for(each, Scenario.NOW) for each in gang.assignments.members()):
         return Reason.MAKING_ROOM, "nodes are held for it; it starts when the pods on them have left"
-    if cluster.quotas.peek(gang.job.queue, gang.pool).available(Scenario.NOW) < 0:
+    if cluster.available(gang, gang.pool, Scenario.NOW) < 0:
         return Reason.MAKING_ROOM, "quota is held for it; it starts when the pods that use it have left"
     return Reason.PENDING, "about to be admitted"

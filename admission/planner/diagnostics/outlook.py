@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admission.model.recent_use import UseKey
 from admission.planner.cluster_state import ClusterState
 from admission.planner.placement.windows import ends_within, windows_in
+from admission.planner.quota.accounts import Account
 from admission.planner.state.feasibility import Feasible
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Preemptibility, Scenario
@@ -20,6 +22,7 @@ class Booking(NamedTuple):
     """A gang, as so many equal pods."""
 
     queue: str
+    user: str  # where that makes a difference
     pods: int
     amount: int  # of the pool's resource, for each
     nodes: Feasible  # when the pool is empty
@@ -57,7 +60,8 @@ class Outlook:
         self._free_at.sort(axis=1)
 
         self._held = timeline.column("account")[inside], counts, ends
-        self._quotas: dict[str, Times | None] = {}
+        self._quotas: dict[UseKey, Times] = {}
+        self._by_lane: dict[tuple[str, str], list[Times]] = {}
         elastic = (gang for gang in cluster.elastic.values() if gang.pool == pool)
         self.drain = max((gang.schedule.stop_seconds for gang in elastic), default=0.0)
 
@@ -72,20 +76,23 @@ class Outlook:
                     moments[row] = max(moments[row], each.pod.deadline or self._now + each.pod.grace)
         return moments
 
-    def _quota(self, queue: str) -> Times | None:
-        """When each unit below the queue's limit is free. None if it has no limit."""
-        if queue not in self._quotas:
-            available = self._cluster.quotas.peek(queue, self._pool).available(Scenario.AT_MINIMUM)
-            self._quotas[queue] = None
-            if available < self._free_at.size * self._unit:
-                accounts, counts, ends = self._held
-                own, units = (
-                    accounts == self._cluster.timeline.account(queue, self._pool),
-                    int(available // self._unit),
-                )
-                freed = np.sort(np.repeat(ends[own], counts[own]))[max(0, -units) :]
-                self._quotas[queue] = np.concatenate((np.full(max(0, units), self._now), freed))
-        return self._quotas[queue]
+    def _quotas_of(self, booking: Booking) -> list[Times]:
+        """For each limit that can bind it: when each unit below that is free."""
+        if (known := self._by_lane.get(lane := (booking.queue, booking.user))) is None:
+            limits = self._cluster.quotas.peek(booking.queue, self._pool).limits(booking.user)
+            binding = [e for e in limits if e.left(Scenario.AT_MINIMUM) < self._free_at.size * self._unit]
+            for account in binding:
+                if account.key not in self._quotas:
+                    self._quotas[account.key] = self._quota(account)
+            known = self._by_lane[lane] = [self._quotas[each.key] for each in binding]
+        return known
+
+    def _quota(self, account: Account) -> Times:
+        accounts, counts, ends = self._held
+        own = np.isin(accounts, self._cluster.timeline.accounts_in(account.key))
+        units = int(account.left(Scenario.AT_MINIMUM) // self._unit)
+        freed = np.sort(np.repeat(ends[own], counts[own]))[max(0, -units) :]
+        return np.concatenate((np.full(max(0, units), self._now), freed))
 
     def _slots(self, booking: Booking, duration: float, moment: float) -> Times:
         """For each of its nodes, when there is room for a first pod, a second and so on, from a moment on."""
@@ -120,8 +127,8 @@ class Outlook:
 
     def earliest(self, booking: Booking, duration: float, moment: float) -> float:
         """Not before `moment`."""
-        units, quota = booking.pods * -(-booking.amount // self._unit), self._quota(booking.queue)
-        if quota is not None:
+        units = booking.pods * -(-booking.amount // self._unit)
+        for quota in self._quotas_of(booking):
             moment = max(moment, quota[units - 1] if units <= len(quota) else math.inf)
         while moment < math.inf:
             start, _ = self._soonest(booking, self._slots(booking, duration, moment))
@@ -129,6 +136,13 @@ class Outlook:
                 return float(max(start, moment))
             moment = start
         return moment
+
+    def waits_for_its_user(self, booking: Booking, start: float) -> bool:
+        """Such a gang holds up no other user."""
+        units = booking.pods * -(-booking.amount // self._unit)
+        limits = self._cluster.quotas.peek(booking.queue, self._pool).user_limits(booking.user)
+        own = (self._quotas[each.key] for each in limits if each.key in self._quotas)
+        return any(units > len(quota) or quota[units - 1] >= start for quota in own)
 
     def waits_for_window(self, start: float) -> bool:
         """Such a gang holds up nobody, since no job's end would help it."""
@@ -143,7 +157,7 @@ class Outlook:
         chosen = nodes[np.lexsort((nodes, room[nodes], -slots[usable]))[: booking.pods]]
         for node, pods in zip(*np.unique(chosen, return_counts=True), strict=True):
             _take(self._free_at[booking.nodes.rows[node]], pods * units, start, duration)
-        if (quota := self._quota(booking.queue)) is not None:
+        for quota in self._quotas_of(booking):
             _take(quota, booking.pods * units, start, duration)
 
 

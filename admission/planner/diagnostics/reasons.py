@@ -19,11 +19,13 @@ from admission.planner.diagnostics.ruled_out import NodeCensus
 from admission.planner.placement.prefilter import might_fit, surely_fits
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
+from admission.planner.quota.accounts import Account
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import TOLERATE_ALL, exact_sum
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import HUGE
 from admission.planner.state.nodes import Scenario
+from admission.planner.state.pending import Scope
 from admission.planner.state.tables import Memo
 
 # Of the reasons in several pools, the one nearest to a start is given.
@@ -33,6 +35,7 @@ _NEAREST_FIRST = (
     Reason.FRAGMENTED,
     Reason.INSUFFICIENT_NODES,
     Reason.INSUFFICIENT_QUOTA,
+    Reason.USER_LIMIT,
     Reason.BACKOFF,
     Reason.NEVER_FITS,
 )
@@ -98,7 +101,7 @@ class Diagnoser:
                 Reason.NEVER_FITS, f"queue {gang.job.queue} {problem}; use another queue, or have one added"
             )
         nearest, *others = sorted(found, key=lambda diagnosis: _NEAREST_FIRST.index(diagnosis.reason))
-        if nearest.reason not in (*_SHORTAGES, Reason.NEVER_FITS):
+        if nearest.reason not in (*_SHORTAGES, Reason.USER_LIMIT, Reason.NEVER_FITS):
             return nearest
         clauses = (
             clause for each in (nearest, *others[: MOST_POOLS - 1]) for clause in each.message.split("; ")
@@ -142,16 +145,33 @@ class Diagnoser:
         return "ask for less, or add nodes"
 
     def _lacks_quota(self, gang: Gang, pool: str) -> Diagnosis | None:
-        usage, charge = self._cluster.quotas.peek(gang.job.queue, pool), self._cluster.charge(gang, pool)
-        if charge <= usage.available(Scenario.NOW):
-            return None
-        resource = self._cluster.pools.resource(pool)
-        needs = f"needs {amount_of(charge, resource)}; queue {usage.queue}"
-        if charge > usage.available(Scenario.NO_PODS):
-            limit = f"{amount_of(usage.limit, resource)} in pool {pool}"
-            return Diagnosis(Reason.NEVER_FITS, f"{needs} may never use more than {limit}; ask for less")
-        use = f"{format_amount(usage.used(Scenario.NOW))} of its limit of {format_amount(int(usage.limit))}"
-        return Diagnosis(Reason.INSUFFICIENT_QUOTA, f"{needs} uses {use} in pool {pool}")
+        cluster, queue, user = self._cluster, gang.job.queue, gang.job.user
+        usage, charge = cluster.quotas.peek(queue, pool), cluster.charge(gang, pool)
+        resource = cluster.pools.resource(pool)
+        limits = sorted(usage.limits(user), key=lambda each: each.user is None)
+
+        def needs(account: Account) -> str:
+            who = f"user {shortened(user)} in queue" if account.user else "queue"
+            return f"needs {amount_of(charge, resource)}; {who} {account.queue}"
+
+        for each in limits:
+            if charge > each.left(Scenario.NO_PODS):
+                limit = f"{amount_of(each.limit, resource)} in pool {pool}"
+                return Diagnosis(
+                    Reason.NEVER_FITS, f"{needs(each)} may never use more than {limit}; ask for less"
+                )
+        if full := cluster.quotas.job_limit_reached(queue, user):
+            jobs = f"{counted(int(full.max_jobs_per_user), 'job')} admitted in queue {full.name}"
+            return Diagnosis(
+                Reason.USER_LIMIT, f"user {shortened(user)} has {jobs}, which is its maxJobsPerUser"
+            )
+        for each in limits:
+            if charge > each.left(Scenario.NOW):
+                reason = Reason.USER_LIMIT if each.user else Reason.INSUFFICIENT_QUOTA
+                limit = f"{'the perUser' if each.user else 'its'} limit of {format_amount(int(each.limit))}"
+                use = f"uses {format_amount(each.used(Scenario.NOW))} of {limit}"
+                return Diagnosis(reason, f"{needs(each)} {use} in pool {pool}")
+        return None
 
     def _lacks_resource_quota(self, gang: Gang) -> Diagnosis | None:
         short = self._cluster.shortage_of(gang, Scenario.NO_PODS) or self._cluster.shortage_of(
@@ -171,7 +191,11 @@ class Diagnoser:
         return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
 
     def _is_behind_another(self, gang: Gang, pool: str) -> Diagnosis | None:
-        blocker = self._cluster.pending.blocker(gang.job.queue, pool)
+        pending, policy = self._cluster.pending, self._cluster.queue_policy(gang)
+        if (own := pending.blocker(Scope(pool, policy.name, gang.job.user))) not in (None, gang.key):
+            message = f"it fits, but its user's quota is kept for {own}, which is owed it first"
+            return Diagnosis(Reason.USER_LIMIT, message)
+        blocker = pending.closed_by(policy, pool) or pending.blocker(Scope(pool))
         if blocker in (None, gang.key):
             usage = self._cluster.quotas.peek(gang.job.queue, pool)
             if gang.schedule.place > 0 and any(

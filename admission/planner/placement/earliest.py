@@ -22,6 +22,7 @@ from admission.planner.placement.requests import whole_gang
 from admission.planner.placement.search import place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.placement.windows import ends_within, windows_in
+from admission.planner.quota.accounts import Account
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
@@ -52,6 +53,7 @@ def earliest_start(
     stamp = (
         *(timeline.version, cluster.table.version(Scenario.AT_MINIMUM), gang.demand, gang.priority),
         *(usage.available(Scenario.AT_MINIMUM), usage.unused_guarantee, gang.may_evict(now)),
+        cluster.quotas.version,
         *(cluster.queue_policy(gang), *gang.failures.avoid, None if closed is None else closed.tobytes()),
     )
     known_stamp, start = timeline.starts.get(key := (gang.key, pool, closed is None), (None, None))
@@ -92,8 +94,16 @@ class _Walk:
         self._rows = timeline.numbers("row")
         self._ends, evicted_by = ends_within(cluster, self._windows), timeline.column("evicted_by")
         cluster.cache.spend(40 + len(self._rows) // 200)
-        self._own = own = (timeline.numbers("account") == timeline.account(queue, pool)).nonzero()[0]
-        self._own_charges = timeline.amounts(cluster.pools.resource(pool))[own]
+        self._limits, amounts = (
+            self._usage.limits(gang.job.user),
+            timeline.amounts(cluster.pools.resource(pool)),
+        )
+        self._charged: dict[Account, tuple[Numbers, Times]] = {}  # the entries, and their amounts
+        for account in dict.fromkeys((*self._usage.path, *self._limits)):
+            entries = timeline.charged_to(account.key).nonzero()[0]
+            self._charged[account] = entries, amounts[entries]
+            cluster.cache.spend(len(self._rows) // 1000)
+        own = self._charged[self._usage][0]
 
         # When each pod has gone: in any case, and if the gang is inside its guarantee by then.
         self._gone_at = self._reclaimed_at = self._ends
@@ -108,9 +118,9 @@ class _Walk:
             if not self._usage.always_borrows(self._charge):
                 usages = cluster.quotas.in_pool(pool)
                 cluster.cache.spend(len(usages) // 10)
-                borrowers = (each.queue for each in usages if each.above_guarantee and each.queue != queue)
-                if accounts := [timeline.account(each, pool) for each in borrowers]:
-                    borrowed = timeline.of_accounts(accounts)
+                others = (each for each in usages if each.above_guarantee and each.queue != queue)
+                if borrowers := [each.key for each in others if each.lends_to(self._usage)]:
+                    borrowed = timeline.charged_to(*borrowers)
                     self._reclaimed_at = np.where(borrowed, np.minimum(self._ends, evicted_by), self._gone_at)
         self._capacities: dict[Shape, tuple[Numbers, Numbers]] = {}  # by row: without any gang, and now
 
@@ -171,13 +181,18 @@ class _Walk:
         return Start(float(moment), rows, bool(taken[self._rows[early]].any()))
 
     def _gone_by(self, moment: float) -> Mask | None:
-        """None if its queue's limit still keeps it waiting then."""
+        """None if a limit still keeps it waiting then."""
         gone = self._gone_at <= moment
-        charge = self._charge - int(self._own_charges @ gone[self._own])
-        self._cluster.cache.spend(4 + len(gone) // 4000)
-        if charge > self._usage.available(Scenario.AT_MINIMUM):
-            return None
-        return self._reclaimed_at <= moment if self._usage.within_guarantee(charge) else gone
+        self._cluster.cache.spend(len(self._charged) * (4 + len(gone) // 4000))
+
+        def added_to(account: Account) -> int:
+            entries, amounts = self._charged[account]
+            return self._charge - int(amounts @ gone[entries])
+
+        reclaims = self._reclaimed_at is not self._gone_at
+        if reclaims and any(added_to(each) <= each.unused_guarantee for each in self._usage.path):
+            gone = self._reclaimed_at <= moment
+        return None if any(added_to(e) > e.left(Scenario.AT_MINIMUM) for e in self._limits) else gone
 
     def _fits(self, shape: Shape, gone: Mask) -> Numbers:
         """By row, how many such pods. Only the nodes that pods have left are worked out anew."""

@@ -44,44 +44,71 @@ def spare_workers(
 ) -> Iterator[Candidate]:
     """Spare workers, one by one, in the order in which they give way.
 
-    Each comes from the queue that borrows most for its weight, as if the earlier ones had gone already.
-    Inside a queue it comes from the job of the lowest priority, and then from that with the most spare
-    processes, or under LeastServed the highest level. Both orders are lazy merges, so a search that needs
-    three workers sorts no more than that.
+    Each comes from the queue with the largest share, as if the earlier ones had gone already, and in a tree
+    from its child with the largest. Those that are inside some guarantee come last. Inside a queue it comes
+    from the job of the lowest priority, under fair share from the user with the highest load, and then from
+    the job with the most spare processes, or under LeastServed the highest level. All these orders are lazy
+    merges, so a search that needs three workers sorts no more than that.
     """
+    leaves = [usage for usage in usages if usage.spare or not usage.pool]
+    cycle.cache.spend(len(leaves) // 4)
+    # A heap for each parent, of: whether inside a guarantee, the share negated, and the child's number.
+    heaps: dict[QuotaUsage | None, list[tuple[bool, float, int]]] = {}
+    queues = sorted(dict.fromkeys(each for leaf in leaves for each in leaf.path), key=lambda e: -len(e.path))
+    numbers, taken = {usage: number for number, usage in enumerate(queues)}, Counter[QuotaUsage]()
+    streams: dict[QuotaUsage, Iterator[Candidate]] = {}
 
-    def from_queue(usage: QuotaUsage) -> Iterator[Candidate]:
-        grown = (g for g in usage.elastic.values() if g.assigned_workers > g.minimum and g.pool == usage.pool)
-        gangs = [gang for gang in grown if gang.write.retry_at <= cycle.now and may_shrink(gang)]
-        heap = [(g.priority, -_excess(cycle, g, g.assigned_workers), n) for n, g in enumerate(gangs)]
-        heapq.heapify(heap)
-        cycle.cache.spend(3 + len(gangs) // 2)
-        spare: dict[int, list[Assignment]] = {}
-        left: dict[int, int] = {}
-        while heap:
-            priority, _, number = heapq.heappop(heap)
-            gang = gangs[number]
-            if number not in spare:
-                workers = most_needed_first(gang, cycle.cache)
-                spare[number] = [each for each in workers if each.preemptibility is Preemptibility.SPARE]
-                cycle.cache.spend(4 + len(workers))
-            if spare[number]:
-                yield worker_of(cycle.cluster, gang, spare[number].pop())
-                left[number] = left.get(number, gang.assigned_workers) - 1
-                heapq.heappush(heap, (priority, -_excess(cycle, gang, left[number]), number))
+    def enter(usage: QuotaUsage) -> None:
+        less = taken[usage]
+        guaranteed = usage.borrowed(Scenario.VACATED) <= less or (usage in heaps and heaps[usage][0][0])
+        order = guaranteed, -usage.weighted(usage.load(Scenario.VACATED) - less), numbers[usage]
+        heapq.heappush(heaps.setdefault(usage.parent, []), order)
 
-    usages = [usage for usage in usages if usage.spare or not usage.pool]
-    borrowed = [usage.borrowed(Scenario.VACATED) for usage in usages]
-    queues: dict[int, Iterator[Candidate]] = {}
-    heap = [(-usage.weighted(borrowed[number]), number) for number, usage in enumerate(usages)]
-    heapq.heapify(heap)
-    cycle.cache.spend(len(usages) // 4)
-    while heap:
-        _, number = heapq.heappop(heap)
-        if candidate := next(queues.setdefault(number, from_queue(usages[number])), None):
+    for usage in queues:
+        enter(usage)
+    while heaps.get(None):
+        leaf = queues[heapq.heappop(heaps[None])[-1]]
+        while leaf in heaps:
+            leaf = queues[heapq.heappop(heaps[leaf])[-1]]
+        if leaf not in streams:
+            streams[leaf] = _from_queue(cycle, leaf, may_shrink)
+        if candidate := next(streams[leaf], None):
             yield candidate
-            borrowed[number] -= candidate.charge
-            heapq.heappush(heap, (-usages[number].weighted(borrowed[number]), number))
+        for usage in leaf.path:
+            taken[usage] += candidate.charge if candidate else 0
+            if candidate or heaps.get(usage):
+                enter(usage)
+
+
+def _from_queue(cycle: Cycle, usage: QuotaUsage, may_shrink: Callable[[Gang], bool]) -> Iterator[Candidate]:
+    grown = (g for g in usage.elastic.values() if g.assigned_workers > g.minimum and g.pool == usage.pool)
+    gangs = [gang for gang in grown if gang.write.retry_at <= cycle.now and may_shrink(gang)]
+    spare: dict[int, list[Assignment]] = {}
+    left, taken = [gang.assigned_workers for gang in gangs], Counter[str]()
+
+    def order(number: int) -> tuple[int, float, float, int]:
+        gang, user = gangs[number], gangs[number].job.user
+        load = usage.load_of(user, Scenario.VACATED) - taken[user] if usage.users_half_life else 0
+        return gang.priority, -load, -_excess(cycle, gang, left[number]), number
+
+    heap = list(map(order, range(len(gangs))))
+    heapq.heapify(heap)
+    cycle.cache.spend(3 + len(gangs) // 2)
+    while heap:
+        _, load, _, number = heapq.heappop(heap)
+        gang = gangs[number]
+        if usage.users_half_life and (now := order(number))[1] != load:
+            heapq.heappush(heap, now)
+            continue
+        if number not in spare:
+            workers = most_needed_first(gang, cycle.cache)
+            spare[number] = [each for each in workers if each.preemptibility is Preemptibility.SPARE]
+            cycle.cache.spend(4 + len(workers))
+        if spare[number]:
+            yield (worker := worker_of(cycle.cluster, gang, spare[number].pop()))
+            left[number] -= 1
+            taken[gang.job.user] += worker.charge
+            heapq.heappush(heap, order(number))
 
 
 def foreign_pods(

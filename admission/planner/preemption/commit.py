@@ -33,7 +33,9 @@ def commit_preemption(cycle: Cycle, preemptor: Gang, preemption: Preemption) -> 
 
 def _why_it_yields(cycle: Cycle, victim: Gang, preemptor: Gang) -> tuple[Cause, str]:
     if victim.job.queue != preemptor.job.queue:
-        return Cause.RECLAIMED, f"reclaims the guarantee of queue {preemptor.job.queue}"
+        usage = cycle.cluster.quotas.peek(preemptor.job.queue, victim.pool)
+        guarantor = usage.guarantor(cycle.cluster.charge(preemptor, victim.pool))
+        return Cause.RECLAIMED, f"reclaims the guarantee of queue {guarantor}"
     if victim.priority < preemptor.priority:
         return Cause.PREEMPTED, f"has priority {preemptor.priority} against {victim.priority}"
     if any(each.status.progress or each.job.done for each in (preemptor, victim)):

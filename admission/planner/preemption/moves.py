@@ -21,6 +21,7 @@ from admission.planner.placement.search import place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.simulate import Preemption, Simulation
 from admission.planner.preemption.workers import node_by_node, spare_count
+from admission.planner.quota.accounts import Account
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
 
@@ -66,7 +67,7 @@ class MoveSearch:
             self.next_due = min(self.next_due, due_at)
             return None
         unit = gang.worker.shape.amount(self._cluster.pools.resource(gang.pool))
-        quota = self._cluster.quotas.usage(gang.job.queue, gang.pool).available(Scenario.NOW)
+        quota = self._cluster.available(gang, gang.pool, Scenario.NOW)
         surge = 0 if gang.grant.from_kueue else min(gang.assigned_workers, quota / unit if unit else math.inf)
         return min(room, max(int(surge), spare_count(self._cluster, gang)))
 
@@ -84,17 +85,18 @@ class MoveSearch:
         for target in sorted(found.targets, key=lambda each: -each.charge):
             if target.gang:
                 by_gang.setdefault(target.gang, []).extend(target.assignments)
-        surges = Counter[str]()  # by queue
+        surges = Counter[Account]()
         with Transaction(cluster) as transaction:
             transaction.add(found.assignments)
             for gang, leaving in by_gang.items():
-                usage = cluster.quotas.usage(gang.job.queue, gang.pool)
-                if surge := len(leaving) > spare_count(cluster, gang):
-                    surges[usage.queue] += len(leaving) * gang.worker.shape.amount(
-                        cluster.pools.resource(gang.pool)
-                    )
+                surge = len(leaving) > spare_count(cluster, gang)
+                limits = (
+                    cluster.quotas.usage(gang.job.queue, gang.pool).limits(gang.job.user) if surge else []
+                )
+                charge = len(leaving) * gang.worker.shape.amount(cluster.pools.resource(gang.pool))
+                surges.update(dict.fromkeys(limits, charge))
                 arriving = self._successors(transaction, gang, leaving, surge)
-                if arriving is None or surges[usage.queue] > usage.available(Scenario.NOW):
+                if arriving is None or any(surges[each] > each.left(Scenario.NOW) for each in limits):
                     return [], leaving[0].node
                 moves.append(Move(gang, leaving, arriving))
         return moves, None

@@ -14,7 +14,7 @@ from admission.planner.preemption.candidates import (
     spare_workers,
 )
 from admission.planner.preemption.totals import ReclaimableTotals
-from admission.planner.quota.usage import QuotaUsage
+from admission.planner.quota.usage import Entitlement, QuotaUsage
 from admission.planner.state.nodes import Scenario
 
 
@@ -45,6 +45,9 @@ class PreemptionPolicy:
     that borrow. If it borrows itself, it may take only spare workers that are borrowed too: from a queue
     with a larger share, or from any once it is starved. Either way, it may evict its own queue's gangs of
     a lower priority, in any pool, and what those free in its own counts toward the guarantee.
+
+    In a tree, two leaves are compared where their paths part. What counts is the preemptor's entitlement on
+    its side of that fork, and the other must borrow at every level on its own side.
     """
 
     def __init__(
@@ -62,55 +65,70 @@ class PreemptionPolicy:
             if lower := [n for level, n in levels.items() if level < preemptor.priority]:
                 self._outranked.append(own)
                 self._outranked_charge += sum(lower) if own is usage else 0
-        self._own_share = usage.share(Scenario.VACATED)
-        self._share_to_beat = 0 if preemptor.starved else self._own_share
 
-    def _may_reclaim(self, charge: int) -> bool:
-        """Whether it would be inside the guarantee once all its queue's lower priorities were evicted."""
-        return self._may_evict and self.usage.within_guarantee(charge - self._outranked_charge)
-
-    def is_within_guarantee(self, targets: Sequence[Candidate]) -> bool:
+    def entitlement(self, targets: Sequence[Candidate]) -> Entitlement:
         freed = sum(each.charge for each in targets if each.evicts and each.usage is self.usage)
-        return self.usage.within_guarantee(self.charge - freed)
+        return self.usage.entitlement(self.charge - freed)
+
+    @property
+    def best_entitlement(self) -> Entitlement:
+        """Once all its queue's lower priorities were evicted."""
+        return self.usage.entitlement(self.charge - self._outranked_charge)
+
+    def _is_entitled_against(self, other: QuotaUsage, entitlement: Entitlement) -> bool:
+        return entitlement[len(self.usage.apart_from(other)) - 1]
 
     def max_charge(self) -> MaxCharge:
         """Adds up what it could have in each role, and takes the best, up to its queue's limit.
 
         As a borrower: what is free, and the spare workers of its own queue and of those with larger shares.
-        Up to its unused guarantee: what is free, all spare workers, and by evicting, the borrowers' gangs.
-        On top of either: its own queue's gangs of a lower priority, whose quota it takes over.
+        Up to an unused guarantee: also all spare workers outside that queue, and by evicting, the borrowers'
+        gangs there. On top of either: its own queue's gangs of a lower priority, whose quota it takes over.
         """
         totals, usage = self.totals, self.usage
-        unused, available = usage.unused_guarantee, usage.available(Scenario.AT_MINIMUM)
-        free = totals.free + totals.displaceable(self.preemptor.displaces_below)
-        own_spare = usage.spare if self._own_share <= self._share_to_beat else 0  # or else in spare_above
-        as_borrower = free + totals.spare_above(self._share_to_beat) + own_spare
-        by_shrinking = min(available, max(as_borrower, min(unused, free + totals.spare)))
-        reclaimable = totals.reclaimable if self._may_reclaim(0) else 0
-        if not (self._outranked or reclaimable):
+        as_borrower: float = totals.free + totals.displaceable(self.preemptor.displaces_below) + usage.spare
+        as_entitled = as_reclaimer = -math.inf
+        for level in usage.path:
+            unused, with_spare = level.unused_guarantee, as_borrower + totals.spare - level.spare
+            as_entitled = max(as_entitled, min(unused, with_spare))
+            reclaims = self._may_evict and unused + self._outranked_charge >= 0
+            if reclaims and (reclaimable := totals.reclaimable_outside(level)):
+                as_reclaimer = max(as_reclaimer, min(unused, with_spare + reclaimable))
+            as_borrower += totals.spare_beside(level, self.preemptor.starved) if totals.spare else 0
+        by_shrinking = min(usage.available(Scenario.AT_MINIMUM), max(as_borrower, as_entitled))
+        if not self._outranked and as_reclaimer == -math.inf:
             return MaxCharge(by_shrinking, -1)
-        as_reclaimer = min(unused, free + totals.spare + reclaimable)
-        from_others = min(available, max(as_reclaimer, as_borrower if self._outranked else -1))
+        as_reclaimer = min(usage.left(Scenario.AT_MINIMUM), as_reclaimer)  # It frees its ancestors' quota.
+        from_others = max(as_reclaimer, by_shrinking if self._outranked else -1)
         return MaxCharge(by_shrinking, self._outranked_charge + from_others)
 
-    def may_shrink(self, usage: QuotaUsage, within_guarantee: bool) -> bool:
+    def may_shrink(self, usage: QuotaUsage, entitlement: Entitlement) -> bool:
         if usage.queue == self.usage.queue:
             return True
         if not self.usage.pool or usage.pool != self.usage.pool:
             return bool(self.usage.pool) and not usage.pool
-        return within_guarantee or usage.share(Scenario.VACATED) > self._share_to_beat
+        ours = self.usage.apart_from(usage)
+        if entitlement[len(ours) - 1]:
+            return True
+        theirs = usage.apart_from(self.usage)
+        larger = theirs[-1].share(Scenario.VACATED) > ours[-1].share(Scenario.VACATED)
+        return (larger or self.preemptor.starved) and all(e.borrowed(Scenario.VACATED) > 0 for e in theirs)
 
-    def spare_candidates(self, within_guarantee: bool, among: Container[str] | None) -> Iterator[Candidate]:
+    def spare_candidates(self, entitlement: Entitlement, among: Container[str] | None) -> Iterator[Candidate]:
         """Those that are charged to no pool come first, and those in its queue's other pools last."""
         cycle, own = self.totals.cycle, self.usage
-        in_pool = (usage for usage, _ in self.totals.with_spare) if own.pool else ()
+        in_pool = self.totals.with_spare if own.pool else ()
         elsewhere = (
             each for each in cycle.cluster.quotas.of_queue(own.queue) if each.pool not in ("", own.pool)
         )
         for usages in (cycle.cluster.quotas.in_pool(""), in_pool, elsewhere):
             yield from spare_workers(
-                cycle, (each for each in _only(among, usages) if self.may_shrink(each, within_guarantee))
+                cycle, (each for each in _only(among, usages) if self.may_shrink(each, entitlement))
             )
+
+    def marked_spare(self) -> Iterator[Candidate]:
+        """Those of which any choice is allowed, with nobody evicted."""
+        return self.allowed_in_order(self.spare_candidates(self.entitlement(()), None), ())
 
     def to_reach_guarantee(self, evictions: Iterable[Candidate]) -> list[Candidate]:
         """The first of these that put it inside the guarantee, less any that it can do without; or none."""
@@ -130,17 +148,23 @@ class PreemptionPolicy:
     def eviction_candidates(self, among: Container[str] | None) -> Iterator[Candidate]:
         """Borrowers' gangs before its own queue's; each queue's lowest priority; then the least work lost.
 
+        In a tree, near relatives go first, unless they and the preemptor both fit an ancestor's guarantee.
         Gangs whose eviction would exceed a PodDisruptionBudget come after all others.
         """
         totals, cluster, ranked = self.totals, self.totals.cycle.cluster, []
-        borrowers = (
-            [each for each in totals.borrowers if each is not self.usage]
-            if self._may_reclaim(self.charge)
-            else []
-        )
+        best = self.best_entitlement
+        others = _only(among, totals.borrowers) if self._may_evict and any(best) else ()
+        borrowers = [
+            each
+            for each in others
+            if each is not self.usage and self._is_entitled_against(each, best) and each.lends_to(self.usage)
+        ]
         for usage in _only(among, (*borrowers, *self._outranked)):
             evictable, own = totals.evictable(usage), usage.queue == self.usage.queue
-            levels, borrowed = sorted(evictable.by_priority), usage.borrowed(Scenario.AT_MINIMUM)
+            levels, theirs = sorted(evictable.by_priority), usage.apart_from(self.usage) or (usage,)
+            borrowed = min(each.borrowed(Scenario.AT_MINIMUM) for each in theirs)
+            shared = usage.path[len(theirs) :]
+            kinship = any(self.charge <= each.unused_guarantee for each in shared), -len(shared)
             in_order = sorted(
                 (levels.index(gang.priority), lost_work(totals.cycle, gang, charge), gang.key, gang, charge)
                 for gang, charge in evictable.gangs.items()
@@ -148,7 +172,7 @@ class PreemptionPolicy:
             )
             for level, lost, key, gang, charge in in_order:
                 # Once the earlier ones cover what a queue borrows, a gang can only replace one of them.
-                order = (True, False, gang.priority) if own else (False, borrowed <= 0, level)
+                order = (True, gang.priority) if own else (False, borrowed <= 0, kinship, level)
                 ranked.append(((*order, lost, key), gang, usage, charge))
                 borrowed -= charge
         cluster.cache.spend(len(ranked) // 2)
@@ -161,18 +185,18 @@ class PreemptionPolicy:
         The candidates are optimistic. Only the final choice shows whether the preemptor ends up inside its
         guarantee, and whether a queue would lose more than it borrows.
         """
-        take = self._taker(self.is_within_guarantee(targets))
+        take = self._taker(self.entitlement(targets))
         return next((each for each in sorted(targets, key=lambda each: each.charge) if not take(each)), None)
 
     def allowed_in_order(
         self, candidates: Iterable[Candidate], evicted: Sequence[Candidate]
     ) -> Iterator[Candidate]:
         """The earliest candidates of which any choice is allowed beside those evictions."""
-        take = self._taker(self.is_within_guarantee(evicted))
+        take = self._taker(self.entitlement(evicted))
         if all(map(take, sorted(evicted, key=lambda each: each.charge))):
             yield from filter(take, candidates)
 
-    def _taker(self, within_guarantee: bool) -> Callable[[Candidate], bool]:
+    def _taker(self, entitlement: Entitlement) -> Callable[[Candidate], bool]:
         """Says whether one more target is allowed, and counts it if so."""
         evicted, shrunk = Counter[QuotaUsage](), Counter[QuotaUsage]()
 
@@ -180,12 +204,15 @@ class PreemptionPolicy:
             usage = target.usage
             if usage is None or usage.queue == self.usage.queue or not usage.pool:
                 return True
+            entitled, theirs = self._is_entitled_against(usage, entitlement), usage.apart_from(self.usage)
+            taken, scenario = (evicted, Scenario.AT_MINIMUM) if target.evicts else (shrunk, Scenario.VACATED)
+            borrows = all(each.borrowed(scenario) > taken[each] for each in theirs)
             if target.evicts:
-                allowed = within_guarantee and usage.borrowed(Scenario.AT_MINIMUM) > evicted[usage]
+                allowed = entitled and borrows
             else:
-                borrows = usage.borrowed(Scenario.VACATED) > shrunk[usage]
-                allowed = within_guarantee or (borrows and self.may_shrink(usage, False))
-            (evicted if target.evicts else shrunk)[usage] += target.charge * allowed
+                allowed = entitled or (borrows and self.may_shrink(usage, entitlement))
+            for each in theirs if allowed else ():
+                taken[each] += target.charge
             return allowed
 
         return take

@@ -1,8 +1,9 @@
 """Tries a request on the cluster without some of its pods. Nothing here outlasts the search."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import add, sub
 from typing import NamedTuple
 
 from admission.model.rules import NO_RULES
@@ -14,13 +15,15 @@ from admission.planner.placement.requests import Request
 from admission.planner.placement.search import place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.candidates import Candidate
-from admission.planner.quota.usage import QuotaUsage
+from admission.planner.quota.accounts import Account
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Scenario
 
 MOST_RECONSIDERED = 12  # targets, each of which costs another placement
 SMALL_CLUSTER = 64  # nodes
+
+Lack = tuple[float, ...]  # of the pool's resource, and then of quota below each limit that is exceeded
 
 
 class Preemption(NamedTuple):
@@ -42,19 +45,16 @@ class Simulation:
     Those that cannot stay are the targets.
     """
 
-    def __init__(
-        self, cluster: ClusterState, request: Request, usage: QuotaUsage | None = None, charge: int = 0
-    ) -> None:
-        """With a `usage`, the preemptor's `charge` must also fit below that queue's limit."""
-        self.cluster, self.request, self._usage = cluster, request, usage
-        self._over_limit = charge - usage.available(Scenario.VACATED) if usage else 0
+    def __init__(self, cluster: ClusterState, request: Request, excess: Mapping[Account, float] = {}) -> None:
+        """`excess` says which limits the preemptor would exceed, and by how much."""
+        self.cluster, self.request, self._exceeded = cluster, request, tuple(excess)
         self._infos, self._demand = [info for info, _ in request.pods], request.demand
         self.lacks_resource_quota = request.shortage(cluster, Scenario.VACATED) is not None
         self._has_rules = any(info.rules is not NO_RULES or cluster.is_repelled(info) for info in self._infos)
         resource = self._resource = cluster.pools.resource(request.pool)
         free = cluster.feasibility.free(resource, request.pool, Scenario.VACATED) if resource else 0
         cluster.cache.spend(30)
-        self._lacking = self._demand.charge(resource) - free
+        self._lacking: Lack = (self._demand.charge(resource) - free, *excess.values())
 
     @cached_property
     def useful_nodes(self) -> Mask:
@@ -66,25 +66,25 @@ class Simulation:
         return useful if closed is None else useful & ~closed
 
     @cached_property
-    def queues_in_the_way(self) -> Container[str] | None:
+    def queues_in_the_way(self) -> set[str] | None:
         """No other queue has a candidate that matters. None unless that is quick to find out."""
         cluster, rows = self.cluster, self.useful_nodes.nonzero()[0]
         if (
             self.lacks_resource_quota
             or self._has_rules
+            or self._exceeded
             or 4 * len(rows) > len(cluster.cache.nodes) - SMALL_CLUSTER
         ):
             return None
         cluster.cache.spend(len(rows) // 2)
         nodes = (cluster.cache.nodes[cluster.table.names[row]] for row in rows.tolist())
         gangs = {each.gang for node in nodes for each in node.assignments}
-        own = [self._usage.queue] if self._usage else []
-        return {*own, *(cluster.gangs[key].job.queue for key in gangs if key)}
+        return {cluster.gangs[key].job.queue for key in gangs if key}
 
     def matters(self, candidate: Candidate) -> bool:
         """Whether it is on a node that the preemptor could use, or is in its way by a quota or a rule."""
         useful, rows, first = self.useful_nodes, self.cluster.table.rows, self._infos[0]
-        return (candidate.usage is self._usage and self._over_limit > 0 and candidate.charge > 0) or any(
+        return any(self._quota_freed(candidate)) or any(
             (each.node in rows and useful[rows[each.node]])
             or (self.lacks_resource_quota and each.info.namespace == first.namespace)
             or (self._has_rules and any(bears_on(self.cluster, info, each.info) for info in self._infos))
@@ -93,11 +93,11 @@ class Simulation:
 
     def fits_without(self, candidates: Sequence[Candidate]) -> bool:
         with Transaction(self.cluster) as transaction:
-            return self._place(transaction, *self._remove(transaction, candidates)) is not None
+            return self._place(transaction, self._remove(transaction, candidates)) is not None
 
     def might_fit_without(self, candidates: Sequence[Candidate], scenario: Scenario, more: float) -> bool:
         """A prefilter. At most `more` of the pool's resource can be had besides."""
-        if self._lacking - sum(map(self._amount, candidates)) > more:
+        if self._lacking[0] - sum(map(self._amount, candidates)) > more:
             return False
         with Transaction(self.cluster) as transaction:
             self._remove(transaction, candidates)
@@ -107,15 +107,13 @@ class Simulation:
     def run(self, candidates: Iterable[Candidate], evicted: Sequence[Candidate] = ()) -> Preemption | None:
         """Those in `evicted` are targets in any case."""
         with Transaction(self.cluster) as transaction:
-            over_limit, lacking = self._remove(transaction, evicted)
-            removed, assignments = self._remove_until_it_fits(transaction, candidates, over_limit, lacking)
+            lacking = self._remove(transaction, evicted)
+            removed, assignments = self._remove_until_it_fits(transaction, candidates, lacking)
             if assignments is None:
                 return None
-            targets = self._fill_back(transaction, removed, assignments, over_limit)
+            targets = self._fill_back(transaction, removed, assignments, lacking)
             if len(targets) + len(evicted) > 1 and len(targets) <= MOST_RECONSIDERED:
-                targets, assignments = self._reconsider(
-                    transaction, targets, assignments, over_limit, lacking
-                )
+                targets, assignments = self._reconsider(transaction, targets, assignments, lacking)
             if foreign := [each for target in targets if not target.gang for each in target.assignments]:
                 assignments = self._displacing(transaction, foreign, assignments)
             return None if assignments is None else Preemption([*evicted, *targets], assignments)
@@ -136,28 +134,27 @@ class Simulation:
         transaction.add(found)
         return found if all_fit(self.cluster, found, Scenario.VACATED) else None
 
-    def _remove(self, transaction: Transaction, candidates: Sequence[Candidate]) -> tuple[float, float]:
-        """Returns how much quota, and how much of the pool's resource, is lacking then."""
+    def _remove(self, transaction: Transaction, candidates: Sequence[Candidate]) -> Lack:
         transaction.remove(each for candidate in candidates for each in candidate.assignments)
-        return self._still_lacking(candidates, self._over_limit, self._lacking)
+        return self._still_lacking(candidates, self._lacking)
 
-    def _still_lacking(
-        self, freed: Sequence[Candidate], over_limit: float, lacking: float
-    ) -> tuple[float, float]:
-        return over_limit - sum(map(self._quota_freed, freed)), lacking - sum(map(self._amount, freed))
+    def _still_lacking(self, freed: Sequence[Candidate], lacking: Lack) -> Lack:
+        for each in freed:
+            lacking = (lacking[0] - self._amount(each), *map(sub, lacking[1:], self._quota_freed(each)))
+        return lacking
 
-    def _place(self, transaction: Transaction, over_limit: float, lacking: float) -> list[Assignment] | None:
-        if over_limit > 0 or lacking > 0:
+    def _place(self, transaction: Transaction, lacking: Lack) -> list[Assignment] | None:
+        if max(lacking) > 0:
             return None
         self.cluster.cache.spend(20)
         fits = might_fit(self.cluster, self._demand, self.request.pool, Scenario.VACATED)
         return place(transaction, self.request, Scenario.VACATED) if fits else None
 
     def _remove_until_it_fits(
-        self, transaction: Transaction, candidates: Iterable[Candidate], over_limit: float, lacking: float
+        self, transaction: Transaction, candidates: Iterable[Candidate], lacking: Lack
     ) -> tuple[list[Candidate], list[Assignment] | None]:
         removed, tried_at = list[Candidate](), 0
-        if (assignments := self._place(transaction, over_limit, lacking)) is not None:
+        if (assignments := self._place(transaction, lacking)) is not None:
             return removed, assignments
         for candidate in candidates:
             self.cluster.cache.spend(2)
@@ -165,35 +162,36 @@ class Simulation:
                 continue
             transaction.remove(candidate.assignments)
             removed.append(candidate)
-            over_limit, lacking = over_limit - self._quota_freed(candidate), lacking - self._amount(candidate)
-            if len(removed) > tried_at * 5 // 4 and over_limit <= 0 and lacking <= 0:
-                if (assignments := self._place(transaction, over_limit, lacking)) is not None:
+            lacking = self._still_lacking([candidate], lacking)
+            if len(removed) > tried_at * 5 // 4 and max(lacking) <= 0:
+                if (assignments := self._place(transaction, lacking)) is not None:
                     return removed, assignments
                 tried_at = len(removed)
-        return removed, self._place(transaction, over_limit, lacking) if len(removed) > tried_at else None
+        return removed, self._place(transaction, lacking) if len(removed) > tried_at else None
 
     def _fill_back(
         self,
         transaction: Transaction,
         removed: list[Candidate],
         assignments: list[Assignment],
-        over_limit: float,
+        lacking: Lack,
     ) -> list[Candidate]:
         nodes, targets, evicted = self.cluster.cache.nodes, list[Candidate](), set[Gang | None]()
-        over_limit -= sum(map(self._quota_freed, removed))
+        excess = self._still_lacking(removed, lacking)[1:] if self._exceeded else ()
         ours_on: dict[str, list[Assignment]] = {}
         for assignment in assignments:
             ours_on.setdefault(assignment.node, []).append(assignment)
         for candidate in reversed(removed):
-            quota = self._quota_freed(candidate)
-            if over_limit + quota <= 0 and candidate.gang not in evicted:  # Spare workers go with their gang.
+            with_it = tuple(map(add, excess, self._quota_freed(candidate)))
+            # Spare workers go with their gang.
+            if max(with_it, default=0) <= 0 and candidate.gang not in evicted:
                 transaction.add(candidate.assignments)
                 rivals = (ours for theirs in candidate.assignments for ours in ours_on.get(theirs.node, ()))
                 has_room = all(
                     nodes[a.node].has_room_for(a, Scenario.VACATED, displacing=False) for a in rivals
                 )
                 if has_room and self._is_allowed_beside(candidate, assignments):
-                    over_limit += quota
+                    excess = with_it
                     continue
                 transaction.remove(candidate.assignments)
             targets.append(candidate)
@@ -217,18 +215,17 @@ class Simulation:
         transaction: Transaction,
         targets: list[Candidate],
         assignments: list[Assignment],
-        over_limit: float,
-        lacking: float,
+        lacking: Lack,
     ) -> tuple[list[Candidate], list[Assignment]]:
         """Whole gangs are left to the caller, which also knows what else could be shrunk in their place."""
         evicted = {each.gang for each in targets if each.evicts}
         for target in [each for each in targets if each.gang not in evicted]:
             rest, checkpoint = [each for each in targets if each is not target], transaction.checkpoint()
-            short = self._still_lacking(rest, over_limit, lacking)
+            short = self._still_lacking(rest, lacking)
             if max(short) <= 0:
                 transaction.remove(assignments)
                 transaction.add(target.assignments)
-                if (others := self._place(transaction, *short)) is None:
+                if (others := self._place(transaction, short)) is None:
                     transaction.rollback(checkpoint)
                 else:
                     targets, assignments = rest, others
@@ -237,7 +234,10 @@ class Simulation:
     def _amount(self, candidate: Candidate) -> int:
         return sum(each.info.shape.amount(self._resource) for each in candidate.assignments)
 
-    def _quota_freed(self, candidate: Candidate) -> int:
-        if candidate.usage is None or candidate.usage is not self._usage:
-            return 0
-        return max(candidate.charge, self._amount(candidate)) if candidate.evicts else candidate.charge
+    def _quota_freed(self, candidate: Candidate) -> Sequence[int]:
+        """Below each of the limits that are exceeded."""
+        if not (self._exceeded and candidate.usage and candidate.gang):
+            return (0,) * len(self._exceeded)
+        amount = max(candidate.charge, self._amount(candidate)) if candidate.evicts else candidate.charge
+        theirs = candidate.usage.limits(candidate.gang.job.user)
+        return [amount * (each in theirs) for each in self._exceeded]

@@ -11,6 +11,7 @@ first, is spared if shrinking can make up for it.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, combinations, islice
 
 from admission.planner.preemption.candidates import (
@@ -28,6 +29,7 @@ from admission.planner.preemption.workers import (
     spare_count,
     ways_to_shrink,
 )
+from admission.planner.quota.usage import Entitlement
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
 
@@ -81,11 +83,17 @@ class _TargetSearch:
         offered = (each for each in candidates() if each.gang not in gone and simulation.matters(each))
         return simulation.run(policy.allowed_in_order(offered, evicted), evicted)
 
-    def _spare(self, within_guarantee: bool) -> Iterator[Candidate]:
-        return self._policy.spare_candidates(within_guarantee, self._simulation.queues_in_the_way)
+    @cached_property
+    def _queues(self) -> set[str] | None:
+        """Those worth looking at. Its own queue's gangs can free its guarantee, wherever they are."""
+        in_the_way = self._simulation.queues_in_the_way
+        return None if in_the_way is None else {self._policy.usage.queue, *in_the_way}
+
+    def _spare(self, entitlement: Entitlement) -> Iterator[Candidate]:
+        return self._policy.spare_candidates(entitlement, self._queues)
 
     def _evictable(self) -> Iterator[Candidate]:
-        return self._policy.eviction_candidates(self._simulation.queues_in_the_way)
+        return self._policy.eviction_candidates(self._queues)
 
     def _with_foreign_pods(self, workers: Iterable[Candidate]) -> Iterable[Candidate]:
         """A pod of a negative priority is there only to fill idle nodes. Any other outranks spare workers."""
@@ -113,7 +121,7 @@ class _TargetSearch:
     def by_shrinking(self, evictions: Sequence[Candidate] = ()) -> Preemption | None:
         """With these gangs evicted."""
         simulation, policy, totals = self._simulation, self._policy, self._policy.totals
-        evicted, entitled = [_whole(each) for each in evictions], policy.is_within_guarantee(evictions)
+        evicted, entitled = [_whole(each) for each in evictions], policy.entitlement(evictions)
         more = totals.spare + totals.displaceable(policy.preemptor.displaces_below)
         ceiling = Scenario.NO_PODS if self._displacing else Scenario.NO_ELASTIC_WORKERS
         if not simulation.might_fit_without(evicted, ceiling, more):
@@ -165,17 +173,18 @@ class _TargetSearch:
     def by_evicting_in_order(self) -> Preemption | None:
         """Borrowers give way only inside the guarantee, so first come the evictions that get it there."""
         policy = self._policy
-        if policy.is_within_guarantee(()):
+        if any(unentitled := policy.entitlement(())):
             return self._reclaiming([])
         own = list(policy.eviction_candidates([policy.usage.queue]))
-        found = self._allowed(lambda: chain(self._with_foreign_pods(self._spare(False)), own))
+        found = self._allowed(lambda: chain(self._with_foreign_pods(self._spare(unentitled)), own))
         in_the_way = {each.gang for each in found.evictions} if found else None
         first = policy.to_reach_guarantee(each for each in own if not in_the_way or each.gang in in_the_way)
         return (self._reclaiming(first) if first else None) or found
 
     def _reclaiming(self, evictions: list[Candidate]) -> Preemption | None:
+        entitlement = self._policy.entitlement(evictions)
         return self._allowed(
-            lambda: chain(self._with_foreign_pods(self._spare(True)), self._evictable()),
+            lambda: chain(self._with_foreign_pods(self._spare(entitlement)), self._evictable()),
             [_whole(each) for each in evictions],
         )
 
@@ -199,7 +208,7 @@ class _TargetSearch:
                 others.append(each)
         own = sorted(own, key=lambda each: not self._simulation.matters(_whole(each)))[:FEW_GANGS]
         allowed: list[set[int]] = []
-        for size in range(len(others) if policy.is_within_guarantee(own) else 0, -1, -1):
+        for size in range(len(others) if any(policy.entitlement(own)) else 0, -1, -1):
             for numbers in combinations(range(len(others)), size):
                 if not any(each.issuperset(numbers) for each in allowed):
                     self._cluster.cache.spend(2)

@@ -1,8 +1,10 @@
 """How much of one pool could be had by preemption at all."""
 
 from bisect import bisect_left
+from collections import Counter
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import attrgetter
 
 from admission.planner.cycle import Cycle
 from admission.planner.quota.usage import EvictableGangs, QuotaUsage
@@ -17,16 +19,26 @@ class ReclaimableTotals:
         pools, feasibility = cycle.cluster.pools, cycle.cluster.feasibility
         self.free = feasibility.free(pools.resource(pool), pool, Scenario.VACATED) if pool in pools else 0
         self.usages = cycle.cluster.quotas.in_pool(pool)
-        # The queues that have spare workers, with their shares, the largest share first.
-        self.with_spare = [(usage, usage.share(Scenario.VACATED)) for usage in self.usages if usage.spare]
-        self.with_spare.sort(key=lambda each: -each[1])
-        self._spare_of_first = [0, *accumulate(usage.spare for usage, _ in self.with_spare)]
+        self.with_spare = [usage for usage in self.usages if usage.spare]  # the largest share first
+        self.with_spare.sort(key=lambda usage: -usage.share(Scenario.VACATED))
+        self.spare = sum(usage.spare for usage in self.with_spare)
         self._displaceable: dict[float, int] = {}
-        self.spare = self._spare_of_first[-1]
+        # By parent, over its children.
+        self._borrowed_spare: dict[QuotaUsage | None, tuple[list[float], list[int]]] = {}
+        self._used_guarantees: dict[QuotaUsage | None, float] = {}
 
-    def spare_above(self, share: float) -> int:
-        """The spare workers' charge in the queues whose share is larger than this."""
-        return self._spare_of_first[bisect_left(self.with_spare, -share, key=lambda each: -each[1])]
+    def spare_beside(self, usage: QuotaUsage, starved: bool) -> int:
+        """The spare workers' charge in those of its siblings that a borrower may take them from."""
+        if (known := self._borrowed_spare.get(usage.parent)) is None:
+            siblings = self.cycle.cluster.quotas.siblings(usage)
+            borrowing = (each for each in siblings if each.spare and each.borrowed(Scenario.VACATED) > 0)
+            by_share = sorted((-each.share(Scenario.VACATED), each.spare) for each in borrowing)
+            known = [share for share, _ in by_share], [0, *accumulate(spare for _, spare in by_share)]
+            self._borrowed_spare[usage.parent] = known
+        shares, sums = known
+        if starved:
+            return sums[-1] - usage.spare * (usage.borrowed(Scenario.VACATED) > 0)
+        return sums[bisect_left(shares, -usage.share(Scenario.VACATED))]
 
     def displaceable(self, below: float) -> int:
         """At most so much is held by other people's pods of a lower priority."""
@@ -43,17 +55,30 @@ class ReclaimableTotals:
         return [usage for usage in self.usages if usage.above_guarantee]
 
     @cached_property
-    def reclaimable(self) -> int:
-        """The charge of the borrowers' gangs that may be evicted."""
-        return sum(sum(self.evictable(usage).by_priority.values()) for usage in self.borrowers)
+    def _reclaimable(self) -> tuple[Counter[QuotaUsage], Counter[QuotaUsage | None]]:
+        """What can be evicted from each queue by those outside it; and the sums of that, by parent."""
+        own, by_parent = Counter[QuotaUsage](), Counter[QuotaUsage | None]()
+        for leaf in self.borrowers:
+            amount = sum(self.evictable(leaf).by_priority.values())
+            for usage in takewhile(attrgetter("above_guarantee"), leaf.path) if amount else ():
+                own[usage] += amount
+                by_parent[usage.parent] += amount
+        return own, by_parent
 
-    @cached_property
-    def used_guarantees(self) -> float:
-        """What no preemptor can have: all queues' use inside their guarantees."""
-        return sum(usage.used_guarantee for usage in self.usages)
+    def reclaimable_outside(self, usage: QuotaUsage) -> int:
+        """The charge of the gangs that may be evicted for a queue's guarantee."""
+        own, by_parent = self._reclaimable
+        return sum(by_parent[each.parent] - own[each] for each in usage.path)
+
+    def guaranteed_beside(self, usage: QuotaUsage) -> float:
+        """What it can never have: its siblings' use inside their guarantees."""
+        if usage.parent not in self._used_guarantees:
+            siblings = self.cycle.cluster.quotas.siblings(usage)
+            self._used_guarantees[usage.parent] = sum(each.used_guarantee for each in siblings)
+        return self._used_guarantees[usage.parent] - usage.used_guarantee
 
     def evictable(self, usage: QuotaUsage) -> EvictableGangs:
-        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a deleted queue.
+        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a detached queue.
 
         Also asks for a pass when one more becomes evictable. Failed searches are then worth repeating.
         """
@@ -62,7 +87,7 @@ class ReclaimableTotals:
             cycle.cluster.preemption_backoff.note_change()
             evictable.expire(cycle.now)
         policy = cycle.cluster.queues.get(usage.queue)
-        for gang in evictable.unseen:
+        for gang in evictable.unseen if policy and not policy.detached else ():
             if policy and gang.admitted and gang.pool == usage.pool and not gang.grant.from_kueue:
                 safe_until = max(gang.grant.admitted_at + policy.min_runtime, gang.write.retry_at)
                 if safe_until > cycle.now or gang.key in cycle.admitted:

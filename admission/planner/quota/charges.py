@@ -11,6 +11,7 @@ from admission.planner.state.pools import Pools
 @dataclass(slots=True)
 class Charge:
     priority: int = 0
+    user: str = ""
     amounts: list[int] = field(default_factory=([0] * len(Preemptibility)).copy)  # by preemptibility
     nominated: int = 0  # the part of the firm amount that is held for a gang that still waits
     backfilled: int = 0  # the part of it that goes back before a waiting gang's reserved start
@@ -35,7 +36,7 @@ def charges_of(gang: Gang, pools: Pools) -> Charges:
     """A gang is charged for its grant or for its pods, whichever is more."""
     if not (gang.pods or gang.admitted or gang.job.status.grant or gang.nomination is not None):
         return {}
-    charges: Charges = defaultdict(lambda: Charge(gang.priority))
+    charges: Charges = defaultdict(lambda: Charge(gang.priority, gang.job.user))
     own, members = (gang.job.queue, gang.pool), gang.assignments.by_position
     unassigned = 0  # the part of its grant that has no node at present
     if gang.admitted or gang.nomination is not None:

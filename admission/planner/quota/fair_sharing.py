@@ -3,6 +3,7 @@
 from itertools import groupby
 from typing import TypeVar
 
+from admission.planner.quota.accounts import Account
 from admission.planner.quota.least_served import Claimant, steady_fill
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
@@ -27,45 +28,98 @@ def water_fill(amount: float, requests: dict[_T, tuple[float, float]]) -> dict[_
     return shares
 
 
+def _level(amount: float, requests: dict[_T, tuple[float, float, float]]) -> dict[_T, float]:
+    """As `water_fill`, on top of what each has already, which is the third part of its request.
+
+    One that is above its share with that alone is left out, and the others are levelled again.
+    """
+    while True:
+        total = amount + sum(has for _, _, has in requests.values())
+        levelled = water_fill(total, {key: (most + has, by) for key, (most, by, has) in requests.items()})
+        below = {key: each for key, each in requests.items() if levelled[key] >= each[2] - 1e-6}
+        if len(below) == len(requests):
+            return {key: levelled[key] - has for key, (_, _, has) in requests.items()}
+        requests = below
+
+
 def fair_extras(
-    budget: float, requests: dict[QuotaUsage, dict[Gang, int]], claimants: dict[Gang, Claimant]
+    budget: float, requests: dict[QuotaUsage, dict[Gang, float]], claimants: dict[Gang, Claimant]
 ) -> dict[Gang, float]:
     """Shares `budget` among gangs, given the most that each could use above its minimum.
 
-    Queues first get their unused guarantees. The rest goes by weight, up to each queue's limit, and what a
-    queue's gangs already borrow counts toward its share. A queue that is above its share with that alone is
-    left out, and the others are levelled again. Inside a queue, higher priorities are served first, and
-    equal ones evenly, or by their claims if they are among `claimants`.
+    From the top of the trees down, siblings first get their unused guarantees, or those of their descendants
+    if that is more. The rest goes by weight, up to each one's limit, and its load counts toward its share.
     """
-    most = {
-        q: max(0, min(sum(gangs.values()), q.available(Scenario.AT_MINIMUM))) for q, gangs in requests.items()
-    }
-    owed = water_fill(budget, {q: (min(most[q], max(0, q.unused_guarantee)), q.weight) for q in most})
-    budget -= sum(owed.values())
+    requests = _within_user_limits(requests)
+    below: dict[QuotaUsage | None, dict[QuotaUsage, None]] = {}  # by parent
+    for usage in (each for leaf in requests for each in leaf.path):
+        below.setdefault(usage.parent, {})[usage] = None
+    top_first = list(below.get(None, ()))
+    for usage in top_first:
+        top_first += below.get(usage, ())
 
-    borrowed = {q: max(0, q.borrowed(Scenario.AT_MINIMUM)) for q in most}
-    while True:
-        levelled = water_fill(
-            budget + sum(borrowed.values()),
-            {q: (most[q] - owed[q] + has, q.weight) for q, has in borrowed.items()},
-        )
-        below = {q: has for q, has in borrowed.items() if levelled[q] >= has - 1e-6}
-        if len(below) == len(borrowed):
-            break
-        borrowed = below
+    most, due = dict[QuotaUsage, float](), dict[QuotaUsage, float]()
+    for usage in reversed(top_first):
+        children = below.get(usage, ())
+        wanted = sum(most[each] for each in children) if children else sum(requests[usage].values())
+        most[usage] = max(0, min(wanted, usage.left(Scenario.AT_MINIMUM)))
+        theirs = sum(due[each] for each in children) if children and not usage.overpromised else 0
+        due[usage] = min(most[usage], max(usage.unused_guarantee, theirs))
+
+    given: dict[QuotaUsage | None, float] = {None: budget}
+    for parent in (None, *(each for each in top_first if each in below)):
+        siblings = below.get(parent, ())
+        owed = water_fill(given[parent], {q: (due[q], q.weight) for q in siblings})
+        rest = {
+            q: (most[q] - has, q.weight, max(0, q.load(Scenario.AT_MINIMUM) + has)) for q, has in owed.items()
+        }
+        levelled = _level(given[parent] - sum(owed.values()), rest)
+        given |= {q: has + levelled.get(q, 0) for q, has in owed.items()}
 
     shares: dict[Gang, float] = {}
     for usage, gangs in requests.items():
-        left = owed[usage] + levelled.get(usage, 0) - borrowed.get(usage, 0)
-        if len(gangs) == 1 or left <= 0 or left >= sum(gangs.values()):
-            shares |= {gang: min(request, max(0, left)) for gang, request in gangs.items()}
-            continue
-        by_priority = sorted(gangs, key=lambda gang: -gang.priority)
-        for _, peers in groupby(by_priority, key=lambda gang: gang.priority):
-            if by_priority[0] in claimants:
-                filled = steady_fill(left, {gang: claimants[gang] for gang in peers})
+        shares |= _among_gangs(given[usage], gangs, claimants, usage)
+    return shares
+
+
+def _within_user_limits(requests: dict[QuotaUsage, dict[Gang, float]]) -> dict[QuotaUsage, dict[Gang, float]]:
+    limited: dict[Account, dict[Gang, QuotaUsage]] = {}
+    for usage, gangs in requests.items():
+        for gang in gangs if usage.limits_users else ():
+            for account in usage.user_limits(gang.job.user):
+                limited.setdefault(account, {})[gang] = usage
+    if limited:
+        requests = {usage: dict(gangs) for usage, gangs in requests.items()}
+    for account, usages in limited.items():
+        wanted = {gang: requests[usage][gang] for gang, usage in usages.items()}
+        for gang, amount in _among_gangs(account.left(Scenario.AT_MINIMUM), wanted, {}).items():
+            requests[usages[gang]][gang] = amount
+    return requests
+
+
+def _among_gangs(
+    amount: float, gangs: dict[Gang, float], claimants: dict[Gang, Claimant], usage: QuotaUsage | None = None
+) -> dict[Gang, float]:
+    """Higher priorities are served first. Equal ones share by user if their queue has fair share."""
+    if len(gangs) == 1 or amount <= 0 or amount >= sum(gangs.values()):
+        return {gang: min(request, max(0, amount)) for gang, request in gangs.items()}
+    shares: dict[Gang, float] = {}
+    by_user = bool(usage and usage.users_half_life)
+    for _, peers in groupby(sorted(gangs, key=lambda gang: -gang.priority), key=lambda gang: gang.priority):
+        users: dict[str, dict[Gang, float]] = {}
+        for gang in peers:
+            users.setdefault(gang.job.user if by_user else "", {})[gang] = gangs[gang]
+        amounts = dict.fromkeys(users, amount)
+        if usage and len(users) > 1:
+            loads = {user: usage.load_of(user, Scenario.AT_MINIMUM) for user in users}
+            amounts = _level(
+                amount, {user: (sum(own.values()), 1, loads[user]) for user, own in users.items()}
+            )
+        for user, own in users.items():
+            if next(iter(own)) in claimants:
+                filled = steady_fill(amounts.get(user, 0), {gang: claimants[gang] for gang in own})
             else:
-                filled = water_fill(left, {gang: (gangs[gang], 1) for gang in peers})
-            left -= sum(filled.values())
+                filled = water_fill(amounts.get(user, 0), {gang: (most, 1) for gang, most in own.items()})
+            amount -= sum(filled.values())
             shares |= filled
     return shares

@@ -17,6 +17,7 @@ from admission.planner.state.feasibility import ANY_POD
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.node_table import Mask, NodeTable, Numbers
 from admission.planner.state.nodes import Scenario
+from admission.planner.state.pending import Scope
 
 FEW_QUEUES = 32
 SHORTEST, LONGEST = 20.0, 60.0
@@ -29,6 +30,7 @@ class Order(NamedTuple):
     share: float
     starved_since: float
     rank: Rank
+    charges: tuple[tuple[str, int], ...]  # by pool. Ranks differ, so this is never compared.
 
 
 @dataclass(slots=True)
@@ -49,7 +51,7 @@ class Turn(NamedTuple):
 
     order: Order
     reservations: list[Reservation]
-    blockers: list[tuple[JobKey, str]]  # with the pools that they close
+    blockers: list[tuple[JobKey, Scope]]
     void_at: float
 
 

@@ -11,14 +11,24 @@ from typing import NamedTuple
 from sortedcontainers import SortedDict, SortedList
 
 from admission.model.keys import JobKey
+from admission.model.policies import QueuePolicy
 from admission.model.shapes import Shape
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import ANY_POD
 from admission.planner.state.gang import Gang, Rank
 
 
+class Scope(NamedTuple):
+    """Whose gangs a blocker holds up."""
+
+    pool: str
+    queue: str = ""  # with its descendants. Without one, it may keep any queue's gangs waiting.
+    user: str | None = None
+
+
 class PendingEntry(NamedTuple):
     queue: str
+    lane: str
     rank: Rank
     since: float
     demand: Demand
@@ -101,7 +111,9 @@ class DemandGroup:
             self.floor, self._loose = reduce(_floor, self.demands), False
 
 
-class PendingQueue:
+class Lane:
+    """A queue's waiting gangs. Where users make a difference, each has a lane."""
+
     def __init__(self) -> None:
         self.gangs: SortedDict[Rank, Gang] = SortedDict()
         self.waiting_since: SortedList[float] = SortedList()
@@ -144,11 +156,11 @@ def _places(entry: PendingEntry) -> list[tuple[PriorityBucket, GroupKey]]:
 
 class PendingQueues:
     def __init__(self) -> None:
-        self.queues: dict[str, PendingQueue] = {}  # those that are not empty
+        self.queues: dict[str, dict[str, Lane]] = {}  # those that are not empty
         self.entries: dict[JobKey, PendingEntry] = {}
         self.limited = 0  # how many of them have a time limit
         self._preemptors: dict[JobKey, bool] = {}
-        self._blockers: dict[tuple[str, str], JobKey] = {}  # by queue and pool, as of the last pass
+        self._blockers: dict[Scope, JobKey] = {}  # as of the last pass
 
     def __contains__(self, key: JobKey) -> bool:
         return key in self.entries
@@ -158,31 +170,37 @@ class PendingQueues:
             return
         if old := self.entries.pop(gang.key, None):
             self.limited -= old.duration < math.inf
-            self.queues[old.queue].remove(old)
-            if not self.queues[old.queue].gangs:
+            lanes = self.queues[old.queue]
+            lanes[old.lane].remove(old)
+            if not lanes[old.lane].gangs:
+                del lanes[old.lane]
+            if not lanes:
                 del self.queues[old.queue]
         if entry:
-            if entry.queue not in self.queues:
-                self.queues[entry.queue] = PendingQueue()
-            self.queues[entry.queue].add(entry, gang)
+            lanes = self.queues.setdefault(entry.queue, {})
+            if entry.lane not in lanes:
+                lanes[entry.lane] = Lane()
+            lanes[entry.lane].add(entry, gang)
             self.entries[gang.key] = entry
             self.limited += entry.duration < math.inf
-
-    def blocker(self, queue: str, pool: str) -> JobKey | None:
-        """The gang that this queue's others were not allowed to overtake in the pool."""
-        return self._blockers.get((queue, pool)) or self._blockers.get(("", pool))
 
     @property
     def any_blocked(self) -> bool:
         return bool(self._blockers)
 
-    def closed_by(self, queue: str, pool: str) -> JobKey | None:
-        """The starved gang that holds up the rest of its own queue in the pool."""
-        return self._blockers.get((queue, pool))
+    def blocker(self, scope: Scope) -> JobKey | None:
+        """The gang that these were not allowed to overtake."""
+        return self._blockers.get(scope)
 
-    def note_blocker(self, key: JobKey, pool: str, queue: str = "") -> None:
-        """Without a queue, it may keep every queue's gangs waiting."""
-        self._blockers.setdefault((queue, pool), key)
+    def closed_by(self, policy: QueuePolicy, pool: str) -> JobKey | None:
+        """The starved gang that holds up the rest of a queue in the pool, or of one of its ancestors."""
+        for queue in (policy.name, *policy.ancestors) if self._blockers else ():
+            if key := self._blockers.get(Scope(pool, queue)):
+                return key
+        return None
+
+    def note_blocker(self, key: JobKey, scope: Scope) -> None:
+        self._blockers.setdefault(scope, key)
 
     def note_preemptors(self, keys: Iterable[JobKey], evicted: bool) -> None:
         """A gang's pods are leaving for these, because it was shrunk or evicted."""

@@ -5,12 +5,15 @@ only for noting those.
 """
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from admission.model.keys import JobKey
+from admission.model.policies import QueuePolicy
+from admission.model.recent_use import UseKey
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, NodeTable, Numbers
 from admission.planner.state.nodes import Assignment, Preemptibility
@@ -43,19 +46,20 @@ class Timeline:
         self.version = 0
         self.starts = Memo[object, tuple[object, Start | None]](256)  # each with what it was worked out from
         self.limited: dict[JobKey, Gang] = {}  # the gangs that hold nodes, and have an end
-        self._stays: dict[JobKey, tuple[Gang, float, float]] = {}  # with its minRuntime, and as of when
+        self._stays: dict[JobKey, tuple[Gang, QueuePolicy, float]] = {}  # and as of when
         self._changed: dict[JobKey, None] = {}
         self._entered: dict[JobKey, tuple[object, list[int]]] = {}
-        self._accounts: dict[tuple[str, str], int] = {}
+        self._accounts: dict[tuple[tuple[str, ...], str, str], int] = {}  # by path, pool and lane
+        self._accounts_in: dict[UseKey, list[int]] = {}
         self._unused: list[int] = []
         self._assignments: list[Assignment | None] = []
         self._values = np.zeros((len(_COLUMNS), 0))
         self._amounts: dict[str, Times] = {}
         self._numbers: dict[str, Numbers] = {}
 
-    def put(self, gang: Gang, min_runtime: float, now: float) -> None:
+    def put(self, gang: Gang, policy: QueuePolicy, now: float) -> None:
         if gang.admitted or gang.nomination is not None:
-            self._stays[gang.key], self._changed[gang.key] = (gang, min_runtime, now), None
+            self._stays[gang.key], self._changed[gang.key] = (gang, policy, now), None
             ends = gang.schedule.duration < math.inf or gang.promise
             put(self.limited, gang.key, gang if ends else None)
         elif self._stays.pop(gang.key, None):
@@ -64,8 +68,13 @@ class Timeline:
             if gang.key not in self._entered:
                 del self._changed[gang.key]
 
-    def account(self, queue: str, pool: str) -> int:
-        return self._accounts.setdefault((queue, pool), len(self._accounts))
+    def _account(self, gang: Gang, policy: QueuePolicy) -> int:
+        path, user = (gang.job.queue, *policy.ancestors), gang.job.user if policy.by_user else ""
+        if (number := self._accounts.get(key := (path, gang.pool, user))) is None:
+            number = self._accounts[key] = len(self._accounts)
+            for queue, whose in product(path, (None, user)):
+                self._accounts_in.setdefault((queue, gang.pool, whose), []).append(number)
+        return number
 
     # Reading. Call `refresh` first.
 
@@ -79,7 +88,15 @@ class Timeline:
             self._numbers[name] = self.column(name).astype(np.int64)
         return self._numbers[name]
 
-    def of_accounts(self, accounts: list[int]) -> Mask:
+    def accounts_in(self, key: UseKey) -> list[int]:
+        return self._accounts_in.get(key, [])
+
+    def charged_to(self, *keys: UseKey) -> Mask:
+        """The entries that count in any of these accounts."""
+        accounts = [number for key in keys for number in self.accounts_in(key)]
+        if len(accounts) == 1:
+            same: Mask = self.numbers("account") == accounts[0]
+            return same
         chosen = np.zeros(len(self._accounts) + 1, np.bool_)  # The last is for the entries not in use.
         chosen[accounts] = True
         return chosen[self.numbers("account")]
@@ -105,10 +122,10 @@ class Timeline:
         self._changed = {}
         return effort
 
-    def _stay_of(self, gang: Gang, min_runtime: float, now: float) -> _Stay:
+    def _stay_of(self, gang: Gang, policy: QueuePolicy, now: float) -> _Stay:
         began, promise = gang.status.grant.admitted_at if gang.status.grant else now, gang.promise
         end = min(began + gang.schedule.duration, promise.until if promise else math.inf)
-        account, evicted_by = self.account(gang.job.queue, gang.pool), began + min_runtime
+        account, evicted_by = self._account(gang, policy), began + policy.min_runtime
         restartable = gang.job.timing.restartable
         return _Stay(account, gang.priority, restartable, end, evicted_by + gang.schedule.stop_seconds)
 

@@ -10,21 +10,23 @@ from tests.support.brute_force import Case
 from tests.support.world import World
 
 
-def compare(seeds):
-    outcomes = {seed: Case(seed).faults() for seed in seeds}
+def compare(seeds, trees):
+    outcomes = {seed: Case(seed, trees).faults() for seed in seeds}
     assert {seed: faults for seed, (faults, _) in outcomes.items() if faults} == {}
     done = Counter(done for _, done in outcomes.values())
     print(dict(done))
     assert len(done) == 4 and min(done.values()) > len(seeds) / 50
 
 
-def test_no_gang_is_refused_and_nobody_is_evicted_without_need():
-    compare(range(100))
+@pytest.mark.parametrize("trees", [False, True])
+def test_no_gang_is_refused_and_nobody_is_evicted_without_need(trees):
+    compare(range(100), trees)
 
 
 @pytest.mark.slow
-def test_nor_in_three_thousand_more_cases():
-    compare(range(100, 3100))
+@pytest.mark.parametrize("trees", [False, True])
+def test_nor_in_two_thousand_more_cases(trees):
+    compare(range(100, 2100), trees)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_SEEDS", 20))))

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -10,9 +11,15 @@ from admission.model.reasons import State
 from admission.planner import queries
 from admission.planner.actions import turns
 from admission.planner.plan import plan
-from tests.support.storm import QUEUES, Storm
+from tests.support.storm import QUEUES, Storm, TreeStorm
 
 SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 25)))
+STORMS = pytest.mark.parametrize("make", [Storm, TreeStorm])
+
+
+def without_fair_share(make):
+    """With it, time alone changes whose turn it is."""
+    return partial(make, fair=False) if make is TreeStorm else make
 
 
 def usage(world):
@@ -21,8 +28,9 @@ def usage(world):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed):
-    world = Storm(seed).rage().wait(7200)
+@STORMS
+def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed, make):
+    world = without_fair_share(make)(seed).rage().wait(7200)
     before, pods = usage(world), dict(world.pods)
     by_pods = Counter()
     for pod in world.pods.values():
@@ -38,18 +46,21 @@ def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[::3])
-def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed, monkeypatch):
+@STORMS
+def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed, make, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(turns, "FEW_QUEUES", 0)
         patched.setattr(turns, "EFFORT_PER_PASS", 1)
-        world = Storm(seed).rage().wait(7200)
+        patched.setattr(turns, "LEAST_PROGRESS", 1)
+        world = without_fair_share(make)(seed).rage().wait(7200)
     world.restart()
     assert plan(world.view, world.now).changes == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_evictions_and_resizes_never_loop(seed):
-    storm = Storm(seed)
+@STORMS
+def test_evictions_and_resizes_never_loop(seed, make):
+    storm = without_fair_share(make)(seed)
     storm.rage(60)
     storm.heal()
     for _ in range(10):
@@ -60,14 +71,16 @@ def test_evictions_and_resizes_never_loop(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_gang_inside_its_guarantee_starts_although_others_keep_coming(seed):
-    storm = Storm(seed)
+@STORMS
+def test_a_gang_inside_its_guarantee_starts_although_others_keep_coming(seed, make):
+    storm = make(seed)
     world = storm.rage(40)
     storm.heal()
     nodes, queue, pool = max((n, q, pool) for q in QUEUES for pool, n in storm.guarantees[q].items())
     if not nodes:
         nodes = storm.guarantees[queue][pool] = 1
         storm.put_queue(queue)
+        storm.heal()
     world.submit("patient", nodes, priority=2, queue=queue)
     for _ in range(150):
         storm.submit()
@@ -78,3 +91,17 @@ def test_a_gang_inside_its_guarantee_starts_although_others_keep_coming(seed):
             if job.state is State.ADMITTED and world.now > job.status.grant.admitted_at + 300:
                 world.finish(job.name)
     raise AssertionError(world.why("patient"))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_fair_share_alone_evicts_nobody_and_resizes_seldom(seed):
+    storm = TreeStorm(seed)
+    storm.rage(60)
+    storm.heal()
+    for _ in range(10):
+        storm.submit()
+    world = storm.world.wait(3 * 3600)
+    world.events.clear()
+    world.wait(3600)
+    assert world.told("Preempted") == []
+    assert max(Counter(world.told("Shrunk")).values(), default=0) <= 20  # Half-lives go down to 10 minutes.

@@ -126,7 +126,7 @@ def _growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
     elif report.status.reason is Reason.RECOVERING:
         yield "none until it has its minimum again"
     elif policy.held:
-        yield f"none while the stopPolicy of queue {queue} is {policy.stop_policy}"
+        yield f"none while queue {queue} is held: {policy.why_held}"
     elif not policy.name and QUEUE_POLICIES not in snapshot.denied:
         yield f"none, because there is no QueuePolicy {queue} any more"
     elif not snapshot.sees_capacity_for(report):

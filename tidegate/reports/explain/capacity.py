@@ -61,12 +61,14 @@ def quota(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
         yield f"kept by Kueue, in LocalQueue {local_queue}"
         return
     admitted_in = report.status.grant.pool if report.status.grant else ""
-    for usage in snapshot.status_of(QUEUE_POLICIES, report.job.queue).get("pools") or ():
-        if report.resolved.demand.charge(usage["resource"]) and admitted_in in ("", usage["pool"]):
-            yield (
-                "pool {pool}: the queue uses {used} {resource}; "
-                "its guarantee is {guaranteed} and its limit {limit}"
-            ).format_map(usage)
+    for queue in (report.job.queue, *report.policy.ancestors):
+        who = "the queue" if queue == report.job.queue else f"queue {queue}, with its descendants,"
+        for usage in snapshot.status_of(QUEUE_POLICIES, queue).get("pools") or ():
+            if report.resolved.demand.charge(usage["resource"]) and admitted_in in ("", usage["pool"]):
+                yield (
+                    "pool {pool}: {who} uses {used} {resource}; "
+                    "its guarantee is {guaranteed} and its limit {limit}"
+                ).format(who=who, **usage)
 
 
 def free_as_reported(snapshot: Snapshot, report: JobReport) -> Iterator[str]:

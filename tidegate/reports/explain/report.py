@@ -19,7 +19,7 @@ from admission.planner.queries import JobReport
 from tidegate.kubectl import list_if_allowed
 from tidegate.leases import warn_if_leaderless
 from tidegate.naming import JobName, find_managed_job, shortest
-from tidegate.reports.explain import admitted, capacity, waiting
+from tidegate.reports.explain import admitted, capacity, fair_share, waiting
 from tidegate.reports.explain.waiting import objects_of
 from tidegate.reports.snapshot import JOBS, Snapshot
 from tidegate.reports.summary import summarize, waited
@@ -58,8 +58,10 @@ async def explain(api: Api, name: JobName, namespace: str) -> Report:
 
     sections = {
         "job": [f"{namespace}/{shortest(key)}"],
+        "user": [report.job.user] if report.job.user else [],
         "queue": [
             report.job.queue
+            + "".join(f", in {name}" for name in report.policy.ancestors)
             + (f", at priority {report.resolved.priority}" if snapshot.sees_priorities else "")
         ],
         "state": [_state(snapshot, report)],
@@ -67,6 +69,7 @@ async def explain(api: Api, name: JobName, namespace: str) -> Report:
         "starts": [describe_start(report, snapshot.now)] if report.waiting else [],
         "time": list(describe_time(report, snapshot.now)),
         **_particulars(snapshot, report),
+        "fairShare": fair_share.describe(snapshot, report) if report.waiting or report.status.grant else [],
         "requeues": list(_requeues(report)),
         "events": _events(
             [each for each in events or () if each.get("reason") not in kind.echoes], snapshot.now
@@ -101,6 +104,7 @@ def _particulars(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
         return pods | waiting.sections(snapshot, report)
     if report.state is State.PAUSED:
         resume = f"run `tidegate resume {shortest(report.key)} -n {report.job.namespace}`"
+        resume = f"an administrator must {resume}" if report.job.held else resume
         if report.status.reason is Reason.TIME_LIMIT:
             objects = f"{objects_of(report)} -n {report.job.namespace}"
             resume = f"run `kubectl annotate {objects} --overwrite {keys.TIME_LIMIT}=LIMIT`"

@@ -21,9 +21,11 @@ REMEDIES = {
     Reason.INCOMPLETE: "the rest of the job must be created",
     Reason.QUEUE_NOT_FOUND: f"have QueuePolicy {{queue}} created, or move the job with {_RELABEL}",
     Reason.NAMESPACE_NOT_ALLOWED: f"have the queue's namespaceSelector widened, or move it with {_RELABEL}",
-    Reason.QUEUE_HELD: "an administrator must set the stopPolicy of queue {queue} to None",
+    Reason.QUEUE_HELD: "an administrator must set the stopPolicy of queue {stopped} to None",
+    Reason.QUEUE_HAS_CHILDREN: f"move the job to one of its children with {_RELABEL}",
+    Reason.USER_LIMIT: "other jobs of its user must end or be paused, or the limit named must be raised",
     Reason.NEVER_FITS: "waiting will not help: the job, its queue's quota or the nodes must change",
-    Reason.INSUFFICIENT_QUOTA: "other jobs of queue {queue} must end, or the quota named must be raised",
+    Reason.INSUFFICIENT_QUOTA: "other jobs of the queue named must end, or its quota must be raised",
     Reason.INSUFFICIENT_NODES: "other pods must end, or nodes must be added or brought back",
     Reason.FRAGMENTED: "pods must end so that enough is free in one place; smaller workers would fit sooner",
     Reason.BEHIND_STARVED_JOB: "the job that is owed the free nodes must start, or be paused",
@@ -78,8 +80,11 @@ def _to_start(
     job, reason, policy = report.job, report.status.reason, report.policy
     if reason is Reason.INSUFFICIENT_QUOTA and "; ResourceQuota " in report.status.message:
         yield f"other pods or claims of namespace {job.namespace} must go, or its ResourceQuota be raised"
+    elif reason is Reason.QUEUE_HELD and policy.detached:
+        yield f"an administrator must mend the queue's parents: {policy.detached.message}"
     elif reason in REMEDIES:
-        yield REMEDIES[reason].format(objects=objects_of(report), namespace=job.namespace, queue=job.queue)
+        names = {"namespace": job.namespace, "queue": job.queue, "stopped": policy.stopped_by or job.queue}
+        yield REMEDIES[reason].format(objects=objects_of(report), **names)
     if reason is Reason.STOPPING and job.operator and job.operator in report.status.message:
         yield f"if that lasts, check {job.operator}"
     if reason in (*_SHORTAGES, Reason.NEVER_FITS):

@@ -18,6 +18,7 @@ def _translate(number: int, job: Json) -> Row:
         "name": given(job["jobid"]),
         "id": given(job["jobid"]),
         "queue": given(job.get("vc")),
+        "user": given(job.get("user")),
         "submit_seconds": given(job.get("submitted_time")),
         "gpus": str(sum(len(server["gpus"]) for server in servers)),
         "nodes": str(len(servers)),

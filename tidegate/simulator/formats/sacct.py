@@ -9,7 +9,9 @@ from admission.model.keys import Json
 from tidegate.simulator.formats.rows import Cause, Cells, JsonFormat, Row, TableFormat, given
 from tidegate.simulator.table import Header, Mender
 
-_ADVICE = "export with sacct -a -X -P -S START -o JobID,Account,Submit,Start,End,Elapsed,Timelimit,AllocTRES"
+_ADVICE = (
+    "export with sacct -a -X -P -S START -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,AllocTRES"
+)
 _RESOURCES = ("alloctres", "allocgres", "reqtres", "reqgres")  # the most telling first
 _ONLY_SLURM = {*_RESOURCES, "jobidraw", "elapsedraw", "alloccpus", "nnodes"}
 _FREE_TEXT = {"jobname", "constraints", "comment", "admincomment", "submitline", "workdir", "extra"}
@@ -107,6 +109,7 @@ def _translate_json(number: int, job: Json) -> Row:
         "name": str(job["job_id"]),
         "id": str(job["job_id"]),
         "queue": job.get("account") or "",
+        "user": job.get("user") or "",
         "submit_seconds": str(times["submission"] or ""),
         "gpus": str(gpus_in(resources)),
         "nodes": given(job.get("allocation_nodes")),
