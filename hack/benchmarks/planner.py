@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Size(NamedTuple):
     elastic_shapes: int = 10
     distinct: bool = False  # Each job asks for its own amount of memory.
     timed: bool = False  # time limits, maintenance, and LeastServed in half of the queues
+    trees: bool = False  # four levels with fair share, limits, and ten users in each queue
 
 
 SIZES = {
@@ -49,6 +51,8 @@ SIZES = {
     "with time": Size(timed=True),
     "with time, a tenth of all": Size(500, 1000, 10, timed=True),
     "with time, 1,000 queues, all starved": Size(queues=1000, reserve_after=300, timed=True),
+    "1,000 queues on four levels": Size(queues=1000, trees=True),
+    "the same, with time, all starved": Size(queues=1000, reserve_after=300, timed=True, trees=True),
 }
 
 
@@ -66,9 +70,8 @@ class _Busy(TimedCluster):
         for name, share in (shares | {"big": size.nodes * ONE // 5}).items():
             quotas = (Quota("default", Allotment(NODES, share)),)
             least_served = size.timed and name[-1] in "02468"
-            self.put_queue(
-                QueuePolicy(name, quotas, reserve_after=size.reserve_after, least_served=least_served)
-            )
+            policy = QueuePolicy(name, quotas, reserve_after=size.reserve_after, least_served=least_served)
+            self.put_queue(self._in_tree(policy) if size.trees else policy)
         if size.timed:
             window = MaintenanceWindow(12 * 3600, 16 * 3600, from_labels({"rack": "r7"}))
             self.put_pool(CapacityPool("default", maintenance=(window,)))
@@ -77,6 +80,19 @@ class _Busy(TimedCluster):
             (self.random.choice([1, 2, 2, 4, 4, 8, 16, 32]), self.random.choice([1, 2, 4, 8, 8]))
             for _ in range(SHAPES)
         ]
+
+    def _in_tree(self, leaf: QueuePolicy) -> QueuePolicy:
+        """One root, 10 departments, 100 groups. A department may have a seventh of the nodes."""
+        fair = QueuePolicy("", (Quota("default"),), half_life=72 * 3600)
+        self.put_queue(replace(fair, name="all"))
+        if leaf.name == "big":
+            return replace(leaf, parent="all")
+        number, limit = int(leaf.name[1:]), Allotment(NODES, self.size.nodes * ONE // 7)
+        department, group = f"d{number // 100}", f"g{number // 10}"
+        self.put_queue(replace(fair, name=department, parent="all", quotas=(Quota("default", limit=limit),)))
+        self.put_queue(replace(fair, name=group, parent=department))
+        quota = leaf.quotas[0]._replace(per_user=Allotment(NODES, 40 * ONE))
+        return replace(leaf, quotas=(quota,), parent=group, half_life=fair.half_life, max_jobs_per_user=8)
 
     def template(self, gpus: int) -> Template:
         memory = (2**33 + self.serial * 2**20 * self.size.distinct) * ONE
@@ -90,7 +106,8 @@ class _Busy(TimedCluster):
         self.serial, self.now = self.serial + 1, self.now + 0.001
         queue, priority = f"q{self.random.randrange(self.size.queues)}", self.random.choice([0, 0, 0, 1])
         timing = Timing(self.random.uniform(1, 24) * 3600, restartable=True) if self.size.timed else NO_TIMING
-        self.submit(f"j{self.serial}", queue, (workers * gpus, most * workers * gpus), gpus, priority, timing)
+        sizes, user = (workers * gpus, most * workers * gpus), f"u{self.serial % 10}" * self.size.trees
+        self.submit(f"j{self.serial}", queue, sizes, gpus, priority, timing, user)
 
     def running(self) -> list[str]:
         return [name for name, job in self.jobs.items() if job.status.grant]

@@ -45,6 +45,14 @@ groups:
       summary: Tidegate's controller has met a bug.
       description: It has recovered, but leaves the job or queue behind the error alone. Its log names it.
       runbook_url: docs/runbook.md#tidegatecontrollerfaults
+  - alert: TidegateUsageNotRecorded
+    expr: sum(increase(tidegate_usage_record_failures_total[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Tidegate cannot write its usage records.
+      description: Jobs are not affected. The usage since the last record is lost if the leader stops.
+      runbook_url: docs/runbook.md#tidegateusagenotrecorded
   # Every webhook replica exports this metric, so the rule depends on no scrape job's name.
   - alert: TidegateWebhooksDown
     expr: absent(tidegate_certificate_expiry_timestamp_seconds)

@@ -1,6 +1,7 @@
 """What goes wrong. Each fault is a generator that yields while it lasts, so that jobs go on meanwhile."""
 
 import itertools
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ class Faults:
     def __init__(self, box, controllers, workload, rng):
         self.box, self.controllers, self.workload, self.rng = box, controllers, workload, rng
         self.done = Counter()
+        self.back_at = []  # when controllers that had crashed were watching again
         self.broken_nodes = []  # for good, though their objects stay
         self._names = (f"spare-{serial}" for serial in itertools.count())
 
@@ -48,14 +50,19 @@ class Faults:
 
     def kill_the_leader(self):
         leader = yield from self._leader(self.controllers)
-        leader.kill()
-        leader.start()
+        yield from self._crash([leader])
 
     def kill_both(self):
         yield from self._leader(self.controllers)
-        for controller in self.controllers:
+        yield from self._crash(self.controllers)
+
+    def _crash(self, controllers):
+        for controller in controllers:
             controller.kill()
             controller.start()
+        while not all(controller.probe() for controller in controllers):
+            yield
+        self.back_at.append(time.time())
 
     def freeze_the_leader(self):
         """It thaws only when the other has taken over and moved on."""

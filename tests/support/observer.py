@@ -6,6 +6,7 @@ gangs reads all kinds, and so reports only what lasts.
 """
 
 import json
+import math
 import time
 from collections import Counter, defaultdict
 
@@ -34,6 +35,7 @@ class Observer(Reconciler):
         self.launches = set()  # the UIDs of launcher pods whose gate was lifted
         self._queues, self._minimums = {}, {}
         self._ready_since_made = defaultdict(set)  # by gated launcher, the workers that have been ready
+        self._tenures = {}  # by pod's UID: its GPUs, and from when until when it held them
         self._listing = False
         self._rejecting_nodes = set()
         self._stuck_since = {}
@@ -72,11 +74,24 @@ class Observer(Reconciler):
 
     def affected(self, resource, obj):
         self.changes += 1
+        if resource == "pods":
+            self._note_tenure(obj)
         if resource == "pods" and obj["status"].get("reason") == "UnexpectedAdmissionError":
             self._rejecting_nodes.add(obj["spec"]["nodeName"])
         if not self._listing:
             self._check(resource)
         return ()
+
+    def _note_tenure(self, pod):
+        uid, now = pod["metadata"]["uid"], time.time()
+        if key_of(pod) in self.cache["pods"] and _holds_a_node(pod):
+            self._tenures.setdefault(uid, [_gpus(pod), now, math.inf])
+        elif uid in self._tenures:
+            self._tenures[uid][2] = min(now, self._tenures[uid][2])
+
+    def gpu_hours(self, since, until):
+        spans = ((gpus, min(end, until) - max(begin, since)) for gpus, begin, end in self._tenures.values())
+        return sum(gpus * max(0, seconds) for gpus, seconds in spans) / 3600
 
     def _list(self, resource):
         """A list is one moment. Halfway through it, the cache shows a state that never was."""

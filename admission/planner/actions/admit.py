@@ -1,7 +1,6 @@
 """The order of admission: nominated gangs, then gangs inside a guarantee, then borrowers by weight."""
 
 from admission.planner.actions.allocator import Allocator
-from admission.planner.actions.queue_order import QueueOrder
 from admission.planner.actions.turns import Turns
 from admission.planner.faults import working_on
 from admission.planner.placement.fit import all_fit
@@ -56,16 +55,8 @@ def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
 
 
 def admit_waiting(allocator: Allocator) -> bool:
-    """Merges the queues' iterators, always advancing the one whose next gang comes first.
-
-    Returns whether every waiting gang was considered.
-    """
+    """Returns whether every waiting gang was considered."""
     cycle, cluster = allocator.cycle, allocator.cluster
     cluster.pending.clear_blockers()
     cycle.begin_deciding()
-    turns = Turns(allocator)
-    order = QueueOrder(cluster, turns.begin())
-    while order and not (cycle.has_done_enough or turns.have_taken_long):
-        order.move_first(turns.step(order.first))
-    turns.end()
-    return not order
+    return Turns(allocator).take_all()

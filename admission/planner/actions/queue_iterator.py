@@ -85,7 +85,9 @@ class QueueIterator:
         pools = (bucket.pool for each in self._cursors for bucket in each.lane.buckets)
         if self._succeeded or self._stop_at or not all(pools):
             return None
-        return Turn(self._first_order or self.best_order(), self._reservations, self._blockers, self._void_at)
+        order, usage = self._first_order or self.best_order(), self._cluster.quotas.usage
+        borrows = all(usage(self.queue, pool).most_owed <= 0 for pool, _ in order.charges)
+        return Turn(order, self._reservations, self._blockers, self._void_at, borrows)
 
     def _step(self) -> Order | None:
         pending = self._cluster.pending

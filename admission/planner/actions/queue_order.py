@@ -2,75 +2,86 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-from admission.planner.cluster_state import ClusterState
+from admission.planner.cycle import Cycle
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Rank
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.parking import Order
 
 WITHIN_GUARANTEE, QUEUE_BELOW_GUARANTEE, BORROWING = range(3)
-_TOP = ""
 
 _Entry = tuple[int, float, float, Rank, tuple[tuple[str, int], ...], str]  # an Order and its queue, flat
 
 
-def standing_and_share(charges: Iterable[tuple[QuotaUsage, int]]) -> tuple[int, float]:
+def _figures_of(usage: QuotaUsage) -> tuple[float, float, float]:
+    """Its unused guarantee and its share, once the backfilled gangs have gone; and what a charge adds."""
+    share = usage.share(Scenario.AT_MINIMUM, less=usage.backfilled)
+    return usage.unused_guarantee + usage.backfilled, share, usage.share_of_next
+
+
+def _standing(charge: int, unused: float) -> int:
+    """In a queue that is below its guarantee, a gang further back may be within it."""
+    return WITHIN_GUARANTEE if charge <= unused else QUEUE_BELOW_GUARANTEE if unused > 0 else BORROWING
+
+
+def standing_and_share(charges: list[tuple[QuotaUsage, int]]) -> tuple[int, float]:
     """Among a queue's siblings, for a gang with these charges: the best in any of its pools."""
-    standing, share = BORROWING, math.inf
+    standing, share = BORROWING, math.inf if charges else 0
     for usage, charge in charges:
-        unused = usage.unused_guarantee + usage.backfilled
-        if charge <= unused:
-            standing = WITHIN_GUARANTEE
-        elif unused > 0:  # A gang further back may be within it.
-            standing = min(standing, QUEUE_BELOW_GUARANTEE)
-        share = min(share, usage.share(Scenario.AT_MINIMUM, less=usage.backfilled))
-    return standing, share if share < math.inf else 0
+        unused, its_share, slope = _figures_of(usage)
+        standing, share = min(standing, _standing(charge, unused)), min(share, its_share + slope * charge)
+    return standing, share
 
 
 class QueueOrder:
     """A heap for each parent, so that an admission moves only the queues on its own path."""
 
-    def __init__(self, cluster: ClusterState, orders: Iterable[tuple[Order, str]]) -> None:
-        self._cluster = cluster
-        self._heaps: dict[str, list[_Entry]] = {_TOP: []}
-        depths: dict[str, int] = {}
-        for order, queue in orders:
-            above = cluster.queues[queue].ancestors
-            self._heaps.setdefault(above[0] if above else _TOP, []).append((*order, queue))
-            if above and above[0] not in depths:
-                depths |= {name: len(above) - steps for steps, name in enumerate(above)}
-        for queue in sorted(depths, key=depths.__getitem__, reverse=True):
+    def __init__(self, cycle: Cycle, orders: Mapping[str, Order]) -> None:
+        self._cycle, self._policies = cycle, cycle.cluster.queues
+        self._top: list[_Entry] = []
+        self._heaps: dict[str, list[_Entry]] = {}
+        self._figures: dict[tuple[str, str], tuple[float, float, float, bool]] = {}  # of parents, by pool
+        self._figures_at = cycle.moves
+        for queue, order in orders.items():
+            above = self._policies[queue].ancestors
+            (self._heaps.setdefault(above[0], []) if above else self._top).append((*order, queue))
+        parents = {each for name in self._heaps for each in (name, *self._policies[name].ancestors)}
+        for queue in sorted(parents, key=lambda name: (-len(self._policies[name].ancestors), name)):
             heapq.heapify(self._heaps[queue])
-            above = cluster.queues[queue].ancestors
-            self._heaps.setdefault(above[0] if above else _TOP, []).append(self._entry_of(queue))
-        heapq.heapify(self._heaps[_TOP])
-
-    def __bool__(self) -> bool:
-        return bool(self._heaps[_TOP])
+            above = self._policies[queue].ancestors
+            (self._heaps.setdefault(above[0], []) if above else self._top).append(self._entry_of(queue))
+        heapq.heapify(self._top)
 
     @property
-    def first(self) -> str:
-        queue = _TOP
+    def first(self) -> str | None:
+        queue = self._top[0][-1] if self._top else None
         while queue in self._heaps:
             queue = self._heaps[queue][0][-1]
         return queue
 
-    def move_first(self, order: Order | None) -> None:
+    def move(self, first: str, order: Order | None) -> None:
         """To the place of its next gang. None ends its turn."""
-        queue = self.first
-        entry = (*order, queue) if order else None
-        for parent in (*self._cluster.queues[queue].ancestors, _TOP):
+        entry = (*order, first) if order else None
+        if self._figures_at != self._cycle.moves:
+            self._figures, self._figures_at = {}, self._cycle.moves
+        for parent in self._policies[first].ancestors:
             heap = self._heaps[parent]
             heapq.heapreplace(heap, entry) if entry else heapq.heappop(heap)
-            entry = self._entry_of(parent) if heap and parent else None
+            entry = self._entry_of(parent) if heap else None
+        heapq.heapreplace(self._top, entry) if entry else heapq.heappop(self._top)
 
     def _entry_of(self, parent: str) -> _Entry:
         """It stands as well as its first child does, unless it has promised more than it has."""
         below, _, starved_since, rank, charges, _ = self._heaps[parent][0]
-        usages = [(self._cluster.quotas.subtree(parent, pool), charge) for pool, charge in charges]
-        standing, share = standing_and_share(usages)
-        if not any(usage.overpromised for usage, _ in usages):
-            standing = min(standing, below)
+        standing, share = BORROWING, math.inf if charges else 0
+        for pool, charge in charges:
+            if (figures := self._figures.get((parent, pool))) is None:
+                usage = self._cycle.cluster.quotas.subtree(parent, pool)
+                figures = self._figures[parent, pool] = (*_figures_of(usage), usage.overpromised)
+            unused, its_share, slope, overpromised = figures
+            its_share += slope * charge
+            standing = min(standing, _standing(charge, unused), BORROWING if overpromised else below)
+            share = its_share if its_share < share else share
         return standing, share, starved_since, rank, charges, parent

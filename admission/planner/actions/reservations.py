@@ -1,6 +1,5 @@
 """Reserves nodes, as they free up, for a gang that must not be overtaken. Spare workers may use them."""
 
-from collections import Counter
 from itertools import islice
 
 import numpy as np
@@ -45,7 +44,9 @@ class Reservations:
         self._against_all: Mask | None = None
         self._against_borrowers: Mask | None = None
         self._new: list[Reservation] = []
-        self._owed = Counter[QuotaUsage]()
+        self._pools: set[str] = set()
+        self._owed: dict[QuotaUsage, int] = {}
+        self._uncounted: list[Reservation] = []  # in that
         self._would_fit: dict[tuple[Demand, str, float], bool] = {}
         self._rankings: dict[str, Numbers] = {}  # by pool: the rows not yet reserved, nearest to free first
         self._capacities: dict[tuple[Shape, str, Scenario], Numbers] = {}
@@ -66,15 +67,19 @@ class Reservations:
 
     def add(self, reservation: Reservation) -> None:
         self._new.append(reservation)
-        cluster, gang, pool = self._cluster, reservation.gang, reservation.pool
-        cluster.pending.note_blocker(gang.key, Scope(pool))
-        if cluster.queue_policy(gang).ancestors and not reservation.against_all:
-            charge = cluster.charge(gang, pool)
-            for ancestor in cluster.quotas.peek(gang.job.queue, pool).path[1:]:
-                self._owed[ancestor] += charge
+        if reservation.pool not in self._pools:
+            self._pools.add(reservation.pool)
+            self._cluster.pending.note_blocker(reservation.gang.key, Scope(reservation.pool))
+        if not reservation.against_all:
+            self._uncounted.append(reservation)
 
     def borrows(self, usage: QuotaUsage, charge: int) -> bool:
         """An ancestor's guarantee goes first to the gangs that have reserved nodes under it."""
+        while usage.parent and self._uncounted:
+            each = self._uncounted.pop()
+            owed = self._cluster.charge(each.gang, each.pool)
+            for ancestor in self._cluster.quotas.peek(each.gang.job.queue, each.pool).path[1:]:
+                self._owed[ancestor] = self._owed.get(ancestor, 0) + owed
         return bool(charge) and not usage.within_guarantee(charge, self._owed)
 
     def closed_to(self, usage: QuotaUsage, charge: int) -> Mask | None:

@@ -1,8 +1,10 @@
 """Gives each queue its turn in one pass: by its iterator, or for a parked queue by what that last came to."""
 
+import math
+
 from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.queue_iterator import QueueIterator
-from admission.planner.actions.queue_order import BORROWING
+from admission.planner.actions.queue_order import QueueOrder
 from admission.planner.faults import working_on
 from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
@@ -22,48 +24,76 @@ class Turns:
             self._stops[gang.job.queue] = min(gang.rank, self._stops.get(gang.job.queue, gang.rank))
         self._latest_gain: dict[bool, tuple[int, int]] = {}  # by whether for borrowers; and as of which step
         self._bounds: dict[str, Order] = {}  # of the queues that have not had a step yet
+        self._live: set[str] = set()  # the queues that are owed a step in any case
+        self._asleep: dict[str, Parked] = {}  # the others, until their turn
         self._steps = self._effort = 0
-        self._until = self._cluster.cache.effort + ALL_EFFORT_PER_PASS
 
-    def begin(self) -> list[tuple[Order, str]]:
-        """Each queue, after a lower bound for its gangs' order."""
-        cluster, orders = self._cluster, []
+    def take_all(self) -> bool:
+        """Always the queue whose next gang comes first. Returns whether every turn was finished."""
+        cycle, until = self._cycle, self._cluster.cache.effort + ALL_EFFORT_PER_PASS
+        self._begin()
+        order, finished = None, True
+        while self._live or self._may_have_room():
+            # The next pass goes on behind the queues that this one has parked.
+            long = self._effort > EFFORT_PER_PASS or self._cluster.cache.effort > until
+            if cycle.has_done_enough or (long and self._effort > LEAST_PROGRESS * self._parking.urgency):
+                cycle.wake(cycle.now)
+                finished = False
+                break
+            order = order or QueueOrder(cycle, self._bounds)
+            while (queue := order.first) and self._sleeps_on(queue):
+                order.move(queue, None)
+            if queue:
+                order.move(queue, self._step(queue))
+        if finished:  # With no queue left to look at, the order of the rest matters little.
+            for queue, parked in sorted(self._asleep.items(), key=lambda each: each[1].turn.order):
+                if queue in self._parking.queues:
+                    self._replay(parked)
+                else:  # It has just lost a job to another's.
+                    cycle.wake(cycle.now)
+        if self._parks:
+            self._parking.end_pass(finished)
+        return finished
+
+    def _begin(self) -> None:
+        cluster, now, wake_at = self._cluster, self._cycle.now, math.inf
+        changed_at, all_parked = cluster.preemption_backoff.changed_at, self._parking.queues
         if self._parks:
             self._parking.begin_pass()
         for queue in cluster.pending.queues:
             if cluster.set_aside and f"queue {queue}" in cluster.set_aside:
                 continue
-            if self._parks and (parked := self._parking.queues.get(queue)):
-                orders.append((parked.turn.order, queue))
+            if self._parks and (parked := all_parked.get(queue)):
+                self._bounds[queue], due_at = parked.turn.order, parked.turn.void_at
+                if changed_at >= parked.at and parked.retry_at < due_at:
+                    due_at = parked.retry_at
+                if due_at > now:
+                    self._asleep[queue], wake_at = parked, due_at if due_at < wake_at else wake_at
+                    continue
             else:
                 with working_on(f"queue {queue}"):
-                    orders.append((self._iterator(queue).best_order(), queue))
-        self._bounds = {queue: order for order, queue in orders}
-        return orders
+                    self._bounds[queue] = self._iterator(queue).best_order()
+            self._live.add(queue)
+        self._cycle.wake(wake_at)
 
-    def end(self) -> None:
-        if self._parks:
-            self._parking.end_pass()
+    def _may_have_room(self) -> bool:
+        return any(map(self._has_new_room, self._asleep.values()))
 
-    @property
-    def have_taken_long(self) -> bool:
-        """The next pass goes on behind the queues that this one has parked."""
-        if self._effort <= LEAST_PROGRESS:
+    def _sleeps_on(self, queue: str) -> bool:
+        """If so, its last turn stands for this one."""
+        parked = self._asleep.pop(queue, None)
+        if parked is None or queue not in self._parking.queues or self._has_new_room(parked):
             return False
-        if long := self._effort > EFFORT_PER_PASS or self._cluster.cache.effort > self._until:
-            self._cycle.wake(self._cycle.now)
-        return long
+        self._replay(parked)
+        return True
 
-    def step(self, queue: str) -> Order | None:
+    def _step(self, queue: str) -> Order | None:
         """Returns the order of the queue's next gang, or None when its turn is over."""
-        parked = self._parking.queues.get(queue) if queue not in self._iterators else None
-        if parked and not self._is_due(queue, parked):
-            self._replay(parked)
-            return None
         self._steps += 1
         with working_on(f"queue {queue}"):
             iterator = self._iterator(queue)
             order = iterator.step()
+        (self._live.add if order else self._live.discard)(queue)
         if not self._parks:
             return order
         turn = None if order else iterator.turn()
@@ -83,14 +113,8 @@ class Turns:
             self._parking.unpark(queue)
         return self._iterators[queue]
 
-    def _is_due(self, queue: str, parked: Parked) -> bool:
-        changed = self._cluster.preemption_backoff.changed_at >= parked.at
-        if self._cycle.is_due(min(parked.turn.void_at, parked.retry_at) if changed else parked.turn.void_at):
-            return True
-        order, usage = parked.turn.order, self._cluster.quotas.peek
-        borrower = order.standing == BORROWING
-        if borrower and self._cluster.queues[queue].ancestors:
-            borrower = all(usage(queue, pool).most_owed <= 0 for pool, _ in order.charges)
+    def _has_new_room(self, parked: Parked) -> bool:
+        borrower = parked.turn.borrows
         latest, as_of = self._latest_gain.get(borrower, (parked.number + 1, -1))
         if latest > parked.number and as_of != self._steps:  # It only falls, so an old figure can say no.
             latest = self._parking.latest_gain(self._allocator.reservations.against(borrower=borrower))

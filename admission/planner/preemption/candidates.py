@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 from admission.model.keys import Key
@@ -51,11 +51,13 @@ def spare_workers(
     merges, so a search that needs three workers sorts no more than that.
     """
     leaves = [usage for usage in usages if usage.spare or not usage.pool]
-    cycle.cache.spend(len(leaves) // 4)
     # A heap for each parent, of: whether inside a guarantee, the share negated, and the child's number.
     heaps: dict[QuotaUsage | None, list[tuple[bool, float, int]]] = {}
-    queues = sorted(dict.fromkeys(each for leaf in leaves for each in leaf.path), key=lambda e: -len(e.path))
-    numbers, taken = {usage: number for number, usage in enumerate(queues)}, Counter[QuotaUsage]()
+    parents = dict.fromkeys(filter(None, [leaf.parent for leaf in leaves]))
+    parents = dict.fromkeys([each for parent in parents for each in parent.path])
+    queues = [*leaves, *sorted(parents, key=lambda each: -len(each.path))]
+    numbers, taken = dict(zip(queues, count())), dict.fromkeys(queues, 0)
+    cycle.cache.spend(len(leaves) // 4 + len(parents))
     streams: dict[QuotaUsage, Iterator[Candidate]] = {}
 
     def enter(usage: QuotaUsage) -> None:

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from admission.planner.preemption.candidates import (
     Candidate,
@@ -15,6 +15,7 @@ from admission.planner.preemption.candidates import (
 )
 from admission.planner.preemption.totals import ReclaimableTotals
 from admission.planner.quota.usage import Entitlement, QuotaUsage
+from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 
 
@@ -60,6 +61,7 @@ class PreemptionPolicy:
         self._may_evict = preemptor.may_evict and not queue.local_queue  # Kueue does its own evicting.
         self._outranked: list[QuotaUsage] = []  # its queue's, where that has gangs of a lower priority
         self._outranked_charge = 0
+        self._ranked: dict[frozenset[str] | None, list[tuple[Gang, QuotaUsage, int]]] = {}
         for own in cluster.quotas.of_queue(usage.queue) if queue.preempts and self._may_evict else ():
             levels = totals.evictable(own).by_priority if own.has_gang_below(preemptor.priority) else {}
             if lower := [n for level, n in levels.items() if level < preemptor.priority]:
@@ -88,11 +90,11 @@ class PreemptionPolicy:
         totals, usage = self.totals, self.usage
         as_borrower: float = totals.free + totals.displaceable(self.preemptor.displaces_below) + usage.spare
         as_entitled = as_reclaimer = -math.inf
-        for level in usage.path:
+        for number, level in enumerate(usage.path):
             unused, with_spare = level.unused_guarantee, as_borrower + totals.spare - level.spare
             as_entitled = max(as_entitled, min(unused, with_spare))
             reclaims = self._may_evict and unused + self._outranked_charge >= 0
-            if reclaims and (reclaimable := totals.reclaimable_outside(level)):
+            if reclaims and (reclaimable := sum(map(totals.reclaimable_beside, usage.path[number:]))):
                 as_reclaimer = max(as_reclaimer, min(unused, with_spare + reclaimable))
             as_borrower += totals.spare_beside(level, self.preemptor.starved) if totals.spare else 0
         by_shrinking = min(usage.available(Scenario.AT_MINIMUM), max(as_borrower, as_entitled))
@@ -145,13 +147,20 @@ class PreemptionPolicy:
                 needed.append(each)
         return needed
 
-    def eviction_candidates(self, among: Container[str] | None) -> Iterator[Candidate]:
+    def eviction_candidates(self, among: Collection[str] | None) -> Iterator[Candidate]:
         """Borrowers' gangs before its own queue's; each queue's lowest priority; then the least work lost.
 
         In a tree, near relatives go first, unless they and the preemptor both fit an ancestor's guarantee.
         Gangs whose eviction would exceed a PodDisruptionBudget come after all others.
         """
-        totals, cluster, ranked = self.totals, self.totals.cycle.cluster, []
+        if (ranked := self._ranked.get(key := None if among is None else frozenset(among))) is None:
+            ranked = self._ranked[key] = self._rank(among)
+        self.totals.cycle.cache.spend(len(ranked) // 8)
+        return guarded_last(self.totals.cycle.cluster, (eviction_of(*each) for each in ranked))
+
+    def _rank(self, among: Collection[str] | None) -> list[tuple[Gang, QuotaUsage, int]]:
+        totals, cluster = self.totals, self.totals.cycle.cluster
+        ranked: list[tuple[tuple[Any, ...], Gang, QuotaUsage, int]] = []
         best = self.best_entitlement
         others = _only(among, totals.borrowers) if self._may_evict and any(best) else ()
         borrowers = [
@@ -162,7 +171,7 @@ class PreemptionPolicy:
         for usage in _only(among, (*borrowers, *self._outranked)):
             evictable, own = totals.evictable(usage), usage.queue == self.usage.queue
             levels, theirs = sorted(evictable.by_priority), usage.apart_from(self.usage) or (usage,)
-            borrowed = min(each.borrowed(Scenario.AT_MINIMUM) for each in theirs)
+            borrowed = usage.borrowed(Scenario.AT_MINIMUM)
             shared = usage.path[len(theirs) :]
             kinship = any(self.charge <= each.unused_guarantee for each in shared), -len(shared)
             in_order = sorted(
@@ -172,12 +181,23 @@ class PreemptionPolicy:
             )
             for level, lost, key, gang, charge in in_order:
                 # Once the earlier ones cover what a queue borrows, a gang can only replace one of them.
-                order = (True, gang.priority) if own else (False, borrowed <= 0, kinship, level)
+                order = (True, False, gang.priority) if own else (False, borrowed <= 0, kinship, level)
                 ranked.append(((*order, lost, key), gang, usage, charge))
                 borrowed -= charge
         cluster.cache.spend(len(ranked) // 2)
         ranked.sort(key=itemgetter(0))
-        return guarded_last(cluster, (eviction_of(*each[1:]) for each in ranked))
+        # The same holds for what its ancestors borrow.
+        first, covered, left = [], [], dict[QuotaUsage, float]()
+        for (own, is_covered, *_), gang, usage, charge in ranked:
+            above = () if own or not usage.parent else usage.apart_from(self.usage)[1:]
+            for each in above:
+                left.setdefault(each, each.borrowed(Scenario.AT_MINIMUM))
+            if own or is_covered or any(left[each] <= 0 for each in above):
+                covered.append((gang, usage, charge))
+            else:
+                first.append((gang, usage, charge))
+                left.update((each, left[each] - charge) for each in above)
+        return first + covered
 
     def violation(self, targets: Sequence[Candidate]) -> Candidate | None:
         """A target that these rules forbid, given the others.

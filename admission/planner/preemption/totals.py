@@ -1,10 +1,8 @@
 """How much of one pool could be had by preemption at all."""
 
 from bisect import bisect_left
-from collections import Counter
 from functools import cached_property
-from itertools import accumulate, takewhile
-from operator import attrgetter
+from itertools import accumulate
 
 from admission.planner.cycle import Cycle
 from admission.planner.quota.usage import EvictableGangs, QuotaUsage
@@ -55,20 +53,24 @@ class ReclaimableTotals:
         return [usage for usage in self.usages if usage.above_guarantee]
 
     @cached_property
-    def _reclaimable(self) -> tuple[Counter[QuotaUsage], Counter[QuotaUsage | None]]:
-        """What can be evicted from each queue by those outside it; and the sums of that, by parent."""
-        own, by_parent = Counter[QuotaUsage](), Counter[QuotaUsage | None]()
+    def _reclaimable(self) -> dict[QuotaUsage | None, int]:
+        """For each parent, and the top: what can be evicted from its children by those outside them."""
+        sums: dict[QuotaUsage | None, int] = {}
         for leaf in self.borrowers:
-            amount = sum(self.evictable(leaf).by_priority.values())
-            for usage in takewhile(attrgetter("above_guarantee"), leaf.path) if amount else ():
-                own[usage] += amount
-                by_parent[usage.parent] += amount
-        return own, by_parent
+            sums[leaf.parent] = sums.get(leaf.parent, 0) + self.evictable(leaf).total
+        self.cycle.cache.spend(len(self.borrowers) // 4)
+        for parent, amount in list(sums.items()):
+            while parent and parent.above_guarantee:
+                parent = parent.parent
+                sums[parent] = sums.get(parent, 0) + amount
+        return sums
 
-    def reclaimable_outside(self, usage: QuotaUsage) -> int:
-        """The charge of the gangs that may be evicted for a queue's guarantee."""
-        own, by_parent = self._reclaimable
-        return sum(by_parent[each.parent] - own[each] for each in usage.path)
+    def reclaimable_beside(self, usage: QuotaUsage) -> int:
+        """The charge of the gangs that may be evicted from its siblings."""
+        own = 0
+        if usage.above_guarantee:
+            own = self._reclaimable.get(usage, 0) if usage.children else self.evictable(usage).total
+        return self._reclaimable.get(usage.parent, 0) - own
 
     def guaranteed_beside(self, usage: QuotaUsage) -> float:
         """What it can never have: its siblings' use inside their guarantees."""

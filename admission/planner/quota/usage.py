@@ -30,6 +30,7 @@ class EvictableGangs:
     def __init__(self) -> None:
         self.gangs: dict[Gang, int] = {}
         self.by_priority: dict[int, int] = {}  # the sums of those charges
+        self.total = 0
         self.valid_until = math.inf  # when one more will have had its `minRuntime`
         self.unseen: dict[Gang, None] = {}  # whose charges are new or have changed
         self._protected: dict[Gang, float] = {}
@@ -40,6 +41,7 @@ class EvictableGangs:
         self.gangs[gang], self._priorities[gang] = charge, gang.priority
         self.by_priority[gang.priority] = self.by_priority.get(gang.priority, 0) + charge
         self._counts[gang.priority] += 1
+        self.total += charge
 
     def protect(self, gang: Gang, until: float) -> None:
         self._protected[gang], self.valid_until = until, min(self.valid_until, until)
@@ -49,6 +51,7 @@ class EvictableGangs:
         self._protected.pop(gang, None)
         if gang in self.gangs:
             priority = self._priorities.pop(gang)
+            self.total -= self.gangs[gang]
             self.by_priority[priority] -= self.gangs.pop(gang)
             self._counts[priority] -= 1
             if not self._counts[priority]:
@@ -77,6 +80,7 @@ class QuotaUsage(Account):
     weight: float = 1
     per_user: float = math.inf
     promised: float = 0  # to its children
+    parent: "QuotaUsage | None" = field(default=None, repr=False)
     children: list["QuotaUsage"] = field(default_factory=list, repr=False)
     path: tuple["QuotaUsage", ...] = field(default=(), repr=False)  # itself and its ancestors
     users: dict[str, Account] = field(default_factory=dict)  # where they are limited or metered
@@ -97,10 +101,6 @@ class QuotaUsage(Account):
 
     # The tree.
 
-    @property
-    def parent(self) -> "QuotaUsage | None":
-        return self.path[1] if len(self.path) > 1 else None
-
     def subtree(self) -> list["QuotaUsage"]:
         """Parents before their children."""
         found = [self]
@@ -113,9 +113,10 @@ class QuotaUsage(Account):
 
     def apart_from(self, other: "QuotaUsage") -> tuple["QuotaUsage", ...]:
         """Its path, up to where that of another leaf joins it."""
-        if self.path[-1] is not other.path[-1]:
-            return self.path
-        return tuple(each for each in self.path if each not in other.path)
+        ours, theirs, shared = self.path, other.path, 0
+        while shared < len(ours) and shared < len(theirs) and ours[~shared] is theirs[~shared]:
+            shared += 1
+        return ours[: len(ours) - shared]
 
     # Limits.
 
@@ -211,7 +212,7 @@ class QuotaUsage(Account):
 
     def lends_to(self, other: "QuotaUsage") -> bool:
         """Whether its gangs borrow at every level that another leaf does not share."""
-        return self.above_guarantee and all(each.above_guarantee for each in self.apart_from(other))
+        return all(each.firm > each.guaranteed for each in self.apart_from(other))
 
     # Shares.
 
@@ -232,6 +233,11 @@ class QuotaUsage(Account):
     def share(self, scenario: Scenario, less: int = 0) -> float:
         """Its load, for its weight. The sibling with the lowest share borrows next."""
         return max(0, self.load(scenario) - less) / self.weight
+
+    @property
+    def share_of_next(self) -> float:
+        """Fair share counts half of the next gang. Otherwise low weights would be rounded up every time."""
+        return 0.5 / self.weight if self.meter else 0.0
 
     def figures(self, capacity: int) -> QuotaFigures:
         limit = capacity if self.limit == math.inf else int(self.limit)
@@ -257,7 +263,7 @@ class QuotaUsage(Account):
     def attach(self, parent: "QuotaUsage | None") -> None:
         if parent:
             parent.children.append(self)
-            self.path = (self, *parent.path)
+            self.parent, self.path = parent, (self, *parent.path)
         self._capped = tuple(each for each in self.path if each.per_user < math.inf)
 
     def measure(self, meters: Meters, own: Meter | None, users_half_life: float | None) -> None:

@@ -53,6 +53,7 @@ class Turn(NamedTuple):
     reservations: list[Reservation]
     blockers: list[tuple[JobKey, Scope]]
     void_at: float
+    borrows: bool = False  # None of its gangs can be inside a guarantee.
 
 
 class Parked(NamedTuple):
@@ -69,6 +70,7 @@ class Parking:
         self._number, self._parked, self._nodes_version = 0, 0, -1
         self._gained_in = np.zeros(0, np.int64)  # by row: the pass in which the node last gained room
         self._room: list[Numbers] = []
+        self._unfinished = self._most_parked = 0  # passes in a row that ended early, and parked no more
 
     def park(self, queue: str, turn: Turn, now: float) -> None:
         self._parked += 1
@@ -92,7 +94,15 @@ class Parking:
                 self._gained_in[now > before] = self._number
         self._room = [each.copy() for each in room]
 
-    def end_pass(self) -> None:
+    @property
+    def urgency(self) -> int:
+        """Grows if the queues that are unparked again and again use up every pass."""
+        return 1 + self._unfinished // 16
+
+    def end_pass(self, finished: bool) -> None:
+        gained = finished or len(self.queues) > self._most_parked
+        self._unfinished = 0 if gained else self._unfinished + 1
+        self._most_parked = 0 if finished else max(self._most_parked, len(self.queues))
         self._room = list(map(np.minimum, self._room, self._measure()))
 
     def latest_gain(self, reserved: Mask | None) -> int:

@@ -12,6 +12,7 @@ from collections import Counter
 
 import pytest
 
+from admission.accounting.records import read_series
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import priority_class
@@ -19,6 +20,7 @@ from tests.support.faults import Faults, leader_among
 from tests.support.observer import Observer
 from tests.support.random_jobs import QUOTAS, Workload
 from tests.support.steps import add_nodes, add_queue
+from tidegate.reports.history.tally import tally
 
 SEED = os.environ.get("FULL_FAULT_TEST")
 JOBS, ROUNDS = (200, 3) if SEED else (30, 1)
@@ -66,6 +68,32 @@ def outcome(job):
     return "Succeeded" if "Succeeded" in true else "Failed"
 
 
+def check_usage(box, observer, began, crashes):
+    """A crash may lose what the controllers had not written yet. All the rest must be there, once."""
+    ended = time.time()
+
+    def complete():
+        series, _ = read_series(box.api.list("usagerecords"))
+        return series and observer.gpu_hours(series[-1].until + 1, ended) == 0 and series
+
+    series = wait_for(complete, timeout=60)
+
+    def recorded(since, until):
+        return sum(each.hours for each in tally(series, since, until) if each.holder.queue in QUOTAS)
+
+    spans, since = [], began
+    for back_at in crashes:
+        last_write = max([began, *(each.begins for each in series if each.begins <= back_at)])
+        if back_at - last_write <= 60:
+            spans.append((since, max(since, last_write)))
+            since = back_at
+    spans.append((since, ended))
+    ours, theirs = (sum(count(*span) for span in spans) for count in (recorded, observer.gpu_hours))
+    whole = recorded(began, ended), observer.gpu_hours(began, ended)
+    print(f"GPU hours: {ours:.4f} of {theirs:.4f}; with the crashes, {whole[0]:.4f} of {whole[1]:.4f}")
+    assert ours == pytest.approx(theirs, rel=0.01) and whole[0] <= 1.01 * whole[1]
+
+
 @pytest.mark.slow
 def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, tidegate):
     add_nodes(box, NODES)
@@ -75,6 +103,7 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
     tidegate.stop_controllers()
     controllers = [tidegate.start_controller(wait=False, args=["--lease-seconds", "4"]) for _ in range(2)]
 
+    began = time.time()
     limits = {queue: 8 * limit for queue, (_, limit) in QUOTAS.items()}
     with Observer(box.api, limits, PATIENCE) as observer:
         workload = Workload(box, observer, random.Random(f"jobs {SEED}"))
@@ -83,6 +112,7 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
         drive(workload, lanes, controllers)
         holding = "status.phase!=Failed,status.phase!=Succeeded"  # One that ended with its job is kept.
         wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker", fields=holding))
+        check_usage(box, observer, began, faults.back_at)
     assert not observer.violations
 
     jobs = box.api.list("mpijobs")

@@ -70,7 +70,7 @@ def test_no_user_can_forge_or_change_who_submitted_a_job(box, tidegate, person, 
 def test_only_an_administrator_sets_or_lifts_a_hold(box, tidegate, person):
     add_nodes(box, 2)
     box.api.create(queue_policy())
-    (ann, anns_cli), (_, admin) = person("ann"), person("admin", everywhere="tidegate-hold")
+    (ann, anns_cli), (_, admin) = person("ann"), person("chief", everywhere="tidegate-hold")
     job = box.submit(mpijob("train")).wait_running()
     assert "only an administrator" in anns_cli.error("pause train --hold")
     assert admin("pause train --hold").stdout == "mpijob/train held; its pods are stopping\n"

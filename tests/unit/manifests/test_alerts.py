@@ -111,6 +111,10 @@ CASES = [
          fires("warning", "It has recovered, but leaves the job or queue behind the error alone. "
                "Its log names it.")),
     Case("ControllerFaults", "that job was deleted", 30, {FAULTS: "0 0 1x28"}),
+    Case("UsageNotRecorded", "the CRD is missing", 20, {"tidegate_usage_record_failures_total": "0+4x20"},
+         fires("warning", "Jobs are not affected. The usage since the last record is lost if the leader "
+               "stops.")),
+    Case("UsageNotRecorded", "a short outage", 20, {"tidegate_usage_record_failures_total": "0 4 8x18"}),
     Case("ResizeChurn", "two jobs, one resize a minute", 120, {RESIZES: "0+1x120", ADMITTED: "2x120"},
          fires("warning", "Jobs in queue q are resized 30 times an hour each.", queue="q")),
     Case("ResizeChurn", "as many over fifty jobs", 120, {RESIZES: "0+1x120", ADMITTED: "50x120"}),
