@@ -26,9 +26,6 @@ class Holder(NamedTuple):
     time_limit: int = 0  # in seconds; 0 for none
 
 
-IDENTITY = Holder._fields.index("start") + 1  # So many of its fields are the same, whoever records it.
-
-
 class Stop(StrEnum):
     ENDED = "Ended"  # It has finished, or was deleted.
     PAUSED = "Paused"

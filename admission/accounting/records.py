@@ -31,7 +31,7 @@ _TABLES = {
     "endings": ("at", "holder", "stop"),
     "guarantees": ("at", "queue", "pool", "amount", "parent"),
 }  # fmt: skip
-_AS_STEPS = ("at", "submitted")  # Each is stored as its difference from the one before.
+_AS_STEPS = ("at", "holder", "submitted")  # Each is stored as its difference from the one before.
 
 Entry = Holder | Change | Ending | Guarantee
 Table = dict[str, list[Any]]  # by column
@@ -90,7 +90,7 @@ class Series:
             raise ValueError(f"has format {spec['version']}; upgrade Tidegate")
         try:
             stored = orjson.loads(zlib.decompress(base64.b64decode(spec["data"])))
-            page = {name: {c: list(stored[name][c]) for c in columns} for name, columns in _TABLES.items()}
+            page = {name: {c: stored[name][c] for c in columns} for name, columns in _TABLES.items()}
             for table in page.values():
                 table |= {column: list(accumulate(table[column])) for column in table.keys() & _AS_STEPS}
             known = len(self.tables["holders"]["name"]) + len(page["holders"]["name"])
@@ -104,9 +104,6 @@ class Series:
             for column, values in table.items():
                 self.tables[name][column] += values
         self.until = max(self.until, parse_time(spec["until"]) or 0.0)
-
-    def holders(self) -> list[Holder]:
-        return list(map(Holder._make, zip(*self.tables["holders"].values(), strict=True)))
 
 
 def read_series(records: Iterable[Json]) -> tuple[list[Series], list[str]]:

@@ -19,7 +19,7 @@ from sandbox import Sandbox
 from sandbox.install import Tidegate
 
 JOBS_A_DAY, DAYS, KEPT_DAYS = 10_000, 31, 90
-STEP = 900  # between two writes. The controller's are more frequent, which changes no page's content.
+STEP = 3600  # between two writes. The controller's are more frequent, which changes little in the pages.
 # The mean hours of a job, the random letters in its name, and its resizes.
 WORKLOADS = {"jobs of 3 hours": (3, 5, 0), "jobs of a day, 20 random letters, 3 resizes": (24, 20, 3)}
 

@@ -4,10 +4,11 @@ import click
 
 from admission.model.times import format_time
 from admission.model.words import counted
-from tidegate.kubectl import NAME, ask, cluster_options
+from tidegate.kubectl import NAME, cluster_options
 from tidegate.periods import period, period_options
-from tidegate.reports.history.as_trace import COLUMNS, trace_rows
-from tidegate.reports.history.tally import load_series, tally
+from tidegate.reports.history.as_trace import as_trace
+from tidegate.reports.history.loading import read_history
+from tidegate.reports.history.tally import tally
 from tidegate.spreadsheet import to_csv
 from tidegate.terminal import say
 
@@ -22,10 +23,8 @@ def command(since: str, until: str | None, pool: str | None, context: str | None
     A job that still runs is as long as it has run so far.
     """
     begin, end = period(since, until)
-    series, problems = ask(context, lambda api: load_series(api, begin, end))
-    for problem in problems:
-        say(f"Warning: {problem}", err=True)
-    uses = [each for each in tally(series, begin, end) if pool in (None, each.holder.pool)]
-    rows = list(trace_rows(uses, begin))
-    click.echo(to_csv(COLUMNS, rows), nl=False)
-    say(f"{counted(len(rows), 'job')} ran from {format_time(begin)} to {format_time(end)}.", err=True)
+    trace = as_trace(tally(read_history(context, begin, end), begin, end).only("pool", pool), begin)
+    click.echo(to_csv(trace), nl=False)
+    say(
+        f"{counted(len(trace['name']), 'job')} ran from {format_time(begin)} to {format_time(end)}.", err=True
+    )

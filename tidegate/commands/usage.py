@@ -4,10 +4,11 @@ import click
 
 from admission.model.keys import Json
 from admission.model.times import format_time
-from tidegate.kubectl import NAME, ask, cluster_options
+from tidegate.kubectl import NAME, cluster_options
 from tidegate.periods import period, period_options
-from tidegate.reports.history.hours import DETAILS, FIELDS, FIGURES, NAMES, rows_by
-from tidegate.reports.history.tally import load_series, tally
+from tidegate.reports.history.hours import FIGURES, GROUPINGS, UNMANAGED, as_rows, hours_by
+from tidegate.reports.history.loading import read_history
+from tidegate.reports.history.tally import tally
 from tidegate.spreadsheet import to_csv
 from tidegate.terminal import print_json, print_table, say
 
@@ -16,9 +17,7 @@ _HEADERS = "POOL HOURS GUARANTEED BORROWED EVICTED FAILED-STARTS JOBS"
 
 @click.command("usage")
 @period_options("7d")
-@click.option(
-    "--by", type=click.Choice(list(NAMES)), default="queue", show_default=True, help="What a row is."
-)
+@click.option("--by", type=click.Choice(GROUPINGS), default="queue", show_default=True, help="What a row is.")
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="N", help="Add up queues at this level of their trees."
 )
@@ -44,25 +43,17 @@ def command(
     HOURS is GUARANTEED and BORROWED together. EVICTED and FAILED-STARTS are the parts of it that were lost.
     """
     begin, end = period(since, until)
-    series, problems = ask(context, lambda api: load_series(api, begin, end))
-    for problem in problems:
-        say(f"Warning: {problem}", err=True)
-    uses = (
-        each
-        for each in tally(series, begin, end, depth)
-        if queue in (None, each.holder.queue, *each.path)
-        if user in (None, each.holder.user) and namespace in (None, each.holder.namespace)
-    )
-    rows = rows_by(uses, by)
+    series = read_history(context, begin, end)
+    uses = tally(series, begin, end, depth).under(queue).only("user", user).only("namespace", namespace)
+    table = hours_by(uses, by)
     if output == "json":
-        print_json(rows)
+        print_json(as_rows(table))
     elif output == "csv":
-        fields = (*FIELDS, *(DETAILS[by][0] if by in DETAILS else ()))
-        click.echo(to_csv(fields, ([row[field] for field in fields] for row in rows)), nl=False)
-    elif rows:
-        print_table([by.upper(), *_HEADERS.split()], map(_cells, rows))
+        click.echo(to_csv(table), nl=False)
+    elif table["name"]:
+        print_table([by.upper(), *_HEADERS.split()], map(_cells, as_rows(table)))
         recorded = f"{format_time(max(begin, series[0].begins))} to {format_time(min(end, series[-1].until))}"
-        say(f"(hours of {', '.join(sorted({row['resource'] for row in rows}))}, from {recorded})")
+        say(f"(hours of {', '.join(sorted(set(table['resource'])))}, from {recorded})")
     else:
         say(f"No usage is recorded from {format_time(begin)} to {format_time(end)}.", err=True)
 
@@ -71,4 +62,4 @@ def _cells(row: Json) -> list[object]:
     figures = [f"{row[name]:,.2f}" if row[name] < 100 else f"{row[name]:,.0f}" for name in FIGURES]
     if not row["unmanaged"]:
         return [row["name"], row["pool"], *figures, row["jobs"]]
-    return [f"(unmanaged) {row['name'].removeprefix('(unmanaged) ')}", row["pool"], figures[0], *[None] * 5]
+    return [UNMANAGED + row["name"].removeprefix(UNMANAGED), row["pool"], figures[0], *[None] * 5]

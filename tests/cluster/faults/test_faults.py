@@ -79,7 +79,7 @@ def check_usage(box, observer, began, crashes):
     series = wait_for(complete, timeout=60)
 
     def recorded(since, until):
-        return sum(each.hours for each in tally(series, since, until) if each.holder.queue in QUOTAS)
+        return sum(tally(series, since, until).only("queue", each).hours.sum() for each in QUOTAS)
 
     spans, since = [], began
     for back_at in crashes:

@@ -19,13 +19,17 @@ from admission.controller.recorder import guarantee_of
 from admission.model import keys
 from tests.support.storm import TreeStorm
 from tests.support.world import World
-from tidegate.reports.history.as_trace import COLUMNS, trace_rows
-from tidegate.reports.history.hours import rows_by
+from tidegate.reports.history.as_trace import as_trace
+from tidegate.reports.history.hours import as_rows, hours_by
 from tidegate.reports.history.tally import tally
 from tidegate.simulator.reading import read_trace
 from tidegate.spreadsheet import to_csv
 
 HOUR = 3600
+
+
+def rows_by(uses, by):
+    return as_rows(hours_by(uses, by))
 
 
 class Books:
@@ -140,6 +144,15 @@ def test_an_eviction_loses_the_whole_start_or_for_a_job_that_saves_only_its_drai
     assert figures == {"default/victim": (28, lost, 0), "default/urgent": (8, 0, 0)}
 
 
+@pytest.mark.parametrize(("restartable", "lost"), [(False, 8 * 80), (True, 8 * 30)])
+def test_so_it_is_for_a_start_and_a_drain_that_span_days(restartable, lost):
+    books = Books(world := World(1))
+    world.submit("victim", restartable=restartable)
+    books.wait(50).world.submit("urgent", priority=1)
+    world.lingering = {"victim"}
+    assert books.wait(30).figures("job", "evictedHours", "jobs") == {"default/victim": (lost, 1)}
+
+
 def test_the_counters_get_the_same_losses():
     books = Books(world := World(1))
     world.submit("victim"), world.wait(HOUR).submit("urgent", priority=1), world.settle()
@@ -169,6 +182,7 @@ def test_unmanaged_pods_are_shown_by_namespace():
 def test_an_idle_cluster_writes_nothing_and_a_busy_one_a_page_at_a_time():
     books = Books(world := World(100))
     assert books.wait(100).writes == 0
+    assert (books.figures("job"), as_trace(books.uses(), 0)["name"]) == ({}, [])
     for number in range(100):
         world.submit(f"j{number}")
     assert books.wait(0.1).writes == 2
@@ -226,7 +240,7 @@ def test_the_trace_replays_what_ran():
     world.submit("rigid", 2, gpus=4, priority=7, limit=3 * HOUR, user="=ann")
     books.wait(1).world.submit("elastic", 1, up_to=3, restartable=True)
     books.wait(1)
-    rigid, elastic = read_trace(to_csv(COLUMNS, trace_rows(books.uses(), 0)).encode()).jobs
+    rigid, elastic = read_trace(to_csv(as_trace(books.uses(), 0)).encode()).jobs
     assert (rigid.name, rigid.queue, rigid.user, rigid.priority) == ("default/rigid", "research", "=ann", 7)
     assert (rigid.gpus, rigid.gpus_per_worker, rigid.time_limit, rigid.restartable) == (8, 4, 3 * HOUR, False)
     assert (elastic.min_gpus, elastic.max_gpus, elastic.restartable) == (8, 24, True)

@@ -35,7 +35,7 @@ def test_anything_else_is_refused_with_examples(text):
 
 
 def through_csv(name):
-    [_, [cell, number]] = csv.reader(io.StringIO(to_csv(["name", "hours"], [[name, -1.5]])))
+    [_, [cell, number]] = csv.reader(io.StringIO(to_csv({"name": [name], "hours": [-1.5]})))
     assert number == "-1.5"
     return cell
 

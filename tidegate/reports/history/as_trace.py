@@ -1,36 +1,37 @@
-"""The jobs that ran, as rows for the simulator."""
+"""The jobs that ran, as columns for the simulator."""
 
-import math
-from collections.abc import Iterable, Iterator
+import numpy as np
 
+from admission.accounting.records import Table
 from admission.model.quantities import ONE
-from tidegate.reports.history.hours import job_name
-from tidegate.reports.history.tally import Use
-
-COLUMNS = (
-    *("name", "submit_seconds", "gpus", "run_seconds", "min_gpus", "max_gpus", "gpus_per_worker"),
-    *("queue", "user", "priority", "time_limit_seconds", "restartable"),
-)
+from tidegate.reports.history.hours import job_names
+from tidegate.reports.history.tally import Tally, last_of_each, numbered
 
 
-def trace_rows(uses: Iterable[Use], since: float) -> Iterator[list[object]]:
+def as_trace(uses: Tally, since: float) -> Table:
     """A job's work is the GPU time that it did not lose. One from before the period arrives first."""
-    jobs: dict[object, list[Use]] = {}
-    for use in uses:
-        if use.holder.least >= ONE and use.holder.resource not in ("cpu", "memory"):
-            jobs.setdefault(use.job, []).append(use)
-    origin = None
-    for starts in sorted(jobs.values(), key=lambda each: each[0].holder.submitted):
-        holder = max((each.holder for each in starts), key=lambda each: (each.least, each.start))
-        gpus, most = holder.least // ONE, holder.most // ONE
-        work = sum(each.hours - each.evicted - each.failed for each in starts) or max(e.hours for e in starts)
-        seconds, arrival = max(0.001, round(3600 * work / gpus, 3)), max(since, holder.submitted / 1000)
-        origin = arrival if origin is None else origin
-        yield [
-            job_name(starts[0]),
-            round(arrival - origin, 3),
-            *(gpus, seconds, gpus, most, math.gcd(gpus, holder.per_worker // ONE)),
-            *(holder.queue, holder.user, holder.priority),
-            max(holder.time_limit, math.ceil(seconds)) if holder.time_limit else None,
-            holder.saves,
-        ]
+    resource = uses.holders["resource"]
+    uses = uses.where((uses.holders["least"] >= ONE) & (resource != "cpu") & (resource != "memory"))
+    uses = uses.where(np.lexsort([uses.holders[each].astype(np.int64) for each in ("least", "submitted")]))
+    job = numbered(uses.job.tolist())
+    kept, held = np.bincount(job, uses.hours - uses.evicted - uses.failed), np.bincount(job, uses.hours)
+    jobs = uses.where(last_of_each(job))  # at its largest
+    gpus, most, per_worker, submitted, limit = (
+        jobs.holders[each].astype(np.int64)
+        for each in ("least", "most", "perWorker", "submitted", "timeLimit")
+    )
+    seconds = np.maximum(0.001, (3600 * np.where(kept > 1e-9, kept, held) * ONE / gpus).round(3))
+    arrival = np.maximum(since, submitted / 1000)
+    limit = np.maximum(limit, np.ceil(seconds).astype(np.int64) * (limit > 0))
+    return {
+        "name": job_names(jobs),
+        "submit_seconds": (arrival - arrival[:1]).round(3).tolist(),
+        "gpus": (gpus // ONE).tolist(),
+        "run_seconds": seconds.tolist(),
+        "min_gpus": (gpus // ONE).tolist(),
+        "max_gpus": (most // ONE).tolist(),
+        "gpus_per_worker": np.gcd(gpus // ONE, per_worker // ONE).tolist(),
+        **{column: jobs.holders[column].tolist() for column in ("queue", "user", "priority")},
+        "time_limit_seconds": [each or None for each in limit.tolist()],
+        "restartable": jobs.holders["saves"].tolist(),
+    }

@@ -1,73 +1,58 @@
-"""The rows of `tidegate usage`."""
+"""The figures of `tidegate usage`, as columns."""
 
-from collections.abc import Callable, Iterable
+import numpy as np
 
+from admission.accounting.records import Table
 from admission.model.keys import JobKey, Json
 from tidegate.naming import shortest
-from tidegate.reports.history.tally import Use
+from tidegate.reports.history.tally import Tally, last_of_each, numbered
 
-UNKNOWN_USER = "(not recorded)"
+GROUPINGS = ("queue", "user", "namespace", "job")
 FIGURES = ("hours", "guaranteedHours", "borrowedHours", "evictedHours", "failedStartHours")
-FIELDS = ("name", "pool", "resource", *FIGURES, "jobs", "unmanaged")
+UNKNOWN_USER, UNMANAGED = "(not recorded)", "(unmanaged) "
 
 
-def job_name(use: Use) -> str:
-    holder = use.holder
-    return f"{holder.namespace}/{shortest(JobKey(holder.namespace, holder.name, holder.kind))}"
+def job_names(uses: Tally) -> list[str]:
+    holders = uses.holders
+    prefixes = {kind: shortest(JobKey("", "", kind)) if kind else "" for kind in set(holders["kind"])}
+    parts = zip(holders["namespace"], holders["kind"], holders["name"], strict=True)
+    return [f"{namespace}/{prefixes[kind]}{name}" for namespace, kind, name in parts]
 
 
-NAMES: dict[str, Callable[[Use], str]] = {
-    "queue": lambda use: use.path[-1],
-    "user": lambda use: use.holder.user or UNKNOWN_USER,
-    "namespace": lambda use: use.holder.namespace,
-    "job": job_name,
-}
+def _names(uses: Tally, by: str) -> list[str]:
+    holders = uses.holders
+    if by == "namespace":
+        return list(holders["namespace"])
+    if by == "user":
+        names = [user or UNKNOWN_USER for user in holders["user"]]
+    else:
+        names = job_names(uses) if by == "job" else [path[-1] for path in holders["path"]]
+    for row in (holders["queue"] == "").nonzero()[0].tolist():
+        names[row] = UNMANAGED + holders["namespace"][row]
+    return names
 
 
-def _parent(use: Use) -> Json:
-    return {"parent": use.path[-2] if len(use.path) > 1 else None}
-
-
-def _whose(use: Use) -> Json:
-    return {"queue": use.holder.queue or None, "user": use.holder.user or None}
-
-
-DETAILS: dict[str, tuple[tuple[str, ...], Callable[[Use], Json]]] = {
-    "queue": (("parent",), _parent),
-    "job": (("queue", "user"), _whose),
-}
-
-
-def rows_by(uses: Iterable[Use], by: str) -> list[Json]:
+def hours_by(uses: Tally, by: str) -> Table:
     """The largest first, and then the unmanaged pods of each namespace."""
-    groups: dict[tuple[bool, str, str, str], list[Use]] = {}
-    for use in uses:
-        holder = use.holder
-        unmanaged = holder.namespace if by == "namespace" else f"(unmanaged) {holder.namespace}"
-        name = NAMES[by](use) if holder.queue else unmanaged
-        groups.setdefault((not holder.queue, name, holder.pool, holder.resource), []).append(use)
-    rows = [
-        _row(*key, own) | (DETAILS[by][1](own[-1]) if by in DETAILS else {}) for key, own in groups.items()
-    ]
-    return sorted(rows, key=lambda row: (row["unmanaged"], -row["hours"], row["name"], row["pool"]))
+    holders, names, unmanaged = uses.holders, _names(uses, by), uses.holders["queue"] == ""
+    group = numbered(names, holders["pool"], holders["resource"], unmanaged.tolist())
+    hours, guaranteed, evicted, failed = (np.bincount(group, each) for each in uses[2:])
+    rows, many = last_of_each(group), len(group) + uses.job.max(initial=0)
+    jobs = np.bincount(np.unique(group * many + uses.job) // max(1, many)) * ~unmanaged[rows]
+    figures = (hours, guaranteed, (hours - guaranteed) * ~unmanaged[rows], evicted, failed)
+    order = np.lexsort((-hours.round(6), unmanaged[rows]))
+    rows = rows[order]
+    table: Table = {"name": [names[row] for row in rows.tolist()]}
+    table |= {column: holders[column][rows].tolist() for column in ("pool", "resource")}
+    for name, values in zip(FIGURES, figures, strict=True):
+        table[name] = np.where(values > 0, values.round(6), 0.0)[order].tolist()
+    table |= {"jobs": jobs[order].tolist(), "unmanaged": unmanaged[rows].tolist()}
+    if by == "queue":
+        table["parent"] = [path[-2] if len(path) > 1 else None for path in holders["path"][rows]]
+    elif by == "job":
+        table |= {column: [each or None for each in holders[column][rows]] for column in ("queue", "user")}
+    return table
 
 
-def _row(unmanaged: bool, name: str, pool: str, resource: str, uses: list[Use]) -> Json:
-    hours = guaranteed = evicted = failed = 0.0
-    jobs = set()
-    for use in uses:
-        hours, guaranteed = hours + use.hours, guaranteed + use.guaranteed
-        evicted, failed = evicted + use.evicted, failed + use.failed
-        jobs.add(use.job)
-    return {
-        "name": name,
-        "pool": pool,
-        "resource": resource,
-        "hours": round(hours, 6),
-        "guaranteedHours": round(guaranteed, 6) if guaranteed > 0 else 0.0,
-        "borrowedHours": round(hours - guaranteed, 6) if hours > guaranteed and not unmanaged else 0.0,
-        "evictedHours": round(evicted, 6) if evicted > 0 else 0.0,
-        "failedStartHours": round(failed, 6) if failed > 0 else 0.0,
-        "jobs": 0 if unmanaged else len(jobs),
-        "unmanaged": unmanaged,
-    }
+def as_rows(table: Table) -> list[Json]:
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]

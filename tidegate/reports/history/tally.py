@@ -4,112 +4,115 @@ A change by some amount at some moment adds that amount for all the time that is
 sum here is one weighted count over the changes.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from admission.accounting.entries import IDENTITY, KUEUES, Holder, Stop
-from admission.accounting.records import Series, days_between, read_series
-from admission.cluster.api import Api
-from admission.cluster.errors import ApiError, ClusterError
-from admission.cluster.preflight import INSTALL
-from admission.cluster.resources import USAGE_RECORDS
+from admission.accounting.entries import KUEUES, Stop
+from admission.accounting.records import Series, Table
 from admission.model.quantities import ONE
 
-_Floats = NDArray[np.float64]
+Floats = NDArray[np.float64]
+Numbers = NDArray[np.int64]
+_STOPS: dict[str, int] = {Stop.EVICTED: 2, Stop.FAILED_START: 3}  # Any other is 1, and none is 0.
 _HOUR = 3600 * 1000 * ONE  # as amount times milliseconds
 
 
-@dataclass(slots=True)
-class Use:
-    """Of one holder, in hours of its pool's resource."""
+class Tally(NamedTuple):
+    """Columns, with a row for each holder in each series. Figures are hours of its pool's resource."""
 
-    holder: Holder
-    path: tuple[str, ...]  # its queue's, from the top
-    hours: float = 0.0
-    guaranteed: float = 0.0
-    after_stop: float = 0.0
-    stop: str | None = None
+    holders: dict[str, NDArray[Any]]  # as the records have them, and `path`: its queue's, from the top
+    job: Numbers  # the same for all rows of one job
+    hours: Floats
+    guaranteed: Floats
+    evicted: Floats
+    failed: Floats
 
-    @property
-    def job(self) -> tuple[str, str, str, int]:
-        holder = self.holder
-        return holder.namespace, holder.name, holder.kind, holder.submitted
+    def where(self, chosen: NDArray[Any]) -> "Tally":
+        holders = {name: column[chosen] for name, column in self.holders.items()}
+        return Tally(holders, self.job[chosen], *(column[chosen] for column in self[2:]))
 
-    @property
-    def evicted(self) -> float:
-        if self.stop != Stop.EVICTED:
-            return 0.0
-        return self.after_stop if self.holder.saves else self.hours
+    def only(self, column: str, value: str | None) -> "Tally":
+        return self if value is None else self.where(self.holders[column] == value)
 
-    @property
-    def failed(self) -> float:
-        return self.hours if self.stop == Stop.FAILED_START else 0.0
-
-
-async def load_series(api: Api, since: float, until: float) -> tuple[list[Series], list[str]]:
-    try:
-        pages = api.pages(USAGE_RECORDS, labels=days_between(since, until), size=100)
-        return read_series([record async for page in pages for record in page["items"]])
-    except ApiError as error:
-        if error.status in (403, 404) and not await api.discover(USAGE_RECORDS):
-            raise ClusterError(
-                f"this cluster has no UsageRecord CRD, so nothing is recorded; {INSTALL}"
-            ) from error
-        if error.status == 403:
-            fix = "ask an administrator for the ClusterRole tidegate-usage-reader"
-            raise ClusterError(f"you may not list UsageRecords; {fix}") from error
-        raise
+    def under(self, queue: str | None) -> "Tally":
+        """With its descendants."""
+        pairs = zip(self.holders["queue"], self.holders["path"], strict=True)
+        return (
+            self.where(np.array([queue == own or queue in path for own, path in pairs], bool))
+            if queue
+            else self
+        )
 
 
-def tally(all_series: Iterable[Series], since: float, until: float, depth: int | None = None) -> list[Use]:
+def numbered(*columns: Iterable[Hashable]) -> Numbers:
+    """From 0, in the order of their first appearance. Rows that are equal in these get the same number."""
+    numbers = defaultdict[Hashable, int](count().__next__)
+    return np.array(list(map(numbers.__getitem__, zip(*columns, strict=True))), np.int64)
+
+
+def last_of_each(numbers: Numbers) -> Numbers:
+    rows = np.zeros(numbers.max(initial=-1) + 1, np.int64)
+    np.maximum.at(rows, numbers, np.arange(len(numbers)))
+    return rows
+
+
+def tally(all_series: Iterable[Series], since: float, until: float, depth: int | None = None) -> Tally:
     """With a `depth`, a queue below that counts as its ancestor there, and against that one's guarantee."""
-    uses: dict[object, Use] = {}
+    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path")}
+    parts = [np.zeros((4, 0))]
     for series in all_series:
         begin, end = (1000 * (each - series.begins) for each in (since, min(until, series.until)))
         if end > max(0, begin):
-            _add(uses, series, max(0, begin), end, depth)
-    return [each for each in uses.values() if each.hours > 1e-9]
+            holders = series.tables["holders"] | {"path": _paths(series, end, depth)}
+            parts.append(_sums(series, holders, max(0, begin), end))
+            for name, column in columns.items():
+                column += holders[name]
+    hours, guaranteed, after_stop, stop = np.concatenate(parts, axis=1)
+    job = numbered(*(columns[each] for each in ("namespace", "name", "kind", "submitted")))
+    start = numbered(job.tolist(), columns["start"], columns["pool"])
+
+    # A start may go on for days before its stop, and for a while after it.
+    stopped_in = np.full(len(start), len(start))
+    np.minimum.at(stopped_in, start[stop > 0], (stop > 0).nonzero()[0])
+    stop = np.append(stop, 0)[stopped_in[start]]
+    after_stop = np.where(np.arange(len(start)) > stopped_in[start], hours, after_stop)
+    evicted = np.where(np.array(columns["saves"], bool), after_stop, hours) * (stop == _STOPS[Stop.EVICTED])
+    arrays = {name: np.fromiter(column, object, len(column)) for name, column in columns.items()}
+    failed = hours * (stop == _STOPS[Stop.FAILED_START])
+    return Tally(arrays, job, hours, guaranteed, evicted, failed).where(hours > 1e-9)
 
 
-def _add(uses: dict[object, Use], series: Series, begin: float, end: float, depth: int | None) -> None:
-    holders, changes, endings = series.holders(), series.tables["changes"], series.tables["endings"]
-    stated = series.tables["guarantees"]
-    parents = {
-        q: p for at, q, p in zip(stated["at"], stated["queue"], stated["parent"], strict=True) if at < end
-    }
-    paths = {queue: _path(queue, parents)[:depth] for queue in {each.queue for each in holders}}
-    own = []
-    for holder in holders:
-        if (use := uses.get(key := holder[:IDENTITY])) is None:
-            use = uses[key] = Use(holder, ())
-        use.path = paths[holder.queue]
-        own.append(use)
-    stopped_at = np.array([begin if use.stop else end for use in own])
-    for at, number, stop in zip(endings["at"], endings["holder"], endings["stop"], strict=True):
-        if at <= end and not own[number].stop:
-            own[number].stop, stopped_at[number] = stop, max(at, begin)
+def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
+    """For each holder: its hours, those that were guaranteed, those after its stop, and that stop."""
+    changes, endings, stated = (series.tables[name] for name in ("changes", "endings", "guarantees"))
+    size = len(holders["path"])
+    stopped_at, stop = np.full(size, end), np.zeros(size)
+    ended_at, ended = np.array(endings["at"], np.float64), np.array(endings["holder"], np.int64)
+    stops = np.array([_STOPS.get(each, 1) for each in endings["stop"]])
+    stopped_at[ended], stop[ended] = np.clip(ended_at, begin, end), stops * (ended_at <= end)
 
     which, by = np.array(changes["holder"], np.int64), np.array(changes["by"], np.float64)
     moments = np.clip(np.array(changes["at"], np.float64), begin, end)
-    accounts: dict[tuple[str, str], int] = {}
-    of_holder = [accounts.setdefault((use.path[-1], use.holder.pool), len(accounts)) for use in own]
-    steps = [
-        (accounts[queue, pool], min(end, max(begin, at)), np.inf if amount == KUEUES else amount)
-        for at, queue, pool, amount in zip(
-            *(stated[c] for c in ("at", "queue", "pool", "amount")), strict=True
-        )
-        if (queue, pool) in accounts
-    ]
-    guaranteed_time = _guaranteed_time(np.array(of_holder, np.int64)[which], moments, by, steps, end)
+    queues = [path[-1] for path in holders["path"]]
+    accounts = numbered(queues + stated["queue"], holders["pool"] + stated["pool"])
+    amounts = [np.inf if each == KUEUES else each for each in stated["amount"]]
+    steps = np.column_stack((accounts[size:], np.clip(stated["at"], begin, end), amounts))
+    guaranteed_time = _guaranteed_time(accounts[which], moments, by, steps, end)
     times = (end - moments, guaranteed_time, end - np.maximum(moments, stopped_at[which]))
-    sums = ((np.bincount(which, by * each, len(own)) / _HOUR).tolist() for each in times)
-    for use, hours, guaranteed, after_stop in zip(own, *sums, strict=True):
-        use.hours += hours
-        use.guaranteed += guaranteed
-        use.after_stop += after_stop
+    return np.array([*(np.bincount(which, by * each, size) / _HOUR for each in times), stop])
+
+
+def _paths(series: Series, end: float, depth: int | None) -> list[tuple[str, ...]]:
+    stated, queues = series.tables["guarantees"], series.tables["holders"]["queue"]
+    rows = zip(stated["at"], stated["queue"], stated["parent"], strict=True)
+    parents = {queue: parent for at, queue, parent in rows if at < end}
+    paths = {queue: _path(queue, parents)[:depth] for queue in set(queues)}
+    return list(map(paths.__getitem__, queues))
 
 
 def _path(queue: str, parents: dict[str, str]) -> tuple[str, ...]:
@@ -119,18 +122,12 @@ def _path(queue: str, parents: dict[str, str]) -> tuple[str, ...]:
     return tuple(reversed(path))
 
 
-def _guaranteed_time(
-    accounts: NDArray[np.int64],
-    moments: _Floats,
-    by: _Floats,
-    steps: list[tuple[int, float, float]],
-    end: float,
-) -> _Floats:
+def _guaranteed_time(accounts: Numbers, moments: Floats, by: Floats, stated: Floats, end: float) -> Floats:
     """For each change: the time after it, each moment weighted by how much of its queue's use was guaranteed.
 
-    `steps` has an account, a moment and its guarantee from then on.
+    Each row of `stated` has an account, a moment and its guarantee from then on.
     """
-    count, stated = len(by), np.array(steps, np.float64).reshape(-1, 3)
+    size = len(by)
     accounts, moments = (
         np.concatenate((accounts, stated[:, 0].astype(np.int64))),
         np.concatenate((moments, stated[:, 1])),
@@ -141,12 +138,12 @@ def _guaranteed_time(
 
     totals = np.concatenate(([0], np.concatenate((by, np.zeros(len(stated))))[order].cumsum()))
     used = totals[1:] - totals[first]
-    latest = np.maximum.accumulate(np.where(order >= count, rows, -1))
-    amounts = np.concatenate((np.zeros(count), stated[:, 2]))[order]
+    latest = np.maximum.accumulate(np.where(order >= size, rows, -1))
+    amounts = np.concatenate((np.zeros(size), stated[:, 2]))[order]
     guarantee = np.where(latest >= first, amounts[latest], 0)
     lasts = np.where(rows == last, end, np.roll(moments, -1)) - moments
     elapsed = np.concatenate(([0], (np.minimum(1, guarantee / np.maximum(used, 1)) * lasts).cumsum()))
 
     after = np.empty(len(order))
     after[order] = elapsed[last + 1] - elapsed[:-1]
-    return after[:count]
+    return after[:size]
