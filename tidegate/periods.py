@@ -14,6 +14,7 @@ from admission.model.times import format_time, parse_duration
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _DAYS = re.compile(r"(?:(\d{1,4})w)?(?:(\d{1,5}(?:\.\d+)?)d)?(.*)", re.ASCII | re.DOTALL)
+_MONTHS = re.compile(r"[\d.]+M")  # or minutes: nobody can tell
 EARLIEST = 86400.0
 
 
@@ -24,7 +25,7 @@ def parse_period_end(text: str, now: float) -> float:
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(f"{written}-01" if len(written) == 7 else written.upper())
             return max(EARLIEST, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    elif written and (match := _DAYS.fullmatch(written.lower())):
+    elif written and not _MONTHS.fullmatch(written) and (match := _DAYS.fullmatch(written.lower())):
         with suppress(InvalidField):
             days = 7 * int(match[1] or 0) + float(match[2] or 0)
             return max(EARLIEST, now - days * 86400 - parse_duration(match[3] or "0", ""))

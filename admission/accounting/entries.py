@@ -16,7 +16,7 @@ class Holder(NamedTuple):
     start: int = 0
     queue: str = ""
     user: str = ""
-    saves: bool = False  # It is restartable, or has asked for a notice, so a stop costs it little.
+    saves: bool = False  # A stop costs it little: it is restartable, gets a notice, or runs separate tasks.
 
     # For a trace.
     least: int = 0

@@ -36,6 +36,8 @@ class Journal:
         records, now = [], math.floor(1000 * now) / 1000
         if self.until < self._ledger.complete_from:
             self.start_over(round(self._ledger.complete_from + 0.001, 3))
+        if any(was and was[1] != self._guarantees(*key)[1] for key, was in self._stated.items()):
+            self.start_over(self.until)  # A queue has one parent throughout a series.
         while self.until < now:
             midnight = (self.until // DAY + 1) * DAY
             records += self._advance(min(now, midnight))

@@ -182,7 +182,7 @@ class Ledger:
             start=status.starts,
             queue=pod.charged_to[0] if pod.charged_to else job.queue,
             user=job.user,
-            saves=job.timing.restartable or job.timing.notice,
+            saves=job.timing.restartable or job.timing.notice or job.workers.independent,
             least=least,
             most=least + (job.max_workers - job.min_workers) * per_worker,
             per_worker=per_worker,

@@ -43,6 +43,7 @@ POD_GROUP_SIZE = "tidegate.io/pod-group-size"
 STATE = "tidegate.io/state"
 STATUS = "tidegate.io/status"
 USER = "tidegate.io/user"
+DELEGATE = "tidegate.io/delegate"  # the account that named that user
 DEFAULTED = "tidegate.io/defaults-to"
 RELEASED = "tidegate.io/released"
 GROUP_RECORD = "tidegate.io/group-record"

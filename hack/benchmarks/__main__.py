@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from benchmarks import admission, awkward, churn, gang, planner, scale, usage
+from benchmarks import admission, awkward, churn, gang, planner, scale, simulator, usage
 from benchmarks.instruments import Figures
 
 BENCHMARKS: dict[str, Callable[[], Iterator[tuple[str, Figures]]]] = {
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[tuple[str, Figures]]]] = {
     "scale": scale.run,
     "churn": churn.run,
     "usage": usage.run,
+    "simulator": simulator.run,
 }
 
 

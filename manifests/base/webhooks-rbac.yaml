@@ -41,7 +41,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate
 subjects:
 - {kind: ServiceAccount, name: tidegate-webhooks, namespace: tidegate-system}
 ---
-# For the warnings at submit. Without these rights there are none, and jobs are accepted all the same.
+# For the warnings at submit, and to check delegates. Without these rights there are no warnings, and only a job
+# that names another user is refused.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

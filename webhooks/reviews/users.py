@@ -14,19 +14,30 @@ async def record_user(lookups: Lookups, job: Json, old: Json | None, account: st
     """Edits a job that has been reviewed. Returns warnings."""
     if keys.STATE not in labels_of(job):
         return []
-    annotations = job["metadata"]["annotations"]
-    named = annotations.pop(keys.USER, None)
-    user = annotations_of(old).get(keys.USER) if old else account
-    if not old and named and named != account and await _trusts(lookups, labels_of(job)[keys.QUEUE], account):
+    annotations, queue = job["metadata"]["annotations"], labels_of(job)[keys.QUEUE]
+    named, delegate = annotations.get(keys.USER), None
+    user: str | None = account
+    if old:
+        user, delegate = annotations_of(old).get(keys.USER), annotations_of(old).get(keys.DELEGATE)
+        if (
+            delegate
+            and queue != labels_of(old).get(keys.QUEUE)
+            and not await _trusts(lookups, queue, delegate)
+        ):
+            problem = f"{quoted(delegate)} named this job's user, and is not a delegate of that queue"
+            raise InvalidField(f"metadata.labels[{keys.QUEUE}]", f"{problem}; submit the job there anew")
+    elif named and named != account and await _trusts(lookups, queue, account):
         if not (isinstance(named, str) and named.isprintable() and len(named) <= LONGEST_NAME):
             fix = f"write a name of at most {LONGEST_NAME} printable characters"
             raise InvalidField(
                 f"metadata.annotations[{keys.USER}]", f"{quoted(named)} is no user's name; {fix}"
             )
-        user = named.strip() or account
-        named = None
-    if user is not None:
-        annotations[keys.USER] = user
+        user, delegate = named.strip() or account, account
+        named = user
+    for key, value in ((keys.USER, user), (keys.DELEGATE, delegate)):
+        annotations.pop(key, None)
+        if value is not None:
+            annotations[key] = value
     if named in (None, user):
         return []
     if old:

@@ -133,6 +133,7 @@ class PodGroup(PlainPod):
             (live or pods)[0].alone,
             key=key,
             uid=record.uid,
+            user=pods[0].alone.user,
             state=state,
             status=status,
             pod_sets=pod_sets,

@@ -19,7 +19,7 @@ from admission.model.status import Status, render_status
 from admission.model.time_used import without_grant
 
 WAITING = "waiting for Tidegate to consider it"
-_NO_INTENT = {keys.STATUS, keys.PAUSED, keys.HOLD, keys.USER, keys.GROUP_RECORD}
+_NO_INTENT = {keys.STATUS, keys.PAUSED, keys.HOLD, keys.USER, keys.DELEGATE, keys.GROUP_RECORD}
 _QUEUE_FIELD = f"metadata.labels[{keys.QUEUE}]"
 
 
@@ -97,6 +97,8 @@ def _update(kind: JobKind, job: Json, old: Json) -> list[str]:
     _check_still_managed(kind, job)
     # A hold is a kind of pause. annotation-policy.yaml says who may set or lift it.
     if keys.HOLD in annotations and keys.HOLD not in old_annotations:
+        if annotations[keys.HOLD] != "true":
+            raise InvalidField(f"metadata.annotations[{keys.HOLD}]", 'must be "true"; for no hold, remove it')
         annotations[keys.PAUSED] = "true"
     elif annotations.get(keys.PAUSED) != "true":
         annotations.pop(keys.HOLD, None)

@@ -23,6 +23,7 @@ _KNOWN = {
     keys.STATUS,
     keys.DEFAULTED,
     keys.USER,
+    keys.DELEGATE,
     keys.HOLD,
     keys.POD_GROUP_SIZE,
     keys.POD_SET,

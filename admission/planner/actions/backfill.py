@@ -24,7 +24,7 @@ from admission.planner.state.feasibility import Feasible
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Scenario
-from admission.planner.state.pending import DemandGroup, Lane, Scope
+from admission.planner.state.pending import DemandGroup, Lane
 from admission.planner.state.schedule import INSTANT
 from admission.planner.state.timeline import Times
 
@@ -115,7 +115,7 @@ class _Backfill:
 
     def _holds_up_its_user(self, usage: QuotaUsage, user: str) -> bool:
         cluster = self._cluster
-        starved = cluster.pending.blocker(Scope(usage.pool, usage.queue, user))
+        starved = cluster.pending.closed_by(cluster.policy_of(usage.queue), usage.pool, user)
         return bool(starved or cluster.quotas.job_limit_reached(usage.queue, user))
 
     def _short_gangs(

@@ -61,6 +61,19 @@ class LaneCursor:
         first = self.passed == next(iter(self.lane.gangs), None)
         return first and not any(self.is_open(bucket.pool) for bucket in self.lane.buckets)
 
+    @property
+    def could_overtake(self) -> bool:
+        """Whether any of its gangs waits only for other users' to end."""
+        cluster = self._cluster
+        if cluster.quotas.job_limit_reached(self._queue, self.user):
+            return False
+        for (pool, *_), groups in self.lane.buckets.items():
+            usage = cluster.quotas.usage(self._queue, pool)
+            most = min(usage.available(Scenario.NO_PODS), usage.available_to(self.user, Scenario.AT_MINIMUM))
+            if any(e.charge <= most and might_fit(cluster, e.floor, pool, Scenario.NO_PODS) for e in groups):
+                return True
+        return False
+
     def next(self, starved_if_before: float) -> Rank | None:
         """The first gang not yet passed that is starved, could start, or could reserve nodes."""
         buckets = [each for each in self.lane.buckets.items() if self.is_open(each[0].pool)]

@@ -2,7 +2,7 @@
 
 A gang that fails does not hold up those behind it, with two exceptions. The first that is inside a guarantee
 reserves nodes against borrowers. One that is starved reserves nodes against everybody, and closes its pools
-to the rest of its queue; so does one whose user has a lower load than another who waits. If it lacks its
+to the rest of its queue; so does one whose user has a lower load than a rival who waits. If it lacks its
 user's quota or a ResourceQuota, it holds up only the gangs of that user or namespace, and if it lacks an
 ancestor's quota, all that share it. backfill.py makes the exceptions to these exceptions.
 """
@@ -89,14 +89,19 @@ class QueueIterator:
         borrows = all(usage(self.queue, pool).most_owed <= 0 for pool, _ in order.charges)
         return Turn(order, self._reservations, self._blockers, self._void_at, borrows)
 
+    def _heed_blockers_above(self) -> None:
+        pending, parent = self._cluster.pending, self._cluster.queues[self._policy.ancestors[0]]
+        users = [(each.user, each.closed) for each in self._cursors if each.user in pending.blocked_users]
+        for user, closed in ((None, self._ruled_out.pools), *users):
+            for quota in self._policy.quotas:
+                if quota.pool not in closed and pending.closed_by(parent, quota.pool, user):
+                    closed.add(quota.pool)
+                    self._chosen_at = None
+
     def _step(self) -> Order | None:
         pending = self._cluster.pending
         if self._policy.ancestors and pending.any_blocked:
-            parent = self._cluster.queues[self._policy.ancestors[0]]
-            closed = {each.pool for each in self._policy.quotas if pending.closed_by(parent, each.pool)}
-            if not closed <= self._ruled_out.pools:
-                self._ruled_out.pools.update(closed)
-                self._chosen_at = None
+            self._heed_blockers_above()
         if self._chosen_at == self._cycle.moves:
             with working_on(self._gang.key):
                 self._try(self._gang)
@@ -112,6 +117,10 @@ class QueueIterator:
     def _load(self, cursor: LaneCursor) -> float:
         return self._cluster.load_of(self.queue, cursor.user) if self._policy.half_life else 0.0
 
+    def _note_load(self, cursor: LaneCursor, load: float) -> None:
+        if load > self._highest_load and cursor.could_overtake:
+            self._highest_load = load
+
     def _next(self) -> Rank | None:
         """Also sets the cursor. A lane's place only gets worse in a pass, so it is worked out lazily."""
         if len(self._cursors) == 1:
@@ -119,12 +128,13 @@ class QueueIterator:
         if self._heap is None:
             firsts = ((next(iter(each.lane.gangs), None), n, each) for n, each in enumerate(self._cursors))
             self._heap = sorted((rank[0], self._load(each), rank, n) for rank, n, each in firsts if rank)
-            self._highest_load = max((load for _, load, _, _ in self._heap), default=0.0)
+            for load, number in sorted(((load, n) for _, load, _, n in self._heap), reverse=True):
+                self._note_load(self._cursors[number], load)
             self._cluster.cache.spend(len(self._heap))
         while self._heap:
             number = heapq.heappop(self._heap)[-1]
             load = self._load(cursor := self._cursors[number])
-            self._highest_load = max(self._highest_load, load)
+            self._note_load(cursor, load)
             if rank := self._next_in(cursor, load):
                 heapq.heappush(self._heap, (rank[0], load, rank, number))
                 if self._heap[0][-1] == number:
@@ -151,7 +161,7 @@ class QueueIterator:
     # After a gang has failed.
 
     def _reserve(self, gang: Gang, starved: bool, special: bool) -> None:
-        cluster = self._cluster
+        cluster, user = self._cluster, self._cursor.user
         worth_waiting = [
             (usage, charge)
             for usage, charge in self._charges
@@ -164,7 +174,9 @@ class QueueIterator:
             worth_waiting.remove((usage, charge))
             if starved:
                 self._cursor.closed.add(usage.pool)
-                self._block(gang, Scope(usage.pool, self.queue, self._cursor.user))
+                full = (e.queue for e in usage.user_limits(user) if charge > e.left(Scenario.AT_MINIMUM))
+                for queue in dict.fromkeys((self.queue, *full)):
+                    self._block(gang, Scope(usage.pool, queue, user))
         short = cluster.shortage_of(gang, Scenario.AT_MINIMUM) if worth_waiting else None
         for usage, charge in worth_waiting if starved else ():
             self._block(gang, Scope(usage.pool, self.queue))

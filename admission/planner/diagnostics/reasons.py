@@ -192,11 +192,11 @@ class Diagnoser:
 
     def _is_behind_another(self, gang: Gang, pool: str) -> Diagnosis | None:
         pending, policy = self._cluster.pending, self._cluster.queue_policy(gang)
-        if (own := pending.blocker(Scope(pool, policy.name, gang.job.user))) not in (None, gang.key):
+        if (own := pending.closed_by(policy, pool, gang.job.user)) not in (None, gang.key):
             message = f"it fits, but its user's quota is kept for {own}, which is owed it first"
             return Diagnosis(Reason.USER_LIMIT, message)
-        blocker = pending.closed_by(policy, pool) or pending.blocker(Scope(pool))
-        if blocker in (None, gang.key):
+        blockers = pending.closed_by(policy, pool), pending.blocker(Scope(pool))
+        if not (blocker := next((each for each in blockers if each not in (None, gang.key)), None)):
             usage = self._cluster.quotas.peek(gang.job.queue, pool)
             if gang.schedule.place > 0 and any(
                 g.assigned_workers < g.most_workers for g in usage.elastic.values()

@@ -80,7 +80,7 @@ class ReclaimableTotals:
         return self._used_guarantees[usage.parent] - usage.used_guarantee
 
     def evictable(self, usage: QuotaUsage) -> EvictableGangs:
-        """A queue's gangs that have had their `minRuntime`. None of Kueue's, or of a detached queue.
+        """A queue's gangs that have had their `minRuntime`. Not Kueue's, nor those that could not restart.
 
         Also asks for a pass when one more becomes evictable. Failed searches are then worth repeating.
         """
@@ -89,7 +89,7 @@ class ReclaimableTotals:
             cycle.cluster.preemption_backoff.note_change()
             evictable.expire(cycle.now)
         policy = cycle.cluster.queues.get(usage.queue)
-        for gang in evictable.unseen if policy and not policy.detached else ():
+        for gang in evictable.unseen if policy and not (policy.detached or policy.children) else ():
             if policy and gang.admitted and gang.pool == usage.pool and not gang.grant.from_kueue:
                 safe_until = max(gang.grant.admitted_at + policy.min_runtime, gang.write.retry_at)
                 if safe_until > cycle.now or gang.key in cycle.admitted:

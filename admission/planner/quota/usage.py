@@ -255,7 +255,7 @@ class QuotaUsage(Account):
     def configure(self, policy: QueuePolicy, pool: Pool | None, promised: float) -> None:
         """A parent that states no guarantee has those of its children, up to its limit."""
         self.weight, self.promised, self.guaranteed = policy.weight, promised, promised
-        for quota in policy.quotas if pool else ():
+        for quota in policy.quotas:
             if pool and quota.pool == self.pool:
                 self.limit, self.per_user = pool.worth(quota.limit), pool.worth(quota.per_user)
                 self.guaranteed = pool.worth(quota.guaranteed, min(promised, self.limit))

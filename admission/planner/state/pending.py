@@ -161,6 +161,7 @@ class PendingQueues:
         self.limited = 0  # how many of them have a time limit
         self._preemptors: dict[JobKey, bool] = {}
         self._blockers: dict[Scope, JobKey] = {}  # as of the last pass
+        self.blocked_users: set[str] = set()  # in any of those scopes
 
     def __contains__(self, key: JobKey) -> bool:
         return key in self.entries
@@ -192,15 +193,17 @@ class PendingQueues:
         """The gang that these were not allowed to overtake."""
         return self._blockers.get(scope)
 
-    def closed_by(self, policy: QueuePolicy, pool: str) -> JobKey | None:
-        """The starved gang that holds up the rest of a queue in the pool, or of one of its ancestors."""
+    def closed_by(self, policy: QueuePolicy, pool: str, user: str | None = None) -> JobKey | None:
+        """The starved gang that holds up a queue in the pool, or an ancestor; or only one user there."""
         for queue in (policy.name, *policy.ancestors) if self._blockers else ():
-            if key := self._blockers.get(Scope(pool, queue)):
+            if key := self._blockers.get(Scope(pool, queue, user)):
                 return key
         return None
 
     def note_blocker(self, key: JobKey, scope: Scope) -> None:
         self._blockers.setdefault(scope, key)
+        if scope.user:
+            self.blocked_users.add(scope.user)
 
     def note_preemptors(self, keys: Iterable[JobKey], evicted: bool) -> None:
         """A gang's pods are leaving for these, because it was shrunk or evicted."""
@@ -215,4 +218,4 @@ class PendingQueues:
         )
 
     def clear_blockers(self) -> None:
-        self._blockers = {}
+        self._blockers, self.blocked_users = {}, set()

@@ -61,6 +61,13 @@ def test_no_user_can_forge_or_change_who_submitted_a_job(box, tidegate, person, 
     assert [job["name"] for job in cli.json("jobs --user bo")["items"]] == ["synced"]
     assert cli.json("explain forged")["user"] == "ann"
 
+    box.api.create(queue_policy("team", parent="company")), box.api.create(queue_policy("stranger"))
+    argo("annotate --overwrite mpijob synced tidegate.io/paused=true")
+    argo(f"annotate mpijob synced {keys.DELEGATE}-")
+    move = f"label --overwrite mpijob synced {keys.QUEUE}="
+    wait_for(lambda: not argo(move + "team").returncode)
+    assert "is not a delegate of that queue" in argo(move + "stranger").stderr
+
     # The webhooks do not see writes to a job that is being deleted.
     box.api.patch("mpijobs", "forged", {"metadata": {"finalizers": ["example.com/keep"]}})
     ann("delete --wait=false mpijob forged")
@@ -73,6 +80,7 @@ def test_only_an_administrator_sets_or_lifts_a_hold(box, tidegate, person):
     (ann, anns_cli), (_, admin) = person("ann"), person("chief", everywhere="tidegate-hold")
     job = box.submit(mpijob("train")).wait_running()
     assert "only an administrator" in anns_cli.error("pause train --hold")
+    assert 'must be "true"' in ann(f"annotate mpijob train {keys.HOLD}=false").stderr
     assert admin("pause train --hold").stdout == "mpijob/train held; its pods are stopping\n"
     wait_for(lambda: not job.workers)
 

@@ -132,6 +132,17 @@ def test_a_department_is_measured_against_its_own_guarantee():
     assert books.figures("queue", "hours", "borrowedHours", depth=1) == {"research": (32, 0)}
 
 
+def test_a_team_that_moves_leaves_its_past_hours_with_its_old_department():
+    books = Books(world := World(1))
+    for department in ("nlp", "vision"):
+        world.queue(department, 1, parent="research")
+    world.queue("team", 1, parent="nlp"), world.submit("job", queue="team")
+    books.wait(2).world.queue("team", 1, parent="vision")
+    assert books.wait(1).figures("queue", depth=2) == {"nlp": (16,), "vision": (8,)}
+    [row] = rows_by(books.uses(depth=1).under("nlp"), "queue")
+    assert (row["name"], round(row["hours"])) == ("research", 16)
+
+
 @pytest.mark.parametrize(("restartable", "lost"), [(False, 20), (True, 4)])
 def test_an_eviction_loses_the_whole_start_or_for_a_job_that_saves_only_its_drain(restartable, lost):
     books = Books(world := World(1))

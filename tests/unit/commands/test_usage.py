@@ -28,7 +28,7 @@ def test_a_period_ends_some_time_ago_or_at_a_date(text, hours_ago):
     assert parse_period_end(text, NOW) == NOW - 3600 * hours_ago
 
 
-@pytest.mark.parametrize("text", ["", "7", "-1d", "week", "2027-13-01", "d", "1e9d", "7d\n1"])
+@pytest.mark.parametrize("text", ["", "7", "-1d", "week", "2027-13-01", "d", "1e9d", "1M", "7d\n1"])
 def test_anything_else_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="is not a time; write how long ago, as 7d"):
         parse_period_end(text, NOW)

@@ -1,5 +1,9 @@
 """Queues with parents."""
 
+import inspect
+import sys
+from functools import partial
+
 import pytest
 
 from admission.planner import queries
@@ -132,13 +136,14 @@ def test_a_parent_without_a_guarantee_has_its_childrens():
     assert (nodes_of(world)["b"], problems(world)) == (3, {})
 
 
-def test_a_tree_may_be_deeper_than_pythons_stack():
+def test_a_tree_may_be_deeper_than_pythons_stack(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(len(inspect.stack(0)) + 100)
     world = World(2)
-    for level in range(1200):
-        world.queue(
-            f"q{level}", 1, limit=1 if level == 0 else None, **{"parent": f"q{level - 1}"} if level else {}
-        )
-    world.submit("deep", 1, up_to=2, queue="q1199")
+    world.queue("q0", 1, limit=1)
+    for level in range(1, 150):
+        world.queue(f"q{level}", 1, parent=f"q{level - 1}")
+    world.submit("deep", 1, up_to=2, queue="q149")
     assert world.wait(120).sizes() == {"deep": 1}
     world.queue("q0", 1)
     assert world.wait(120).sizes() == {"deep": 2}
@@ -155,6 +160,24 @@ def test_a_queue_with_children_takes_no_jobs_and_what_ran_there_runs_on():
         "QueueHasChildren",
         "queue a has children, and so takes no jobs; name one of them: a1",
     )
+
+
+@pytest.mark.parametrize("guaranteed", [1, 8])
+def test_a_new_child_evicts_no_job_of_its_parent(guaranteed):
+    world = run(World(4, minRuntime="0s"), "research", 4)
+    world.queue("intern", guaranteed, parent="research")
+    world.submit("late", queue="intern")
+    assert world.wait(600).told("Preempted") == []
+    world.finish("research0")
+    assert "late" in world.settle().sizes()
+
+
+def test_a_starved_gang_names_the_one_that_is_ahead_of_it():
+    world = World(4, reserveAfter="1m")
+    world.queue("other", 0, reserveAfter="1m")
+    world.submit("running", 2), world.settle(), world.submit("large", 4)
+    world.wait(120).submit("small", queue="other")
+    assert "kept for default/large" in world.wait(3600).why("small").message
 
 
 @pytest.mark.parametrize(

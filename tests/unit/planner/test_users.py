@@ -168,3 +168,27 @@ def test_a_waiting_gang_takes_spare_workers_from_the_user_who_has_had_most():
     world.submit("heavy", 1, up_to=2, user="ann"), world.wait(86400).submit("light", 1, up_to=4, user="bo")
     world.wait(600).submit("gang", user="cy")
     assert world.settle().sizes() == {"heavy": 1, "light": 4, "gang": 1}
+
+
+def test_nor_do_a_users_small_jobs_in_another_team_starve_it_at_the_departments_limit():
+    world = World(8, quotas=[{"pool": "default", "perUser": {"nodes": 2}}])
+    world.queue("a", 4, parent="research", reserveAfter="1m"), world.queue("b", 4, parent="research")
+    sweep(world, "ann", 2, queue="b").settle().submit("large", 2, queue="a", user="ann")
+    world.wait(120).submit("small", queue="b", user="ann"), world.submit("bo", queue="b", user="bo")
+    world.finish("ann0")
+    assert set(world.wait(120).sizes()) == {"ann1", "bo"}
+    assert "kept for default/large" in world.why("small").message
+    world.finish("ann1")
+    assert set(world.settle().sizes()) == {"large", "bo"}
+
+
+@pytest.mark.parametrize(
+    ("workers", "limit"),
+    [(99, {}), (1, {"maxJobsPerUser": 1}), (5, {"quotas": [{"pool": "default", "perUser": {"nodes": 8}}]})],
+)
+def test_no_nodes_are_held_against_a_heavy_user_who_could_not_take_them(workers, limit):
+    world = World(8, reserveAfter="24h", **FAIR, **limit)
+    world.submit("running", 4, user="ann")
+    world.wait(600).submit("stuck", workers, user="ann"), world.submit("large", 8, user="bo")
+    world.settle().submit("small", user="cy")
+    assert world.wait(60).sizes() == {"running": 4, "small": 1}

@@ -25,7 +25,7 @@ _HOUR = 3600 * 1000 * ONE  # as amount times milliseconds
 class Tally(NamedTuple):
     """Columns, with a row for each holder in each series. Figures are hours of its pool's resource."""
 
-    holders: dict[str, NDArray[Any]]  # as the records have them, and `path`: its queue's, from the top
+    holders: dict[str, NDArray[Any]]  # as recorded; its queue's `whole_path`, and its `path` up to a depth
     job: Numbers  # the same for all rows of one job
     hours: Floats
     guaranteed: Floats
@@ -41,12 +41,8 @@ class Tally(NamedTuple):
 
     def under(self, queue: str | None) -> "Tally":
         """With its descendants."""
-        pairs = zip(self.holders["queue"], self.holders["path"], strict=True)
-        return (
-            self.where(np.array([queue == own or queue in path for own, path in pairs], bool))
-            if queue
-            else self
-        )
+        paths = self.holders["whole_path"]
+        return self.where(np.array([queue in path for path in paths], bool)) if queue else self
 
 
 def numbered(*columns: Iterable[Hashable]) -> Numbers:
@@ -63,12 +59,12 @@ def last_of_each(numbers: Numbers) -> Numbers:
 
 def tally(all_series: Iterable[Series], since: float, until: float, depth: int | None = None) -> Tally:
     """With a `depth`, a queue below that counts as its ancestor there, and against that one's guarantee."""
-    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path")}
+    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path", "whole_path")}
     parts = [np.zeros((4, 0))]
     for series in all_series:
         begin, end = (1000 * (each - series.begins) for each in (since, min(until, series.until)))
         if end > max(0, begin):
-            holders = series.tables["holders"] | {"path": _paths(series, end, depth)}
+            holders = series.tables["holders"] | _paths(series, depth)
             parts.append(_sums(series, holders, max(0, begin), end))
             for name, column in columns.items():
                 column += holders[name]
@@ -107,12 +103,12 @@ def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
     return np.array([*(np.bincount(which, by * each, size) / _HOUR for each in times), stop])
 
 
-def _paths(series: Series, end: float, depth: int | None) -> list[tuple[str, ...]]:
+def _paths(series: Series, depth: int | None) -> Table:
     stated, queues = series.tables["guarantees"], series.tables["holders"]["queue"]
-    rows = zip(stated["at"], stated["queue"], stated["parent"], strict=True)
-    parents = {queue: parent for at, queue, parent in rows if at < end}
-    paths = {queue: _path(queue, parents)[:depth] for queue in set(queues)}
-    return list(map(paths.__getitem__, queues))
+    parents = dict(zip(stated["queue"], stated["parent"], strict=True))
+    whole = {queue: _path(queue, parents) for queue in set(queues)}
+    cut = {queue: path[:depth] for queue, path in whole.items()}
+    return {"path": [cut[each] for each in queues], "whole_path": [whole[each] for each in queues]}
 
 
 def _path(queue: str, parents: dict[str, str]) -> tuple[str, ...]:
