@@ -18,7 +18,7 @@ from admission.planner.preemption.candidates import Candidate
 from admission.planner.quota.accounts import Account
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask
-from admission.planner.state.nodes import Assignment, Scenario
+from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
 
 MOST_RECONSIDERED = 12  # targets, each of which costs another placement
 SMALL_CLUSTER = 64  # nodes
@@ -184,7 +184,8 @@ class Simulation:
         for candidate in reversed(removed):
             with_it = tuple(map(add, excess, self._quota_freed(candidate)))
             # Spare workers go with their gang.
-            if max(with_it, default=0) <= 0 and candidate.gang not in evicted:
+            may_stay = max(with_it, default=0) <= 0 and candidate.gang not in evicted
+            if may_stay and not any(self._is_crowded_out(e, ours_on) for e in candidate.assignments):
                 transaction.add(candidate.assignments)
                 rivals = (ours for theirs in candidate.assignments for ours in ours_on.get(theirs.node, ()))
                 has_room = all(
@@ -198,6 +199,14 @@ class Simulation:
             if candidate.evicts:
                 evicted.add(candidate.gang)
         return targets
+
+    def _is_crowded_out(self, theirs: Assignment, ours_on: Mapping[str, list[Assignment]]) -> bool:
+        """By the pool's resource alone. That settles most, and is cheaper than putting them back to see."""
+        if theirs.node not in ours_on or theirs.preemptibility is Preemptibility.LEAVING:
+            return False
+        resource, free = self._resource, self.cluster.cache.nodes[theirs.node].free[Scenario.VACATED]
+        too_little = free.get(resource, 0) < theirs.info.shape.amount(resource)
+        return too_little and any(each.info.shape.amount(resource) for each in ours_on[theirs.node])
 
     def _is_allowed_beside(self, candidate: Candidate, assignments: list[Assignment]) -> bool:
         cluster = self.cluster

@@ -133,4 +133,7 @@ def _charge(scenarios: list[dict[str, int]], assignment: Assignment, sign: int) 
     for resource, amount in assignment.info.shape.requests:
         amount *= sign
         for free in scenarios:
-            free[resource] = free.get(resource, 0) - amount
+            try:
+                free[resource] -= amount
+            except KeyError:
+                free[resource] = -amount
