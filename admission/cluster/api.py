@@ -69,10 +69,10 @@ class Api:
         namespace: str | None = None,
         labels: str | None = None,
         fields: str | None = None,
-        size: int = PAGE_SIZE,
+        size: int | None = None,
     ) -> AsyncIterator[Json]:
         """One consistent list, a page at a time."""
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": size or PAGE_SIZE}
         while True:
             page = await self._call("list", res, _target(res.path(namespace), query))
             query["continue"] = page["metadata"].get("continue")

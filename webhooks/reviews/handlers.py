@@ -104,7 +104,7 @@ def _handler(
         fields = {"webhook": path, "namespace": metadata.get("namespace"), "name": name}
         try:
             mutated, notes = await answer(
-                lookups, Write(dict(new), dict(old) if old else None, userinfo["username"])
+                lookups, Write(dict(new), dict(old) if old else None, userinfo.get("username", ""))
             )
         except InvalidField as error:
             log.info("refused", extra={"fields": {**fields, "cause": str(error)}})

@@ -8,7 +8,7 @@ import math
 
 from admission.model.recent_use import PAST, RecentUse, UseKey
 
-REVIEWS_PER_HALF_LIFE = 256
+MOST_REVIEWS, FEWEST_REVIEWS = 256, 16  # in a half-life. Between these, there is one a minute.
 NEGLIGIBLE = 1e-3  # in thousandths of the pool's resource
 
 
@@ -64,7 +64,7 @@ class Meters(dict[UseKey, Meter]):
             return []
         due = {half_life for half_life, moment in self._reviews.items() if moment <= now}
         for half_life in due:
-            period = max(1.0, half_life // REVIEWS_PER_HALF_LIFE)
+            period = max(1.0, half_life // MOST_REVIEWS, min(60.0, half_life // FEWEST_REVIEWS))
             self._reviews[half_life] = (now // period + 1) * period
         reviewed = [key for key, meter in self.items() if meter.half_life in due]
         for key in reviewed:

@@ -97,7 +97,7 @@ class Parking:
     @property
     def urgency(self) -> int:
         """Grows if the queues that are unparked again and again use up every pass."""
-        return 1 + self._unfinished // 16
+        return 1 << (self._unfinished // 16)
 
     def end_pass(self, finished: bool) -> None:
         gained = finished or len(self.queues) > self._most_parked

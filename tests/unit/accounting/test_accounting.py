@@ -260,7 +260,7 @@ def test_the_trace_replays_what_ran():
 
 
 def stored():
-    return list(yaml.safe_load_all((Path(__file__).parents[1] / "stored/usage-1.yaml").read_text()))
+    return list(yaml.safe_load_all(Path(__file__).with_name("usage-1.yaml").read_text()))
 
 
 def test_records_of_version_1_stay_readable():

@@ -117,5 +117,6 @@ def test_what_a_later_release_added_survives_a_users_write_and_stops_no_job(stor
 def test_the_first_release_knows_every_reason_and_cause_that_this_one_writes():
     """It calls a job with any other damaged. A new one must wait for a feature that is off by default."""
     of_other_kinds = {Reason.INCOMPLETE}  # It reads only mpi-operator's MPIJobs.
-    assert set(Reason) - of_other_kinds - {Reason.TIME_LIMIT} == set(FIRST_REASONS.split())
+    of_features = {Reason.TIME_LIMIT, Reason.USER_LIMIT, Reason.QUEUE_HAS_CHILDREN}
+    assert set(Reason) - of_other_kinds - of_features == set(FIRST_REASONS.split())
     assert set(Cause) - {Cause.MAINTENANCE} == set(FIRST_CAUSES.split())
