@@ -13,6 +13,7 @@ from admission.model.times import format_time
 from sandbox import wait_for
 from sandbox.builders import foreign_pod, manifest, mpijob, queue_policy
 from sandbox.client import ApiError
+from sandbox.kinds import pod_group
 from tests.support.steps import add_nodes
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -72,6 +73,16 @@ def test_no_user_can_forge_or_change_who_submitted_a_job(box, tidegate, person, 
     box.api.patch("mpijobs", "forged", {"metadata": {"finalizers": ["example.com/keep"]}})
     ann("delete --wait=false mpijob forged")
     assert "cannot change" in ann(f"annotate --overwrite mpijob forged {keys.USER}=bo").stderr
+
+
+def test_a_pod_group_stays_with_the_user_of_its_oldest_pod(box, tidegate, person, cli):
+    add_nodes(box, 2)
+    box.api.create(queue_policy())
+    first, second = pod_group("pair")
+    person("ann")[0]("create -f -", first), box.api.create(second)
+    wait_for(lambda: box.api.get("pods", "pair-0").get("status", {}).get("phase") == "Running")
+    box.api.patch("pods", "pair-0", {"status": {"phase": "Succeeded"}}, subresource="status")
+    assert cli.json("explain pair")["user"] == "ann"
 
 
 def test_only_an_administrator_sets_or_lifts_a_hold(box, tidegate, person):

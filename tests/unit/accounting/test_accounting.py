@@ -155,6 +155,14 @@ def test_an_eviction_loses_the_whole_start_or_for_a_job_that_saves_only_its_drai
     assert figures == {"default/victim": (28, lost, 0), "default/urgent": (8, 0, 0)}
 
 
+def test_the_tasks_that_a_job_has_done_are_not_lost_with_it():
+    books = Books(world := World(1))
+    job = world.jobs[world.submit("tasks")]
+    world.put_job(job, pod_sets=(job.workers._replace(independent=True), *job.pod_sets[1:]))
+    books.wait(2).world.submit("urgent", priority=1)
+    assert books.wait(1).figures("job", "hours", "evictedHours")["default/tasks"] == (16, 0)
+
+
 @pytest.mark.parametrize(("restartable", "lost"), [(False, 8 * 80), (True, 8 * 30)])
 def test_so_it_is_for_a_start_and_a_drain_that_span_days(restartable, lost):
     books = Books(world := World(1))
