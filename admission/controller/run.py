@@ -104,10 +104,12 @@ class Controller:
                     await self._recorder.record()
 
     async def _keep_records(self, recorder: Recorder) -> None:
+        """It begins soon: only this replica may still know what the last leader had not written."""
+        await asyncio.sleep(1)
         while True:
-            await asyncio.sleep(EVERY)
             await self._until_current()
             await recorder.record()
+            await asyncio.sleep(EVERY)
 
     async def _until_current(self) -> None:
         while self.unready():

@@ -19,6 +19,7 @@ class Faults:
         self.box, self.controllers, self.workload, self.rng = box, controllers, workload, rng
         self.done = Counter()
         self.back_at = []  # when controllers that had crashed were watching again
+        self.outages = []  # of the API server, each from and until
         self.broken_nodes = []  # for good, though their objects stay
         self._names = (f"spare-{serial}" for serial in itertools.count())
 
@@ -76,7 +77,9 @@ class Faults:
         yield from self._leader(self.controllers)
         while not all(controller.probe() for controller in self.controllers):
             yield  # One that is still starting would exit, as it should.
+        down_at = time.time()
         self.box.restart_api_server()
+        self.outages.append((down_at, time.time()))
 
     def lose_a_node(self):
         node = yield from self._busy_node()

@@ -68,7 +68,7 @@ def outcome(job):
     return "Succeeded" if "Succeeded" in true else "Failed"
 
 
-def check_usage(box, observer, began, crashes):
+def check_usage(box, observer, began, faults):
     """A crash may lose what the controllers had not written yet. All the rest must be there, once."""
     ended = time.time()
 
@@ -81,16 +81,22 @@ def check_usage(box, observer, began, crashes):
     def recorded(since, until):
         return sum(tally(series, since, until).only("queue", each).hours.sum() for each in QUOTAS)
 
+    # After an outage, the observer and the controllers each learn of the changes when they next reconnect.
+    blind = [(down_at, up_at + 10) for down_at, up_at in faults.outages]
+    for back_at in faults.back_at:
+        # Each series but the first begins at the last write of the one before.
+        last_write = max([began, *(each.begins for each in series[1:] if each.begins <= back_at)])
+        blind += [(last_write, back_at)] if back_at - last_write <= 60 else []
     spans, since = [], began
-    for back_at in crashes:
-        last_write = max([began, *(each.begins for each in series if each.begins <= back_at)])
-        if back_at - last_write <= 60:
-            spans.append((since, max(since, last_write)))
-            since = back_at
+    for first, last in sorted(blind):
+        spans.append((since, max(since, first)))
+        since = min(ended, max(since, last))
     spans.append((since, ended))
     ours, theirs = (sum(count(*span) for span in spans) for count in (recorded, observer.gpu_hours))
     whole = recorded(began, ended), observer.gpu_hours(began, ended)
     print(f"GPU hours: {ours:.4f} of {theirs:.4f}; with the crashes, {whole[0]:.4f} of {whole[1]:.4f}")
+    print(f"series: {[(round(e.begins - began), round(e.until - began)) for e in series]}")
+    print(f"back from crashes at: {[round(each - began) for each in faults.back_at]}")
     assert ours == pytest.approx(theirs, rel=0.01) and whole[0] <= 1.01 * whole[1]
 
 
@@ -112,7 +118,7 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
         drive(workload, lanes, controllers)
         holding = "status.phase!=Failed,status.phase!=Succeeded"  # One that ended with its job is kept.
         wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker", fields=holding))
-        check_usage(box, observer, began, faults.back_at)
+        check_usage(box, observer, began, faults)
     assert not observer.violations
 
     jobs = box.api.list("mpijobs")
