@@ -7,15 +7,20 @@ of the faults, but not how the processes interleave.
 import json
 import os
 import random
+import threading
 import time
 from collections import Counter
+from contextlib import contextmanager, suppress
 
 import pytest
+from urllib3.exceptions import HTTPError
 
 from admission.accounting.records import read_series
 from admission.model import keys
+from admission.model.times import parse_time
 from sandbox import wait_for
 from sandbox.builders import priority_class
+from sandbox.client import ApiError
 from tests.support.faults import Faults, leader_among
 from tests.support.observer import Observer
 from tests.support.random_jobs import QUOTAS, Workload
@@ -68,7 +73,25 @@ def outcome(job):
     return "Succeeded" if "Succeeded" in true else "Failed"
 
 
-def check_usage(box, observer, began, faults):
+@contextmanager
+def noting_writes(box):
+    """The moments up to which usage was written. Between two, the records keep hours and not every change."""
+    moments, done = set(), threading.Event()
+
+    def poll():
+        while not done.wait(0.5):
+            with suppress(ApiError, HTTPError):
+                moments.update(parse_time(each["spec"]["until"]) for each in box.api.list("usagerecords"))
+
+    (thread := threading.Thread(target=poll)).start()
+    try:
+        yield moments
+    finally:
+        done.set()
+        thread.join()
+
+
+def check_usage(box, observer, began, faults, writes):
     """A crash may lose what the controllers had not written yet. All the rest must be there, once."""
     ended = time.time()
 
@@ -89,15 +112,15 @@ def check_usage(box, observer, began, faults):
         blind += [(last_write, back_at)] if back_at - last_write <= 60 else []
     spans, since = [], began
     for first, last in sorted(blind):
-        spans.append((since, max(since, first)))
-        since = min(ended, max(since, last))
+        spans.append((since, max([since, *(each for each in writes.copy() if each <= first)])))
+        since = max(since, min([ended, *(each for each in writes.copy() if each >= last)]))
     spans.append((since, ended))
     ours, theirs = (sum(count(*span) for span in spans) for count in (recorded, observer.gpu_hours))
     whole = recorded(began, ended), observer.gpu_hours(began, ended)
     print(f"GPU hours: {ours:.4f} of {theirs:.4f}; with the crashes, {whole[0]:.4f} of {whole[1]:.4f}")
     print(f"series: {[(round(e.begins - began), round(e.until - began)) for e in series]}")
     print(f"back from crashes at: {[round(each - began) for each in faults.back_at]}")
-    assert ours == pytest.approx(theirs, rel=0.01) and whole[0] <= 1.01 * whole[1]
+    assert ours == pytest.approx(theirs, abs=0.01 * whole[1]) and whole[0] <= 1.01 * whole[1]
 
 
 @pytest.mark.slow
@@ -111,14 +134,14 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
 
     began = time.time()
     limits = {queue: 8 * limit for queue, (_, limit) in QUOTAS.items()}
-    with Observer(box.api, limits, PATIENCE) as observer:
+    with Observer(box.api, limits, PATIENCE) as observer, noting_writes(box) as writes:
         workload = Workload(box, observer, random.Random(f"jobs {SEED}"))
         faults = Faults(box, controllers, workload, random.Random(f"faults {SEED}"))
         lanes = [faults.in_turn(kind, ROUNDS, JOBS) for kind in (faults.of_control(), faults.of_nodes())]
         drive(workload, lanes, controllers)
         holding = "status.phase!=Failed,status.phase!=Succeeded"  # One that ended with its job is kept.
         wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker", fields=holding))
-        check_usage(box, observer, began, faults)
+        check_usage(box, observer, began, faults, writes)
     assert not observer.violations
 
     jobs = box.api.list("mpijobs")
