@@ -75,6 +75,7 @@ def test_no_user_can_forge_or_change_who_submitted_a_job(box, tidegate, person, 
     assert "cannot change" in ann(f"annotate --overwrite mpijob forged {keys.USER}=bo").stderr
 
 
+@pytest.mark.slow
 def test_a_pod_group_stays_with_the_user_of_its_oldest_pod(box, tidegate, person, cli):
     add_nodes(box, 2)
     box.api.create(queue_policy())

@@ -52,6 +52,7 @@ def test_two_weeks_of_constant_demand_end_within_five_percent_of_the_weights(sim
     assert shares(document, "queue") == pytest.approx(wanted, rel=0.05)
 
 
+@pytest.mark.slow
 def test_so_do_the_users_of_one_queue(simulate):
     document = simulate.json(
         constant_demand(lambda name: ("", name)),
