@@ -22,6 +22,17 @@ def without_fair_share(make):
     return partial(make, fair=False) if make is TreeStorm else make
 
 
+def calm_after(storm, hours):
+    """Its world, healed and with a backlog, once that time has passed. It has no Events yet."""
+    storm.rage(60)
+    storm.heal()
+    for _ in range(10):
+        storm.submit()
+    world = storm.world.wait(hours * 3600)
+    world.events.clear()
+    return world
+
+
 def usage(world):
     """A deleted queue's too."""
     return {(each.queue, each.pool): each.in_use for each in world.view._cluster.quotas if each.in_use}
@@ -60,13 +71,7 @@ def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed,
 @pytest.mark.parametrize("seed", SEEDS)
 @STORMS
 def test_evictions_and_resizes_never_loop(seed, make):
-    storm = without_fair_share(make)(seed)
-    storm.rage(60)
-    storm.heal()
-    for _ in range(10):
-        storm.submit()
-    world = storm.world.wait(6 * 3600)
-    world.events.clear()
+    world = calm_after(without_fair_share(make)(seed), hours=6)
     assert world.wait(48 * 3600).events == []
 
 
@@ -95,13 +100,7 @@ def test_a_gang_inside_its_guarantee_starts_although_others_keep_coming(seed, ma
 
 @pytest.mark.parametrize("seed", SEEDS[::2])
 def test_fair_share_alone_evicts_nobody_and_resizes_seldom(seed):
-    storm = TreeStorm(seed)
-    storm.rage(60)
-    storm.heal()
-    for _ in range(10):
-        storm.submit()
-    world = storm.world.wait(3 * 3600)
-    world.events.clear()
+    world = calm_after(TreeStorm(seed), hours=3)
     world.wait(3600)
     assert world.told("Preempted") == []
     assert max(Counter(world.told("Shrunk")).values(), default=0) <= 20  # Half-lives go down to 10 minutes.
