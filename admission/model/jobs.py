@@ -1,7 +1,7 @@
 """A job of any kind, as pod sets. The adapters in admission/kinds make these."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple, Protocol
 
 from admission.model import keys
@@ -12,6 +12,7 @@ from admission.model.keys import JobKey, Json
 from admission.model.needs import Needs, parse_limits, parse_needs
 from admission.model.pods import ANY_OWNER, DEFAULT_GRACE, FIRST_WORKER, WORKERS, Pod, Position, Role
 from admission.model.reasons import Reason, State
+from admission.model.records import record
 from admission.model.rules import NO_RULES
 from admission.model.selectors import Labels
 from admission.model.shapes import NOBODY, PodInfo
@@ -123,7 +124,7 @@ class ElasticRuntime(Protocol):
         """What to tell the job, so that exactly these workers train."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Job:
     key: JobKey
     uid: str

@@ -1,6 +1,5 @@
 """The writes that carry out decisions, as Kubernetes patches."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from admission.model import keys
@@ -8,6 +7,7 @@ from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.pods import Pod
 from admission.model.reasons import State
+from admission.model.records import record
 from admission.model.selectors import PREFERRED, REQUIRED, Selector
 from admission.model.shapes import Toleration, parse_tolerations
 from admission.model.status import Status, render_status
@@ -20,7 +20,7 @@ class JobUpdate(NamedTuple):
     writes_suspend: bool = True  # False leaves that field alone, so the operator learns of a requeue later
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Ungate:
     """Lifts a pod's gate. It is pinned to `node`, or, given a fence, kept inside it and drawn to `node`."""
 

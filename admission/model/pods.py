@@ -1,7 +1,7 @@
 """A Pod: a member of a gang, or somebody else's."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from sys import intern
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from admission.model.keys import JobKey, Json, Key
 from admission.model.needs import effective_requests, is_sidecar, parse_limits, pod_needs
 from admission.model.nodes import shared_labels
 from admission.model.quantities import Amounts
+from admission.model.records import record
 from admission.model.resource_quotas import parse_footprint
 from admission.model.rules import parse_anti_affinity
 from admission.model.selectors import NODE_NAME, Requirement
@@ -58,7 +59,7 @@ class Exit(NamedTuple):
     reason: str  # the container runtime's word, such as Error or OOMKilled
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Pod:
     namespace: str
     name: str

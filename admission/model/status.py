@@ -6,7 +6,7 @@ it is asked for.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import orjson
@@ -17,6 +17,7 @@ from admission.model.keys import JobKey, Json
 from admission.model.progress import Progress
 from admission.model.quantities import LARGEST, Amounts, format_amount, stored_amounts
 from admission.model.reasons import Cause, Outcome, Reason
+from admission.model.records import record
 from admission.model.selectors import Requirement, Selector
 from admission.model.shapes import Shape, Toleration, in_checking_order, parse_tolerations
 from admission.model.times import format_time, parse_time
@@ -43,7 +44,7 @@ class Estimate(NamedTuple):
     note: str  # what it assumes, or why there is none
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Grant:
     """A job's admission: where it may run, and with how many processes."""
 
@@ -99,7 +100,7 @@ class Unread(NamedTuple):
     understood: bytes  # While this release would still write this, it writes what was stored.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Status:
     reason: Reason = Reason.PENDING
     message: str = ""

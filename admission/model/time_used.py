@@ -5,13 +5,13 @@ A status holds sums up to the last change of its grant, so a job that only runs 
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 from admission.model.jobs import Job
 from admission.model.needs import effective_requests
 from admission.model.pods import Pod
 from admission.model.policies import QueuePolicy
 from admission.model.quantities import ONE
+from admission.model.records import amended
 from admission.model.status import Grant, Status
 
 REACTION = 2.0  # from a decision to stop a job until its kubelets have heard of it
@@ -37,7 +37,7 @@ def gpu_seconds(job: Job, status: Status, now: float) -> float:
 
 
 def without_grant(job: Job, status: Status, now: float) -> Status:
-    return replace(
+    return amended(
         status,
         grant=None,
         estimate=None,

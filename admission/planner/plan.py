@@ -32,11 +32,8 @@ from admission.planner.view import View
 EFFORT_PER_PASS = 8000  # for the gangs that have changed
 
 
-def plan(view: View, now: float, *, upkeep_only: bool = False) -> Plan:
-    """The decisions count as taken. A gang with a change is left alone until `view.end_write`.
-
-    `upkeep_only` is for a caller who knows that the gangs which have changed leave no more room to others.
-    """
+def plan(view: View, now: float) -> Plan:
+    """The decisions count as taken. A gang with a change is left alone until `view.end_write`."""
     cluster, began = view._cluster, view._cluster.cache.effort
     if not sync(cluster, now, bounded=True):
         return Plan([], now, None)
@@ -46,7 +43,7 @@ def plan(view: View, now: float, *, upkeep_only: bool = False) -> Plan:
     for gang in sorted(dirty, key=_admission_time):
         with working_on(gang.key):
             _maintain(allocator, gang)
-    if cycle.may_go_on() and not upkeep_only:
+    if cycle.may_go_on():
         _optional(cycle, "obey_limits", obey_limits)
         admit_nominated(allocator)
         with Transaction(cluster) as kept_for_neighbours:

@@ -177,6 +177,13 @@ def forecast(view: View, now: float) -> Iterator[tuple[JobKey, Estimate] | None]
     return iter(()) if FORECAST in view._cluster.set_aside else forecasting.forecast(view._cluster, now)
 
 
+def estimate(view: View, key: JobKey, now: float) -> Estimate | None:
+    """What the forecast says of one job."""
+    if not any(gang.key == key for gangs in forecasting.first_in_line(view._cluster) for _, gang in gangs):
+        return None
+    return next((step[1] for step in forecast(view, now) if step and step[0] == key), None)
+
+
 def estimates(view: View) -> dict[JobKey, Estimate]:
     """Those that are stored."""
     gangs = view._cluster.gangs.items()

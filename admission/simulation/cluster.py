@@ -12,7 +12,7 @@ from typing import Any, Self
 from admission.model.jobs import Job
 from admission.model.needs import effective_requests
 from admission.model.nodes import Node
-from admission.model.patches import JobUpdate
+from admission.model.patches import JobUpdate, Ungate
 from admission.model.pods import DEFAULT_GRACE, WORKERS, Pod, Position
 from admission.model.policies import CapacityPool, QueuePolicy
 from admission.model.reasons import State
@@ -137,10 +137,7 @@ class InMemoryCluster:
                     self.terminate(current, grace)
             for each in change.ungates:
                 if current := self._current(each.pod):
-                    where: dict[str, Any] = {"node": each.node, "unpinned": each.fence is not None}
-                    self.put_pod(
-                        current, gated=False, charged_to=each.charged_to, membership=each.membership, **where
-                    )
+                    self.ungate(current, each)
         self.view.end_write(change.job.key)
         return not conflict
 
@@ -226,6 +223,10 @@ class InMemoryCluster:
 
     def create(self, job: Job, position: Position) -> None:
         self.put_pod(self.new_pod(job, position))
+
+    def ungate(self, pod: Pod, how: Ungate, **changes: Any) -> None:
+        changes |= {"node": how.node, "unpinned": how.fence is not None, "charged_to": how.charged_to}
+        self.put_pod(pod, gated=False, membership=how.membership, **changes)
 
     def schedule(self, pod: Pod) -> None:
         """Takes the planner's word that it fits on its node."""

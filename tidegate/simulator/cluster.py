@@ -3,22 +3,23 @@
 Such a group starts in the fewest passes. Nothing here knows how long a job runs, so the planner cannot.
 """
 
-from typing import Self
+from typing import Any
 
 from admission.kinds.mpijob.shape import KIND, LAUNCHER, OPERATOR, launcher_set, worker_set
 from admission.model.jobs import Job, Template
 from admission.model.keys import JobKey
 from admission.model.needs import Needs
-from admission.model.pods import WORKERS, Position
+from admission.model.patches import Ungate
+from admission.model.pods import WORKERS, Pod, Position
 from admission.model.progress import Report
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason, State
+from admission.model.records import amended
 from admission.model.shapes import NOTHING, PodInfo
 from admission.model.status import Status
 from admission.model.timing import NO_TIMING, Timing
 from admission.planner import queries
 from admission.planner.decisions import Change, Plan
-from admission.planner.plan import plan
 from admission.runtimes.horovod.runtime import HOROVOD
 from admission.simulation.cluster import InMemoryCluster
 
@@ -95,8 +96,8 @@ class TraceCluster(InMemoryCluster):
 
     def estimate(self, name: str) -> float | None:
         """The `startsBy` that the controller would write now."""
-        found = (step[1] for step in queries.forecast(self.view, self.now) if step and step[0].name == name)
-        return next((each.starts_by for each in found), None)
+        found = queries.estimate(self.view, self.jobs[name].key, self.now)
+        return found.starts_by if found else None
 
     def run(self) -> tuple[set[str], list[str]]:
         """Settles. Returns the jobs that the planner changed, and those that it stopped."""
@@ -104,28 +105,41 @@ class TraceCluster(InMemoryCluster):
         self.settle()
         return self._written, self._stopped
 
-    def settle(self) -> Self:
-        self._only_started = False
-        return super().settle()
-
     def plan(self) -> Plan:
-        """A rigid group runs as soon as it is admitted, which leaves nothing to decide about any other."""
-        follows = self._only_started and self.wake_at > self.now
-        decided = plan(self.view, self.now, upkeep_only=follows)
-        if follows:
-            decided.wake_at = min(decided.wake_at, self.wake_at)
-        self._only_started = bool(decided.changes) and all(map(self._starts, decided.changes))
+        """A rigid group runs as soon as it is admitted. That is stored at once, which saves it a pass."""
+        decided = super().plan()
+        self._only_started = bool(decided.changes) and all(map(self._starts_whole, decided.changes))
+        for change in decided.changes if self._only_started else ():
+            assert change.update
+            status = self._running(change.update.status)
+            change.update = change.update._replace(status=status)
+            if status.grant and status.grant.time_limit:  # The planner has yet to set that timer.
+                decided.wake_at = min(
+                    decided.wake_at, self.now + status.grant.time_limit - status.run_seconds
+                )
         return decided
 
     def is_at_rest(self, decided: Plan) -> bool:
-        """The planner hears with the next event that its word that a job runs has been stored."""
-        runs = self._only_started and not any(change.ungates for change in decided.changes)
-        return super().is_at_rest(decided) or (runs and decided.wake_at > self.now)
+        """Those starts leave nothing more to decide, so the planner hears of them with the next event."""
+        return super().is_at_rest(decided) or (self._only_started and decided.wake_at > self.now)
 
-    def _starts(self, change: Change) -> bool:
+    def _starts_whole(self, change: Change) -> bool:
         job, update = change.job, change.update
-        starts = update and update.status.reason in (Reason.STARTING, Reason.RUNNING)
+        starts = update and update.status.reason is Reason.STARTING and len(change.ungates) == job.min_pods
         return bool(starts and job.pods_first and self.queues[job.queue].min_runtime)
+
+    def _running(self, status: Status) -> Status:
+        return amended(
+            status,
+            grant=amended(status.grant, running_at=self.now),
+            reason=Reason.RUNNING,
+            message=status.message.replace("admitted", "running"),
+            failed_starts=0,
+            has_evicted=False,
+        )
+
+    def ungate(self, pod: Pod, how: Ungate, **changes: Any) -> None:
+        super().ungate(pod, how, bound=True, phase="Running", ready=True, since=self.now, **changes)
 
     def write(self, change: Change) -> bool:
         if (name := change.job.name) in self.jobs:

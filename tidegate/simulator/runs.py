@@ -14,6 +14,7 @@ YOUNG_OBJECTS = 100_000  # With Python's default, a third of the time goes to lo
 
 
 def _collect_seldom() -> None:
+    gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS, 50, 100)
 
 

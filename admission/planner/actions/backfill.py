@@ -4,6 +4,8 @@ This comes after all reservations are made. A backfilled job may shrink others, 
 """
 
 import math
+from bisect import bisect_left
+from itertools import accumulate
 from collections.abc import Iterator
 from functools import partial
 
@@ -55,11 +57,9 @@ class _Backfill:
         self._holders = np.full(len(self._open_until), -1)
         chosen = self._reservations.chosen
         self._own = {each.gang: each for each in chosen}
-        self._stays: dict[tuple[Feasible, bool], tuple[Numbers, Times]] = {}
-        if held := [each.rows for each in chosen if each.rows is not None]:
-            rows, holders = np.concatenate(held), np.repeat(np.arange(len(held)), list(map(len, held)))
-            self._holders[rows] = holders
-            self._open_until[rows] = np.array([each.start or 0.0 for each in chosen])[holders]
+        self._stays: dict[tuple[Feasible, bool], tuple[list[int], list[float]]] = {}
+        for number, each in enumerate(chosen):
+            self._holders[each.rows], self._open_until[each.rows] = number, each.start or 0.0
 
     def run(self, pools: list[str]) -> None:
         cluster, now = self._cluster, self._cycle.now
@@ -167,11 +167,12 @@ class _Backfill:
         key = nodes, self._reservations.borrows(usage, charge)
         if key not in self._stays:
             until, reserved = self._open_until[nodes.rows], self._reservations.against(borrower=key[1])
-            until = until if reserved is None else np.where(reserved[nodes.rows], until, math.inf)
-            latest_first = (-until).argsort()
-            self._stays[key] = nodes.fits[latest_first].cumsum(), until[latest_first]
-        pods, until = self._stays[key]
-        return float(until[pods.searchsorted(demand.workers)]) - self._cycle.now + INSTANT
+            if reserved is not None:
+                until[~reserved[nodes.rows]] = math.inf
+            latest_first = until.argsort()[::-1]
+            self._stays[key] = list(accumulate(nodes.fits[latest_first].tolist())), until[latest_first].tolist()
+        pods, moments = self._stays[key]
+        return moments[bisect_left(pods, demand.workers)] - self._cycle.now + INSTANT
 
     def _has_room(self, demand: Demand, usage: QuotaUsage, closed: Mask) -> bool:
         nodes = feasible_nodes(self._cluster, demand.worker, usage.pool, Scenario.AT_MINIMUM)

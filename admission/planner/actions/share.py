@@ -42,8 +42,10 @@ EARMARK_EFFORT = {True: 3000, False: 400}  # in one pass, by whether the job may
 def share(cycle: Cycle) -> None:
     """Most passes only follow pods as they start, and leave the last answer standing."""
     cluster, last = cycle.cluster, cycle.cluster.last_sharing
-    scenarios = (Scenario.NOW, Scenario.VACATED) if cluster.elastic else ()
-    stamp = (cluster.version, *map(cluster.table.version, scenarios))
+    if not cluster.elastic:
+        cycle.ask_kueue({})
+        return
+    stamp = (cluster.version, *map(cluster.table.version, (Scenario.NOW, Scenario.VACATED)))
     if last.stamp == stamp and not cluster.foreign.unschedulable and not cycle.is_due(last.void_at):
         return
 

@@ -58,6 +58,26 @@ def forecast(cluster: ClusterState, now: float) -> Iterator[tuple[JobKey, Estima
             return
 
 
+def first_in_line(cluster: ClusterState) -> list[list[tuple[_Place, Gang]]]:
+    """For each queue, the gangs that get an estimate."""
+    queues = cluster.pending.queues
+    each_queues = max(1, MOST_GANGS // (len(queues) or 1))
+    return [
+        list(islice(heapq.merge(*(_placed(cluster, lane) for lane in lanes.values())), each_queues))
+        for lanes in islice(queues.values(), MOST_GANGS)
+    ]
+
+
+def _placed(cluster: ClusterState, lane: Lane) -> Iterator[tuple[_Place, Gang]]:
+    """Under fair share each gang that starts adds to its user's load, so users take turns."""
+    added = 0
+    for gang in lane.gangs.values():
+        priority, load, rank = cluster.place_of(gang)
+        yield (priority, load + added, rank), gang
+        if cluster.queue_policy(gang).half_life:
+            added += max((charge for _, charge in cluster.pending.entries[gang.key].charges), default=0)
+
+
 class _Forecast:
     def __init__(self, cluster: ClusterState, now: float) -> None:
         self._cluster, self._now = cluster, now
@@ -69,13 +89,7 @@ class _Forecast:
 
     def run(self) -> Iterator[tuple[JobKey, Estimate] | None]:
         cluster, now = self._cluster, self._now
-        queues = cluster.pending.queues
-        each_queues = max(1, MOST_GANGS // len(queues))
-        merged = (
-            heapq.merge(*map(self._placed, lanes.values())) for lanes in islice(queues.values(), MOST_GANGS)
-        )
-        firsts = [list(islice(gangs, each_queues)) for gangs in merged]
-        for number, gangs in enumerate(firsts):
+        for number, gangs in enumerate(first_in_line(cluster)):
             for place, gang in gangs:
                 if gang.key in cluster.pending:
                     yield self._enter(gang, place, gang is gangs[0][1] and number < MOST_PREEMPTORS)
@@ -84,15 +98,6 @@ class _Forecast:
             amounts = {booking.amount for line in self._lines for name, booking in line if name == pool}
             self._outlooks[pool] = Outlook(cluster, pool, amounts, now)
         yield from self._book_all()
-
-    def _placed(self, lane: Lane) -> Iterator[tuple[_Place, Gang]]:
-        """Under fair share each gang that starts adds to its user's load, so users take turns."""
-        cluster, added = self._cluster, 0
-        for gang in lane.gangs.values():
-            priority, load, rank = cluster.place_of(gang)
-            yield (priority, load + added, rank), gang
-            if cluster.queue_policy(gang).half_life:
-                added += max((charge for _, charge in cluster.pending.entries[gang.key].charges), default=0)
 
     def _enter(self, gang: Gang, place: _Place, may_evict: bool) -> tuple[JobKey, Estimate] | None:
         cluster, now = self._cluster, self._now

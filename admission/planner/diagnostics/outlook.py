@@ -1,6 +1,7 @@
 """When each GPU of a pool, and of a queue's quota, will be free. A forecast books gangs into this."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -97,8 +98,9 @@ class Outlook:
     def _slots(self, booking: Booking, duration: float, moment: float) -> Times:
         """For each of its nodes, when there is room for a first pod, a second and so on, from a moment on."""
         units, nodes = -(-booking.amount // self._unit), booking.nodes
-        slots = self._free_at[nodes.rows, units - 1 :: units]
-        slots[np.arange(slots.shape[1]) >= nodes.fits[:, None]] = math.inf
+        slots = self._free_at.take(nodes.rows, axis=0)[:, units - 1 :: units]
+        if nodes.fits.min(initial=MOST_UNITS) < slots.shape[1]:
+            slots[np.arange(slots.shape[1]) >= nodes.fits[:, None]] = math.inf
         for start, end, closing in self._windows:
             begins = np.maximum(slots, moment)
             slots[closing[nodes.rows, None] & (begins + duration > start) & (begins < end)] = end
@@ -151,11 +153,11 @@ class Outlook:
     def book(self, booking: Booking, start: float, duration: float) -> None:
         """Takes what is freed last before the start, on the fullest nodes, which leaves most to others."""
         slots, units = self._slots(booking, duration, start), -(-booking.amount // self._unit)
-        _, domain = self._soonest(booking, slots)
+        domain = self._soonest(booking, slots)[1] if booking.topology else None
         usable = (slots <= start) if domain is None else (slots <= start) & domain[:, None]
-        nodes, room = usable.nonzero()[0], usable.sum(axis=1)
-        chosen = nodes[np.lexsort((nodes, room[nodes], -slots[usable]))[: booking.pods]]
-        for node, pods in zip(*np.unique(chosen, return_counts=True), strict=True):
+        nodes, columns = np.divmod(usable.ravel().nonzero()[0], usable.shape[1])
+        chosen = nodes[np.lexsort((nodes, np.bincount(nodes)[nodes], -slots[nodes, columns]))[: booking.pods]]
+        for node, pods in Counter(chosen.tolist()).items():
             _take(self._free_at[booking.nodes.rows[node]], pods * units, start, duration)
         for quota in self._quotas_of(booking):
             _take(quota, booking.pods * units, start, duration)

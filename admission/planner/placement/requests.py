@@ -1,10 +1,11 @@
 """What a search for nodes is asked to place."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 from admission.model.pods import Position
+from admission.model.records import record
 from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.state.demand import Demand
@@ -14,7 +15,7 @@ from admission.planner.state.nodes import Preemptibility, Scenario
 from admission.planner.state.resource_quotas import Shortage
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Request:
     """A whole gang, or more members for one that already has some."""
 

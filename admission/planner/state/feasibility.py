@@ -54,6 +54,9 @@ class Feasible:
 
     def narrowed(self, resource: str, amount: int, column: Numbers) -> "Feasible":
         free = column[self.rows]
+        if self._lasting and len(kept := (free >= min(amount, HUGE)).nonzero()[0]) < len(free):
+            # On a busy cluster few are left, and comparing is much quicker than dividing.
+            return Feasible(self.rows[kept], np.minimum(self.fits[kept], free[kept] // min(amount, HUGE)))
         most = free // min(amount, HUGE)
         if not (self._lasting or np.count_nonzero(most < self.fits)):
             # The exact bound costs more, and pays only if a second amount is asked about.
@@ -137,12 +140,12 @@ class Feasibility:
         sums = self._sums[scenario]
         if (resource, pool) not in sums:
             free = self._table.free(resource, scenario)[self._root(ANY_POD, pool, False).rows]
-            sums[resource, pool] = exact_sum(np.maximum(free, 0))
+            sums[resource, pool] = exact_sum(free[free > 0])
         return sums[resource, pool]
 
 
 def exact_sum(amounts: Numbers) -> int:
     """Thousandths of bytes, over a large pool, would overflow."""
-    if not len(amounts) or int(amounts.max()) * len(amounts) < HUGE:
+    if len(amounts) > 64 and int(amounts.max()) * len(amounts) < HUGE:
         return int(amounts.sum())
     return sum(amounts.tolist())

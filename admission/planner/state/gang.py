@@ -252,9 +252,9 @@ class Gang:
             self.dry_run = None
         self.job, self.gone, self._observed_version = job or self.job, job is None or job.deleted, None
 
-    def put_pod(self, pod: Pod, old: Pod | None) -> None:
+    def put_pod(self, pod: Pod, old: Pod | None, changed: bool) -> None:
         self.pods[pod.name] = pod
-        if old != pod:
+        if changed:
             self.pod_events.observe(self.job, old if old and old.uid == pod.uid else None, pod)
 
     def pop_pod(self, name: str) -> Pod:

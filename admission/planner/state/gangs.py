@@ -30,7 +30,8 @@ class DirtyGangs:
     def touch(self, keys: Iterable[JobKey] = ()) -> None:
         """Marks these gangs, and asks for a pass."""
         self.changed = True
-        self.keys.update(dict.fromkeys(keys))
+        for key in keys:
+            self.keys[key] = None
 
     def keep(self, key: JobKey) -> None:
         """Marks a gang for the next pass, without asking for one."""
@@ -109,14 +110,15 @@ class Gangs(dict[JobKey, Gang]):
             old = gang.pop_pod(key[1])
             if pod and pod.member and (pod.uid, pod.member) == (old.uid, old.member):
                 pod = replace(pod, position=old.position)
-            if old != pod:
-                self._dirty.touch([gang.key])
+        changed = old != pod
+        if gang and changed:
+            self._dirty.touch([gang.key])
         if pod and pod.job:
             if pod.job not in self:
                 self[pod.job] = Gang(pod.job, orphans_job(pod.job), gone=True)
             gang = self._by_pod[key] = self[pod.job]
-            gang.put_pod(pod, old)
-            if old != pod:
+            gang.put_pod(pod, old, changed)
+            if changed:
                 self._dirty.touch([gang.key])
 
     def remove_if_empty(self, gang: Gang) -> None:
