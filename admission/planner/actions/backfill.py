@@ -5,9 +5,9 @@ This comes after all reservations are made. A backfilled job may shrink others, 
 
 import math
 from bisect import bisect_left
-from itertools import accumulate
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,11 +24,10 @@ from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import Feasible
 from admission.planner.state.gang import Gang
-from admission.planner.state.node_table import Mask, Numbers
+from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Scenario
 from admission.planner.state.pending import DemandGroup, Lane
 from admission.planner.state.schedule import INSTANT
-from admission.planner.state.timeline import Times
 
 EFFORT_PER_PASS = 1500
 
@@ -170,7 +169,10 @@ class _Backfill:
             if reserved is not None:
                 until[~reserved[nodes.rows]] = math.inf
             latest_first = until.argsort()[::-1]
-            self._stays[key] = list(accumulate(nodes.fits[latest_first].tolist())), until[latest_first].tolist()
+            self._stays[key] = (
+                list(accumulate(nodes.fits[latest_first].tolist())),
+                until[latest_first].tolist(),
+            )
         pods, moments = self._stays[key]
         return moments[bisect_left(pods, demand.workers)] - self._cycle.now + INSTANT
 

@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import zip_longest
 
 from admission.planner.cycle import Cycle
 from admission.planner.quota.usage import QuotaUsage
@@ -54,23 +55,39 @@ class QueueOrder:
             (self._heaps.setdefault(above[0], []) if above else self._top).append(self._entry_of(queue))
         heapq.heapify(self._top)
 
-    @property
-    def first(self) -> str | None:
+    def _first(self) -> str | None:
         queue = self._top[0][-1] if self._top else None
         while queue in self._heaps:
             queue = self._heaps[queue][0][-1]
         return queue
 
+    def next_awake(self, sleeps: Callable[[str], bool]) -> str | None:
+        """Ends the turns of the first queues while they sleep. Siblings of one standing go together."""
+        while (queue := self._first()) and sleeps(queue):
+            if above := self._policies[queue].ancestors:
+                heap = self._heaps[above[0]]
+                entry = heapq.heappop(heap)
+                while heap and heap[0][0] == entry[0] and sleeps(heap[0][-1]):
+                    heapq.heappop(heap)
+                self._update(above)
+            else:
+                heapq.heappop(self._top)
+        return queue
+
     def move(self, first: str, order: Order | None) -> None:
         """To the place of its next gang. None ends its turn."""
-        entry = (*order, first) if order else None
+        above = self._policies[first].ancestors
+        heap = self._heaps[above[0]] if above else self._top
+        heapq.heapreplace(heap, (*order, first)) if order else heapq.heappop(heap)
+        self._update(above)
+
+    def _update(self, ancestors: tuple[str, ...]) -> None:
+        """Each is first among its siblings, and its own first child has changed."""
         if self._figures_at != self._cycle.moves:
             self._figures, self._figures_at = {}, self._cycle.moves
-        for parent in self._policies[first].ancestors:
-            heap = self._heaps[parent]
-            heapq.heapreplace(heap, entry) if entry else heapq.heappop(heap)
-            entry = self._entry_of(parent) if heap else None
-        heapq.heapreplace(self._top, entry) if entry else heapq.heappop(self._top)
+        for parent, above in zip_longest(ancestors, ancestors[1:]):
+            heap = self._heaps[above] if above else self._top
+            heapq.heapreplace(heap, self._entry_of(parent)) if self._heaps[parent] else heapq.heappop(heap)
 
     def _entry_of(self, parent: str) -> _Entry:
         """It stands as well as its first child does, unless it has promised more than it has."""

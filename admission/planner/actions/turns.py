@@ -12,6 +12,7 @@ from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
 # Once queues are parked: for turns in which nothing starts, and for all turns, finished or not.
 EFFORT_PER_PASS, ALL_EFFORT_PER_PASS = 3000, 4000
 LEAST_PROGRESS = 800  # of the first kind
+EFFORT_PER_QUEUE = 4  # that is parked, for keeping its place
 
 
 class Turns:
@@ -30,6 +31,7 @@ class Turns:
 
     def take_all(self) -> bool:
         """Always the queue whose next gang comes first. Returns whether every turn was finished."""
+        self._cluster.cache.spend(EFFORT_PER_QUEUE * len(self._parking.queues))
         cycle, until = self._cycle, self._cluster.cache.effort + ALL_EFFORT_PER_PASS
         self._begin()
         order, finished = None, True
@@ -41,9 +43,7 @@ class Turns:
                 finished = False
                 break
             order = order or QueueOrder(cycle, self._bounds)
-            while (queue := order.first) and self._sleeps_on(queue):
-                order.move(queue, None)
-            if queue:
+            if queue := order.next_awake(self._sleeps_on):
                 order.move(queue, self._step(queue))
         if finished:  # With no queue left to look at, the order of the rest matters little.
             for queue, parked in sorted(self._asleep.items(), key=lambda each: each[1].turn.order):
@@ -81,15 +81,16 @@ class Turns:
 
     def _sleeps_on(self, queue: str) -> bool:
         """If so, its last turn stands for this one."""
-        parked = self._asleep.pop(queue, None)
+        parked = self._asleep.get(queue)
         if parked is None or queue not in self._parking.queues or self._has_new_room(parked):
             return False
-        self._replay(parked)
+        self._replay(self._asleep.pop(queue))
         return True
 
     def _step(self, queue: str) -> Order | None:
         """Returns the order of the queue's next gang, or None when its turn is over."""
         self._steps += 1
+        self._asleep.pop(queue, None)
         with working_on(f"queue {queue}"):
             iterator = self._iterator(queue)
             order = iterator.step()

@@ -1,5 +1,6 @@
 """How much of one pool could be had by preemption at all."""
 
+import math
 from bisect import bisect_left
 from functools import cached_property
 from itertools import accumulate
@@ -56,8 +57,14 @@ class ReclaimableTotals:
     def _reclaimable(self) -> dict[QuotaUsage | None, int]:
         """For each parent, and the top: what can be evicted from its children by those outside them."""
         sums: dict[QuotaUsage | None, int] = {}
+        now, wake_at = self.cycle.now, math.inf
         for leaf in self.borrowers:
-            sums[leaf.parent] = sums.get(leaf.parent, 0) + self.evictable(leaf).total
+            if (evictable := leaf.evictable).unseen or evictable.valid_until <= now:
+                self.evictable(leaf)
+            elif evictable.valid_until < wake_at:
+                wake_at = evictable.valid_until
+            sums[leaf.parent] = sums.get(leaf.parent, 0) + evictable.total
+        self.cycle.wake(wake_at)
         self.cycle.cache.spend(len(self.borrowers) // 4)
         for parent, amount in list(sums.items()):
             while parent and parent.above_guarantee:

@@ -113,10 +113,10 @@ class QuotaUsage(Account):
 
     def apart_from(self, other: "QuotaUsage") -> tuple["QuotaUsage", ...]:
         """Its path, up to where that of another leaf joins it."""
-        ours, theirs, shared = self.path, other.path, 0
-        while shared < len(ours) and shared < len(theirs) and ours[~shared] is theirs[~shared]:
-            shared += 1
-        return ours[: len(ours) - shared]
+        for number, each in enumerate(self.path):
+            if each in other.path:
+                return self.path[:number]
+        return self.path
 
     # Limits.
 
@@ -212,7 +212,10 @@ class QuotaUsage(Account):
 
     def lends_to(self, other: "QuotaUsage") -> bool:
         """Whether its gangs borrow at every level that another leaf does not share."""
-        return all(each.firm > each.guaranteed for each in self.apart_from(other))
+        for each in self.path:
+            if each in other.path or each.firm <= each.guaranteed:
+                return each in other.path
+        return True
 
     # Shares.
 

@@ -1,5 +1,7 @@
 """The figures of `tidegate usage`, as columns."""
 
+from itertools import repeat
+
 import numpy as np
 
 from admission.accounting.records import Table
@@ -55,4 +57,4 @@ def hours_by(uses: Tally, by: str) -> Table:
 
 
 def as_rows(table: Table) -> list[Json]:
-    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+    return list(map(dict, map(zip, repeat(list(table)), zip(*table.values(), strict=True))))

@@ -33,6 +33,8 @@ class Tally(NamedTuple):
     failed: Floats
 
     def where(self, chosen: NDArray[Any]) -> "Tally":
+        if chosen.dtype == bool and chosen.all():
+            return self
         holders = {name: column[chosen] for name, column in self.holders.items()}
         return Tally(holders, self.job[chosen], *(column[chosen] for column in self[2:]))
 
@@ -48,7 +50,7 @@ class Tally(NamedTuple):
 def numbered(*columns: Iterable[Hashable]) -> Numbers:
     """From 0, in the order of their first appearance. Rows that are equal in these get the same number."""
     numbers = defaultdict[Hashable, int](count().__next__)
-    return np.array(list(map(numbers.__getitem__, zip(*columns, strict=True))), np.int64)
+    return np.fromiter(map(numbers.__getitem__, zip(*columns, strict=True)), np.int64)
 
 
 def last_of_each(numbers: Numbers) -> Numbers:
