@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from admission.accounting.ledger import Ledger
+from admission.capacity.autoscaler.marks import Marks, marks_on
 from admission.cluster import resources
 from admission.cluster.resources import Resource
 from admission.controller.reporting import metrics
@@ -91,6 +92,7 @@ class Observer:
     def __init__(self, view: View, ledger: Ledger | None = None) -> None:
         self.view, self._ledger, self._assembly = view, ledger, Assembly()
         self.reported: dict[tuple[Resource, str], Reported] = {}
+        self.node_marks: dict[str, Marks] = {}
         queue = partial(self._put_policy, resources.QUEUE_POLICIES, parse_queue_policy, view.put_queue)
         pool = partial(self._put_policy, resources.CAPACITY_POOLS, parse_capacity_pool, view.put_pool)
         self.feeds = [
@@ -117,7 +119,7 @@ class Observer:
                 view.put_device_claim_template,
                 devices.parse_device_claim_template,
             ),
-            _by_name(resources.NODES, view.put_node, parse_node),
+            Feed(resources.NODES, self._put_node),
             *(
                 Feed(kind.resource, partial(self.put_job, kind), keys.STATE)
                 for kind in KINDS.values()
@@ -129,6 +131,14 @@ class Observer:
             ),
             Feed(resources.PODS, self.put_pod),
         ]
+
+    def _put_node(self, key: Key, item: Json | None) -> None:
+        self.view.put_node(name := key[1], parse_node(item) if item else None)
+        old = self.node_marks.pop(name, {})
+        if marks := marks_on(item) if item else {}:
+            self.node_marks[name] = marks
+        if marks != old:
+            self.view.touch()
 
     def put_job(self, kind: JobKind, name: Key, item: Json | None) -> None:
         key = JobKey(*name, kind.name)
@@ -154,6 +164,8 @@ class Observer:
             self.view.touch()
 
     def put_pod(self, key: Key, item: Json | None) -> None:
+        if item and key[0] == keys.NAMESPACE and keys.NODE_REQUEST in labels_of(item):
+            return  # A placeholder makes way for any other pod.
         known = queries.managed_pod(self.view, key)
         if item and known and _is_older(item, known.uid, known.version):
             return

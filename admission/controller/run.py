@@ -10,6 +10,7 @@ from contextlib import suppress
 from prometheus_client import REGISTRY
 
 from admission.accounting.ledger import Ledger
+from admission.capacity.autoscaler.provisioner import Provisioner
 from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
@@ -174,11 +175,12 @@ class Controller:
         reporter = Reporter(self.view, writer, self.announcer)
         estimator = Estimator(self.view, writer, self.announcer)
         conditions = Conditions(self.api, self.observer, self.announcer)
+        provisioner = Provisioner(self.api, self.view, self.observer.node_marks, self._due.set)
         async with asyncio.TaskGroup() as tasks:
             kueue = Bridge(self.api, self.view, tasks, self._due.set)
             await kueue.begin()
             dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
-            for background in (self.announcer, reporter, estimator, conditions, dry_runner):
+            for background in (self.announcer, reporter, estimator, conditions, dry_runner, provisioner):
                 tasks.create_task(background.run())
             tasks.create_task(self._keep_records(self._recorder))
             tasks.create_task(hear_complaints(self.api, self.view, self.announcer, self._due.set))
@@ -196,9 +198,8 @@ class Controller:
                 for change in decided.changes:
                     tasks.create_task(writer.write(change))
                 dry_runner.after_pass()
-                reporter.due.set()
-                estimator.due.set()
-                conditions.due.set()
+                for follower in (reporter, estimator, conditions, provisioner):
+                    follower.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(

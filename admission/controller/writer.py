@@ -19,7 +19,7 @@ from admission.model import keys
 from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of
-from admission.model.patches import JobUpdate, membership_patch, ungate_patch
+from admission.model.patches import JobUpdate, membership_patch, protection_patch, ungate_patch
 from admission.model.pods import Pod
 from admission.model.reasons import Cause, State
 from admission.model.status import Requeue, render_status
@@ -88,6 +88,7 @@ class Writer:
         )
         writes = [self._delete(deletion) for deletion in change.deletions]
         writes += [self._patch_pod(ungate.pod, ungate_patch(ungate)) for ungate in change.ungates]
+        writes += [self._patch_pod(pod, protection_patch(pod)) for pod in change.protections]
         await _all(writes)
 
     async def _until_answered(self, request: Callable[[], Awaitable[Json]]) -> Json:

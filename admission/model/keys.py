@@ -60,6 +60,15 @@ HOSTS = "tidegate.io/hosts"
 OWN_GRACE = "tidegate.io/own-grace-seconds"
 POD_FILE = "tidegate.io/file."  # and the name of a file that is mounted in the pod
 
+# Written by Tidegate for autoscalers.
+NODE_REQUEST = "tidegate.io/node-request"  # a label on what asks for nodes
+KEPT = "tidegate.io/kept"  # on a node: which of the next two Tidegate has put there
+KEEP_NODE = {
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+KEEP_POD = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+
 # Written by Tidegate on Kueue's Workloads.
 WORKLOAD_JOB = "tidegate.io/job"
 WORKLOAD_FOR = "tidegate.io/workload-for"

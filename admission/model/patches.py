@@ -30,6 +30,7 @@ class Ungate:
     fence: Selector | None = None
     tolerations: tuple[Toleration, ...] = ()
     membership: str | None = None
+    protects: bool = False
 
 
 def marks_patch(job: Job, update: JobUpdate) -> Json:
@@ -43,6 +44,10 @@ def marks_patch(job: Job, update: JobUpdate) -> Json:
 
 def membership_patch(pod: Pod, text: str) -> Json:
     return {"metadata": {"uid": pod.uid, "annotations": {keys.HOSTS: text}}}
+
+
+def protection_patch(pod: Pod) -> Json:
+    return {"metadata": {"uid": pod.uid, "annotations": keys.KEEP_POD}}
 
 
 def _narrowed(node_affinity: Json, field: str, requirements: list[Json]) -> Json:
@@ -74,6 +79,7 @@ def ungate_patch(ungate: Ungate) -> Json:
     if added := [each.to_json() for each in ungate.tolerations if each not in parse_tolerations(tolerations)]:
         spec["tolerations"] = tolerations + added
     annotations = {keys.NODE: ungate.node, keys.ACCOUNT: "/".join(ungate.charged_to)}
+    annotations |= keys.KEEP_POD if ungate.protects else {}
     if ungate.membership is not None:
         annotations[keys.HOSTS] = ungate.membership
     return {"metadata": {"uid": ungate.pod.uid, "annotations": annotations}, "spec": spec}

@@ -95,6 +95,7 @@ class Pod:
     exit: Exit | None = None  # the latest, even if the container was restarted
     refusal: str = ""  # the scheduler's words, while it cannot place the pod
     membership: str | None = None  # what its elastic runtime has been told
+    protected: bool = False  # Autoscalers have been told to leave its node alone.
     placement: Json | None = field(default=None, compare=False)  # what ungating a gated pod must keep
 
     @property
@@ -183,6 +184,7 @@ def _member_fields(pod: Json, conditions: dict[str, Json], role: Role) -> Json:
         "exit": _last_exit(spec, status),
         "refusal": (conditions.get("PodScheduled") or {}).get("message", "")[:400] if not gated else "",
         "membership": annotations.get(keys.HOSTS),
+        "protected": keys.KEEP_POD.items() <= annotations.items(),
         "placement": {name: spec.get(name) for name in ("affinity", "tolerations")} if gated else None,
     }
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from admission.model import keys
+from admission.model.autoscaling import Autoscaling, parse_autoscaling
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.quantities import ONE, parse_quantity
 from admission.model.selectors import Selector, parse_selector
+from admission.model.shapes import Toleration, parse_tolerations
 from admission.model.times import parse_duration, parse_moment
 
 DEFAULT_POOL = "default"
@@ -29,6 +31,11 @@ class Quota(NamedTuple):
     guaranteed: Allotment | None = None
     limit: Allotment | None = None
     per_user: Allotment | None = None
+    spare_only: bool = False  # for the spare workers of jobs that are admitted in other pools
+
+    @property
+    def allotments(self) -> list[Allotment]:
+        return [each for each in (self.guaranteed, self.limit, self.per_user) if each]
 
 
 class Problem(NamedTuple):
@@ -71,6 +78,10 @@ class QueuePolicy:
     by_user: bool = False  # Its jobs' users make a difference.
 
     @property
+    def spare_pools(self) -> list[str]:
+        return [quota.pool for quota in self.quotas if quota.spare_only]
+
+    @property
     def held(self) -> bool:
         return self.stop_policy != "None" or self.detached is not None
 
@@ -97,6 +108,8 @@ class CapacityPool:
     topology: tuple[str, ...] = ()
     device_class: str | None = None  # DRA devices of this class count as the resource
     maintenance: tuple[MaintenanceWindow, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()  # added to the pods that are sent here
+    autoscaling: Autoscaling | None = None
 
 
 _DURATIONS = {
@@ -127,6 +140,13 @@ def _allotment(value: Json | None, field: str) -> Allotment | None:
     return Allotment(unit, parse_quantity(amount, f"{field}[{unit}]"))
 
 
+def _quota(quota: Json, field: str) -> Quota:
+    guaranteed, limit, per_user = (
+        _allotment(quota.get(name), f"{field}.{name}") for name in ("guaranteed", "limit", "perUser")
+    )
+    return Quota(quota.get("pool", DEFAULT_POOL), guaranteed, limit, per_user, bool(quota.get("spareOnly")))
+
+
 def parse_queue_policy(policy: Json) -> QueuePolicy:
     spec = policy.get("spec") or {}
     settings: Json = {ours: spec[theirs] for theirs, ours in _PLAIN.items() if theirs in spec}
@@ -143,16 +163,7 @@ def parse_queue_policy(policy: Json) -> QueuePolicy:
         settings["half_life"] = half_life
     return QueuePolicy(
         name=policy["metadata"]["name"],
-        quotas=tuple(
-            Quota(
-                quota.get("pool", DEFAULT_POOL),
-                *(
-                    _allotment(quota.get(name), f"spec.quotas[{i}].{name}")
-                    for name in ("guaranteed", "limit", "perUser")
-                ),
-            )
-            for i, quota in enumerate(spec.get("quotas") or ())
-        ),
+        quotas=tuple(_quota(each, f"spec.quotas[{i}]") for i, each in enumerate(spec.get("quotas") or ())),
         local_queue=(spec.get("kueue") or {}).get("localQueue"),
         namespaces=parse_selector(spec.get("namespaceSelector") or {}),
         preempts=spec.get("preemption") != "Never",
@@ -171,14 +182,17 @@ def _window(window: Json, field: str) -> MaintenanceWindow:
 
 def parse_capacity_pool(pool: Json) -> CapacityPool:
     spec = pool.get("spec") or {}
+    resource, scaling = spec.get("resource") or keys.GPU, spec.get("autoscaling")
     return CapacityPool(
         name=pool["metadata"]["name"],
         selector=parse_selector(spec.get("nodeSelector") or {}),
-        resource=spec.get("resource") or keys.GPU,
+        resource=resource,
         per_node=parse_quantity(spec["perNode"], "spec.perNode") if "perNode" in spec else None,
         topology=tuple(spec.get("topology") or ()),
         device_class=spec.get("deviceClass"),
         maintenance=tuple(
             _window(each, f"spec.maintenance[{i}]") for i, each in enumerate(spec.get("maintenance") or ())
         ),
+        tolerations=parse_tolerations(spec.get("tolerations")),
+        autoscaling=parse_autoscaling(scaling, resource) if scaling else None,
     )

@@ -60,6 +60,9 @@ def _placed(
         return policy
     if parent and _STRICTNESS.index(parent.stop_policy) > _STRICTNESS.index(policy.stop_policy):
         policy = replace(policy, stop_policy=parent.stop_policy, stopped_by=parent.stopped_by or parent.name)
+    if spare := {pool for name in ancestors for pool in written[name].spare_pools}:
+        quotas = (each._replace(spare_only=each.spare_only or each.pool in spare) for each in policy.quotas)
+        policy = replace(policy, quotas=tuple(quotas))
     detached = parent.detached if parent else problem
     return replace(policy, ancestors=ancestors, children=children, detached=detached, by_user=by_user)
 

@@ -41,6 +41,8 @@ class Reason(_OpenEnum):
     FRAGMENTED = "Fragmented"
     BEHIND_STARVED_JOB = "BehindStarvedJob"
     MAKING_ROOM = "MakingRoom"
+    SCALING_UP = "ScalingUp"
+    SCALE_UP_FAILED = "ScaleUpFailed"
     STOPPING = "Stopping"
     BACKOFF = "Backoff"
     WAITING_FOR_KUEUE = "WaitingForKueue"
@@ -76,6 +78,9 @@ class Cause(_OpenEnum):
     PLACEMENT_LOST = "PlacementLost"
     QUEUE_DRAINED = "QueueDrained"
     MAINTENANCE = "Maintenance"
+    # Only for a resize, which is not stored.
+    NODE_TERMINATING = "NodeTerminating"
+    SCALE_DOWN = "ScaleDown"
 
 
 class Outcome(_OpenEnum):

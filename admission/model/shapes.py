@@ -72,6 +72,8 @@ class Shape:
     alone: bool = False  # two such pods cannot share a node
     unjudged: tuple[str, ...] = ()  # constraints that only the scheduler can judge
     runs_past: float = 0.0  # the last start of a maintenance that it may run into; below 0, not even today's
+    awaits: str = ""  # the pool whose prospective nodes it may count on
+    shuns: tuple[str, ...] = ()  # pools whose nodes it must keep off
 
     def having(self, **changes: Any) -> "Shape":
         values = _values_of(self.__dict__ | changes)

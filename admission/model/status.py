@@ -12,6 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from admission.model import keys
+from admission.model.autoscaling import NodeRequest, Shortfall
 from admission.model.errors import InvalidField
 from admission.model.keys import JobKey, Json
 from admission.model.progress import Progress
@@ -63,6 +64,7 @@ class Grant:
     time_limit: float | None = None
     backfill: Backfill | None = None
     hears_reports: bool = False  # for the pod webhook
+    elsewhere: tuple[tuple[str, int], ...] = ()  # how many of its workers are in each spareOnly pool
 
 
 class Requeue(NamedTuple):
@@ -123,6 +125,8 @@ class Status:
     gpu_seconds: float = 0.0
     progress: Progress | None = None
     estimate: Estimate | None = None
+    node_request: NodeRequest | None = None
+    shortfalls: tuple[Shortfall, ...] = ()
     unread: tuple[Unread, ...] = ()
 
 
@@ -171,6 +175,7 @@ def status_json(status: Status) -> Json:
             "backfill": grant.backfill
             and {"until": _moment(grant.backfill.until), "aheadOf": _reference(grant.backfill.ahead_of)},
             "hearsReports": grant.hears_reports or None,
+            "spareWorkersIn": dict(grant.elsewhere) or None,
         }
     document |= {
         "declared": status.declared and {"minNp": status.declared[0], "maxNp": status.declared[1]},
@@ -194,6 +199,9 @@ def status_json(status: Status) -> Json:
     if estimate := status.estimate:
         starts_by = estimate.starts_by and format_time(estimate.starts_by)
         document |= {"startsBy": starts_by, "startsByNote": estimate.note}
+    if request := status.node_request:
+        document["nodeRequest"] = request._asdict() | {"since": _moment(request.since)}
+    document["shortfalls"] = [e._asdict() | {"until": _moment(e.until)} for e in status.shortfalls] or None
     measured = {name: _measured_json(each) for name, each in sorted(status.measured.items())}
     document |= {stored: measured.pop(name, None) for name, stored in _OWN_FIELDS.items()}
     document["measured"] = measured or None
@@ -250,12 +258,23 @@ def _grant(document: Json) -> Grant | None:
         time_limit=document.get("timeLimitSeconds"),
         backfill=promise and Backfill(parse_time(promise["until"]) or 0.0, _referred_to(promise["aheadOf"])),
         hears_reports=bool(document.get("hearsReports")),
+        elsewhere=tuple((pool, int(each)) for pool, each in document.get("spareWorkersIn", {}).items()),
     )
 
 
 def _progress(document: Json) -> Progress:
     rates = tuple((int(size), float(rate)) for size, rate in document["rates"])
     return Progress(float(document["done"]), float(document["gpuSeconds"]), rates)
+
+
+def _node_request(stored: Json) -> NodeRequest:
+    since = parse_time(stored["since"]) or 0.0
+    return NodeRequest(str(stored["pool"]), since, int(stored["nodes"]), int(stored["number"]))
+
+
+def _shortfall(stored: Json) -> Shortfall:
+    until = parse_time(stored["until"]) or 0.0
+    return Shortfall(str(stored["pool"]), until, int(stored["times"]), str(stored["why"]))
 
 
 def _status(document: Json) -> Status:
@@ -285,6 +304,8 @@ def _status(document: Json) -> Status:
         gpu_seconds=float(document.get("gpuSeconds", 0)),
         progress=_progress(document["progress"]) if "progress" in document else None,
         estimate=Estimate(parse_time(document.get("startsBy")), str(note)) if note else None,
+        node_request=_node_request(document["nodeRequest"]) if "nodeRequest" in document else None,
+        shortfalls=tuple(map(_shortfall, document.get("shortfalls", ()))),
     )
 
 

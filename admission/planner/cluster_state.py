@@ -14,6 +14,7 @@ from admission.model.queue_tree import in_trees
 from admission.model.reasons import State
 from admission.model.rules import NO_RULES
 from admission.model.shapes import PodInfo
+from admission.model.termination import KARPENTER
 from admission.planner.faults import SET_ASIDE_FOR, Subject
 from admission.planner.quota.charges import charges_of
 from admission.planner.quota.growth import Growth, growth_of
@@ -35,8 +36,10 @@ from admission.planner.state.operator_progress import OperatorProgress
 from admission.planner.state.parking import Parking
 from admission.planner.state.pending import PendingEntry, PendingQueues
 from admission.planner.state.pools import Pools
+from admission.planner.state.prospective import ProspectiveNodes
 from admission.planner.state.resource_quotas import Shortage
-from admission.planner.state.spare_workers import mark_spare_workers
+from admission.planner.state.scaling import Scaling
+from admission.planner.state.spare_workers import mark_spare_workers, workers_away
 from admission.planner.state.surroundings import Readers, Surroundings
 from admission.planner.state.tables import put
 from admission.planner.state.timeline import Timeline
@@ -62,6 +65,7 @@ class ClusterState:
         self.readers = Readers()
         self._nodes: dict[str, Node] = {}  # without their DRA devices
         self.maintenance = Maintenance()
+        self.prospective = ProspectiveNodes()
         self.kueue = KueueState()
         self.dirty = DirtyGangs()
         self.gangs = Gangs(self.dirty)
@@ -89,13 +93,15 @@ class ClusterState:
         self.table = NodeTable(self.cache)
         self.feasibility = Feasibility(self.cache, self.table)
         self.pools = Pools(self.pool_specs, self.cache)
+        self._note_spare_pools()
+        self.scaling = Scaling()
         self.quotas, self.timeline = Quotas(self.meters), Timeline(self.table)
         self.pending, self.parking = PendingQueues(), Parking(self.table)
         self.version = 0  # changes with any charge, elastic gang or foreign pod
         self.last_sharing = Sharing()
         self.nominated: dict[JobKey, Gang] = {}
         self.elastic: dict[JobKey, Gang] = {}  # those that are admitted
-        self._growth: dict[Gang, Growth] = {}
+        self._growth: dict[Gang, list[Growth]] = {}
 
     # Questions.
 
@@ -109,7 +115,7 @@ class ClusterState:
     def open_pools(self, policy: QueuePolicy) -> list[str]:
         """Those in which a queue has quota, in its order of preference. Under Kueue, every pool is open."""
         quotas = map(Quota, self.pools) if policy.local_queue else policy.quotas
-        return [quota.pool for quota in quotas]
+        return [quota.pool for quota in quotas if not quota.spare_only]
 
     def pools_for(self, gang: Gang) -> list[str]:
         """Where a gang could be admitted, best first. A gang that uses no pool's resource gets [""]."""
@@ -153,15 +159,21 @@ class ClusterState:
             or self.charge(gang, pool) > self.quotas.peek(queue, pool).available_to(user, scenario)
         )
 
-    def growth(self, gang: Gang) -> Growth:
+    def growth(self, gang: Gang) -> list[Growth]:
+        """In its own pool, and then in each that its queue has for spare workers."""
         if (known := self._growth.get(gang)) is None:
-            usage, reservation = (
-                self.quotas.usage(gang.job.queue, gang.pool),
-                self.kueue.reservations.get(gang.key),
-            )
-            resource, policy = self.pools.resource(gang.pool), self.queue_policy(gang)
-            known = self._growth[gang] = growth_of(gang, usage, policy, resource, reservation)
+            policy, reservation = self.queue_policy(gang), self.kueue.reservations.get(gang.key)
+            known = self._growth[gang] = []
+            for pool in dict.fromkeys((gang.pool, *policy.spare_pools)):
+                resource = self.pools.resource(pool)
+                if pool == gang.pool or (gang.pool and gang.worker.shape.amount(resource)):
+                    usage = self.quotas.usage(gang.job.queue, pool)
+                    known.append(growth_of(gang, usage, policy, resource, reservation))
         return known
+
+    def may_ask(self, gang: Gang, pool: str, now: float) -> bool:
+        """For more nodes."""
+        return pool in self.prospective.models and not gang.shortfall_in(pool, now)
 
     def shortage_of(self, gang: Gang, scenario: Scenario, *others: Gang) -> Shortage | None:
         """What its namespace's ResourceQuotas lack for the gang at its minimum, beside those of them."""
@@ -187,7 +199,7 @@ class ClusterState:
 
     def is_special(self, gang: Gang, now: float) -> bool:
         """Whether its history, labels, name or user set it apart from the other gangs with its demand."""
-        if gang.failures.avoid or not gang.may_evict(now):
+        if gang.failures.avoid or gang.status.shortfalls or not gang.may_evict(now):
             return True
         pools = self.pools_for(gang) if self.lane_of(gang) else ()
         if any(self.is_at_user_limit(gang, pool, Scenario.NOW) for pool in pools):
@@ -245,6 +257,8 @@ class ClusterState:
             node = replace(node, failing=not node.failing)
         if node and self.maintenance.windows:
             node = replace(node, closes_at=self.maintenance.closes_at(node, self.pools.of(node)))
+        if node and node.notice:
+            node = replace(node, closes_at=0.0) if self._heeds_notice(node) else replace(node, notice="")
         if old == node:
             return
         state = self.cache.put_node(name, node)
@@ -254,6 +268,23 @@ class ClusterState:
         if unseen := {taint.key for taint in taints} - self._taint_keys:  # They may need a dry run now.
             self._taint_keys |= unseen
             self.dirty.touch(key for key in self.gangs if key in self.pending)
+
+    def _heeds_notice(self, node: Node) -> bool:
+        """In a pool with no such settings, a job may be keeping Karpenter waiting on purpose."""
+        pool, spot = self.pools.of(node), node.labels.get("karpenter.sh/capacity-type") == "spot"
+        return (
+            node.notice != KARPENTER or spot or pool in self.pools.autoscaled or pool in self.pools.for_spare
+        )
+
+    def _reread_notices(self) -> None:
+        for name, node in list(self._nodes.items()):
+            if node.notice:
+                self.put_node(name, node)
+
+    def _note_spare_pools(self) -> None:
+        self.pools.put_spare_pools(
+            tuple(sorted({p for each in self._written.values() for p in each.spare_pools}))
+        )
 
     def apply_verdict(self, name: str) -> None:
         """Makes a node show whether it is avoided at present."""
@@ -295,6 +326,10 @@ class ClusterState:
             self.dirty.touch(keys)
 
     def expire(self, now: float) -> None:
+        if self.pools.autoscaled or self.prospective.models:
+            changes = self.prospective.changes(self.pools, self.cache, self.table.refresh().nodes_version)
+            for name, new in list(changes):
+                self.put_node(name, new)
         if self.maintenance.advance(now):
             self.dirty.touch()
             for name, node in list(self._nodes.items()):
@@ -309,6 +344,8 @@ class ClusterState:
     def put_pool(self, name: str, pool: CapacityPool | None) -> None:
         if put(self.pool_specs, name, pool):
             self.pools = Pools(self.pool_specs, self.cache)
+            self._note_spare_pools()
+            self._reread_notices()
             self.maintenance.put_pools(self.pool_specs.values())
             self.surroundings.devices.put_pools(self.pool_specs.values(), self._nodes)
             self.surroundings.note_change()
@@ -328,6 +365,8 @@ class ClusterState:
             changed = {name for name in old | self.queues if old.get(name) != self.queues.get(name)}
             self.dirty.touch(key for key, gang in self.gangs.items() if gang.job.queue in changed)
             self.quotas.invalidate()
+            self._note_spare_pools()
+            self._reread_notices()
         if self.quotas.refresh(self.queues, self.pools, now):
             self._growth, self.parking, self.version = {}, Parking(self.table), self.version + 1
         for queue, _, _ in self.meters.review(now):
@@ -354,15 +393,21 @@ class ClusterState:
         """Updates the quota usage and the indexes after a gang's state or assignments have changed."""
         self.parking.unpark(gang.job.queue)
         self._growth.pop(gang, None)
-        mark_spare_workers(gang, self.cache)
-        recharged = self.quotas.put_charges(gang, charges_of(gang, self.pools), now)
+        if gang.job.elastic or gang.away:
+            gang.note_away(workers_away(gang, self.cache, self.queue_policy(gang).spare_pools))
+            mark_spare_workers(gang, self.cache)
+        if gang.state is not State.QUEUED or gang.nomination is not None:
+            self.scaling.end(gang)
+        wait = self.scaling.waits.get(gang.key)
+        charges = charges_of(gang, self.pools, wait.pool if wait else None)
+        recharged = self.quotas.put_charges(gang, charges, wait is not None, now)
         self.version += recharged or gang.key in self.elastic
         put(self.nominated, gang.key, gang if gang.nomination is not None else None)
         put(self.elastic, gang.key, gang if gang.admitted and gang.job.elastic else None)
         self.timeline.put(gang, self.queue_policy(gang), now)
         if (was := self.pending.entries.get(gang.key)) and was.queue != gang.job.queue:
             self.parking.unpark(was.queue)
-        self.pending.put(gang, self._pending_entry(gang) if self.may_start(gang, now) else None)
+        self.pending.put(gang, self._pending_entry(gang) if not wait and self.may_start(gang, now) else None)
 
     def _pending_entry(self, gang: Gang) -> PendingEntry:
         job, charges = gang.job, tuple((pool, self.charge(gang, pool)) for pool in self.pools_for(gang))

@@ -1,6 +1,7 @@
 """One pass in progress. Its steps decide through these methods, and each decision counts at once."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any
@@ -22,6 +23,7 @@ from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.backoff import Pace
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment
+from admission.planner.state.spare_workers import workers_away
 
 MOVES_PER_PASS = 128  # admissions, nominations, evictions and resizes
 EFFORT_PER_PASS = 8000
@@ -117,6 +119,9 @@ class Cycle:
 
     def ungate(self, gang: Gang, ungate: Ungate) -> None:
         self.change(gang).ungates.append(ungate)
+
+    def protect(self, gang: Gang, pod: Pod) -> None:
+        self.change(gang).protections.append(pod)
 
     def publish(self, gang: Gang, pod: Pod, membership: str) -> None:
         self.change(gang).memberships.append((pod, membership))
@@ -226,6 +231,8 @@ class Cycle:
             not_before=None,
             preemptors=(),
             estimate=None,
+            node_request=None,
+            shortfalls=(),
         )
         gang.pod_events.forget_ending()
         self.admitted.add(gang.key)
@@ -246,6 +253,10 @@ class Cycle:
     def resize(self, gang: Gang, cause: Cause, why: str, preemptor: JobKey | None = None) -> None:
         """Sets an elastic gang's grant to the workers that it has assigned."""
         before, after = gang.size, max(gang.minimum, gang.assigned_workers)
+        if (spare_pools := self.cluster.queue_policy(gang).spare_pools) or gang.away or gang.grant.elsewhere:
+            elsewhere = tuple(sorted(Counter(workers_away(gang, self.cache, spare_pools).values()).items()))
+            if elsewhere != gang.grant.elsewhere:
+                self.amend_grant(gang, elsewhere=elsewhere)
         if before != after:
             self.amend_grant(gang, max_np=after * gang.job.procs_per_worker, resized_at=self.now)
             if after < before or preemptor:

@@ -30,6 +30,8 @@ class EventReason(StrEnum):
     NODE_FAILING = "NodeFailing"
     NOTICE_IGNORED = "NoticeIgnored"
     TIME_LIMIT = "TimeLimit"
+    SCALING_UP = "ScalingUp"
+    SCALE_UP_FAILED = "ScaleUpFailed"
 
 
 class Event(NamedTuple):
@@ -37,6 +39,7 @@ class Event(NamedTuple):
     reason: EventReason
     message: str
     cause: Cause | None = None
+    pool: str = ""  # for an Event about a request for nodes
 
 
 class Deletion(NamedTuple):
@@ -54,10 +57,12 @@ class Change:
     untracks: dict[str, Pod] = field(default_factory=dict)  # by UID
     deletions: list[Deletion] = field(default_factory=list)
     ungates: list[Ungate] = field(default_factory=list)
+    protections: list[Pod] = field(default_factory=list)  # ungated before their pool had an autoscaler
     events: list[Event] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return any((self.memberships, self.update, self.untracks, self.deletions, self.ungates, self.events))
+        writes = self.memberships, self.update, self.untracks, self.deletions, self.ungates, self.protections
+        return any(writes) or bool(self.events)
 
 
 @dataclass

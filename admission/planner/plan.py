@@ -11,12 +11,14 @@ from admission.model.reasons import State
 from admission.model.records import amended
 from admission.planner.actions.admit import admit_nominated, admit_waiting
 from admission.planner.actions.allocator import Allocator
+from admission.planner.actions.awaiting import conclude_waits, follow_waits, forget_stale_request
 from admission.planner.actions.backfill import backfill
 from admission.planner.actions.cleanup import delete_pods, finish
 from admission.planner.actions.limits import obey_limits
 from admission.planner.actions.neighbours import make_way
 from admission.planner.actions.progress import check_progress, update_message
 from admission.planner.actions.repair import repair
+from admission.planner.actions.scale_down import note_reserved_nodes
 from admission.planner.actions.share import share
 from admission.planner.actions.time_limits import enforce_time_limit
 from admission.planner.actions.ungate import ungate
@@ -44,15 +46,27 @@ def plan(view: View, now: float) -> Plan:
         with working_on(gang.key):
             _maintain(allocator, gang)
     if cycle.may_go_on():
-        _optional(cycle, "obey_limits", obey_limits)
-        admit_nominated(allocator)
-        with Transaction(cluster) as kept_for_neighbours:
-            _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
-            if admit_waiting(allocator) and cycle.may_go_on():
-                _optional(cycle, "backfill", lambda _: backfill(allocator))
-                _optional(cycle, "share", share)
-                cluster.dirty.note_whole_pass()
+        _admit_and_share(allocator)
+        allocator.scale_up.end_pass()
     return _conclude(cycle, dirty)
+
+
+def _admit_and_share(allocator: Allocator) -> None:
+    cycle, cluster = allocator.cycle, allocator.cluster
+    _optional(cycle, "obey_limits", obey_limits)
+    follow_waits(allocator)
+    admit_nominated(allocator)
+    with Transaction(cluster) as kept_for_neighbours:
+        _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))
+        if all_considered := admit_waiting(allocator):
+            note_reserved_nodes(allocator)
+        if goes_on := all_considered and cycle.may_go_on():
+            _optional(cycle, "backfill", lambda _: backfill(allocator))
+        conclude_waits(allocator)
+        if goes_on:
+            allocator.scale_up.lend_present_nodes()
+            _optional(cycle, "share", share)
+            cluster.dirty.note_whole_pass()
 
 
 def _take_synced(cluster: ClusterState) -> list[Gang]:
@@ -82,6 +96,7 @@ def _maintain(allocator: Allocator, gang: Gang) -> None:
     cycle = allocator.cycle
     if not cycle.reached(gang, gang.write.retry_at) or gang.gone:
         return
+    forget_stale_request(cycle, gang)
     if gang.job.finished:
         finish(cycle, gang)
     else:

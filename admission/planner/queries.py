@@ -21,6 +21,7 @@ from admission.planner.diagnostics import cluster_reports
 from admission.planner.diagnostics import forecast as forecasting
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
+from admission.planner.diagnostics.node_requests import ScalingReport, WantedNodes, scaling_report
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
 from admission.planner.state.demand import NO_DEMAND
 from admission.planner.state.nodes import Scenario
@@ -37,6 +38,8 @@ __all__ = [
     "PoolReport",
     "QueueReport",
     "Resolved",
+    "ScalingReport",
+    "WantedNodes",
 ]
 FORECAST = "step forecast"  # as the subject of a fault
 
@@ -266,6 +269,34 @@ def awaited_pools(view: View, reasons: Container[Reason]) -> set[str]:
 def nodes_lacking(view: View, reasons: Container[Reason]) -> dict[str, int]:
     """How many more nodes each pool would need for all the jobs that wait for one of these reasons."""
     return cluster_reports.nodes_lacking(view._cluster, reasons)
+
+
+# Autoscalers.
+
+
+def scaling(view: View) -> ScalingReport | None:
+    """None until a pass has worked it out."""
+    return scaling_report(view._cluster)
+
+
+def pool_nodes(view: View, pool: str) -> list[Node]:
+    """All that it matches, with those that count in another."""
+    nodes, known = view._cluster.cache.nodes, view._cluster.pools.get(pool)
+    names = (*known.nodes, *known.ceded) if known else ()
+    return [node for name in sorted(names) if (node := nodes[name].node)]
+
+
+def idle_nodes(view: View, pool: str) -> list[str]:
+    """Those with no pod on them, and none sent to them."""
+    table, nodes = view._cluster.table, view._cluster.cache.nodes
+    empty = table.in_pool(pool) & (table.slack(Scenario.NOW) == table.slack(Scenario.NO_PODS))
+    names = map(table.names.__getitem__, (empty & ~table.mask(table.sets.troubled)).nonzero()[0].tolist())
+    return [name for name in names if not nodes[name].assignments]
+
+
+def has_gang_pods(view: View, node: str) -> bool:
+    """Whether any are on a node, or have been sent to it."""
+    return any(each.pod for each in view._cluster.cache.node_state(node).assignments)
 
 
 # Kueue.

@@ -100,6 +100,7 @@ def _sync_while_writing(cluster: ClusterState, gang: Gang, now: float) -> None:
 def _sync_pods_only(cluster: ClusterState, gang: Gang, now: float) -> None:
     gang.read_job()
     cluster.await_dry_run(gang, False)
+    cluster.scaling.end(gang)
     with gang.as_orphans():
         gang.read_pods(cluster.cache, now)
         cluster.account_for(gang, now)
@@ -108,6 +109,7 @@ def _sync_pods_only(cluster: ClusterState, gang: Gang, now: float) -> None:
 def _forget(cluster: ClusterState, gang: Gang) -> None:
     cluster.readers.put(gang.key, frozenset())
     cluster.await_dry_run(gang, False)
+    cluster.scaling.end(gang)
     gang.drop_plans(cluster.cache)
 
 
@@ -126,6 +128,17 @@ def _resolve(cluster: ClusterState, gang: Gang, now: float) -> None:
     )
     if gang.nomination is not None and (gang.demand != demand or not cluster.may_start(gang, now)):
         gang.drop_plans(cluster.cache)
+    _resume_wait(cluster, gang, now)
+
+
+def _resume_wait(cluster: ClusterState, gang: Gang, now: float) -> None:
+    """A gang waits for nodes for as long as its status says that it has asked, and it could use them."""
+    request, wait = gang.status.node_request, cluster.scaling.waits.get(gang.key)
+    stands = request and request.pool in cluster.prospective.models and gang.nomination is None
+    if not (request and stands and cluster.may_start(gang, now) and request.pool in cluster.pools_for(gang)):
+        cluster.scaling.end(gang)
+    elif wait is None or (wait.pool, wait.demand) != (request.pool, gang.demand):
+        cluster.scaling.begin(gang, request.pool)
 
 
 def _needs_dry_run(cluster: ClusterState, gang: Gang) -> bool:
@@ -136,7 +149,7 @@ def _needs_dry_run(cluster: ClusterState, gang: Gang) -> bool:
     number, pod_set = next((n, each) for n, each in enumerate(job.pod_sets) if each.has_template)
     measured, shape = gang.status.measured.get(pod_set.name), gang.resolved.pod_infos[number].shape
     return (measured is None or measured.tolerations is None) and any(
-        not any(each.tolerates(taint) for each in shape.tolerations)
+        not any(each.tolerates(taint) for each in (*shape.tolerations, *pool.spec.tolerations))
         for pool in cluster.pools.values()
         for taint in pool.taints
     )

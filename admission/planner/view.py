@@ -6,6 +6,7 @@ on as dirty, and the next pass does the rest.
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from admission.model.autoscaling import Answer
 from admission.model.devices import DeviceClaim, ResourceSlice
 from admission.model.elastic import Complaint
 from admission.model.jobs import DryRun, Job
@@ -181,6 +182,13 @@ class View:
     def forget_kueue(self) -> None:
         self._cluster.kueue.clear()
 
+    # Autoscalers.
+
+    def put_answer(self, key: JobKey, answer: Answer | None) -> None:
+        """To a job's request for nodes."""
+        if self._cluster.scaling.put_answer(key, answer):
+            self.touch()
+
     # Writes.
 
     def begin_write(self, key: JobKey) -> None:
@@ -216,6 +224,7 @@ class View:
             gang.drop_plans(self._cluster.cache)
             gang.write.abandon()
             gang.forget_losses()
+        self._cluster.scaling.put_reserved(None)
         self.touch(gang.key for gang in gangs_with_plans)
 
     def recover(self, subject: Subject | None, now: float) -> None:

@@ -6,6 +6,7 @@ and faults.
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import count
 from typing import Any, Self
 
@@ -38,12 +39,17 @@ class InMemoryCluster:
         self._pods_by_job: dict[str, dict[str, Pod]] = defaultdict(dict)
         self._changed_jobs: dict[str, None] = {}  # or their pods, since `react` last looked
         self._serial = count(1)
+        self.autoscale: Callable[[], float] = lambda: math.inf  # It returns when it next has something to do.
 
     # The API server.
 
     def put_node(self, node: Node) -> None:
         self.nodes[node.name] = node
         self.view.put_node(node.name, node)
+
+    def remove_node(self, name: str) -> None:
+        del self.nodes[name]
+        self.view.put_node(name, None)
 
     def put_pool(self, pool: CapacityPool) -> None:
         self.pools[pool.name] = pool
@@ -100,7 +106,7 @@ class InMemoryCluster:
             for change in decided.changes:
                 self.write(change)
             self.react()
-            self.wake_at = decided.wake_at
+            self.wake_at = min(decided.wake_at, self.autoscale())
             if self.is_at_rest(decided):
                 return self
         names = sorted(change.job.name for change in decided.changes)
@@ -135,6 +141,8 @@ class InMemoryCluster:
             for pod, grace in change.deletions:
                 if current := self._current(pod):
                     self.terminate(current, grace)
+            for pod in filter(None, map(self._current, change.protections)):
+                self.put_pod(pod, protected=True)
             for each in change.ungates:
                 if current := self._current(each.pod):
                     self.ungate(current, each)
@@ -225,7 +233,14 @@ class InMemoryCluster:
         self.put_pod(self.new_pod(job, position))
 
     def ungate(self, pod: Pod, how: Ungate, **changes: Any) -> None:
-        changes |= {"node": how.node, "unpinned": how.fence is not None, "charged_to": how.charged_to}
+        if how.tolerations:
+            changes["info"] = pod.info.having(tolerations=pod.info.shape.tolerations + how.tolerations)
+        changes |= {
+            "protected": how.protects,
+            "node": how.node,
+            "unpinned": how.fence is not None,
+            "charged_to": how.charged_to,
+        }
         self.put_pod(pod, gated=False, membership=how.membership, **changes)
 
     def schedule(self, pod: Pod) -> None:

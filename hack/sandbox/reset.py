@@ -23,6 +23,8 @@ SWEPT = (
     "mpijobs",
     "jobs",
     "pods",
+    "provisioningrequests",
+    "podtemplates",
     "persistentvolumeclaims",
     "persistentvolumes",
     "storageclasses",
@@ -83,7 +85,7 @@ def _sweep(api: Client, resources: list[str]) -> int:
 
 def _is_a_tests(obj: Json) -> bool:
     name = obj["metadata"]["name"]
-    return not (
+    return name.startswith("tidegate-placeholder-") or not (
         _is_system(obj["metadata"].get("namespace", "")) or name.startswith("system-") or name == "kueue"
     )
 

@@ -24,6 +24,7 @@ spec:
     - {name: Resource, type: string, jsonPath: .spec.resource}
     - {name: Nodes, type: integer, jsonPath: .status.nodes}
     - {name: Ready-Nodes, type: integer, jsonPath: .status.readyNodes}
+    - {name: Requested, type: integer, priority: 1, jsonPath: .status.requestedNodes}
     - {name: Capacity, type: string, jsonPath: .status.capacity}
     - {name: Free, type: string, jsonPath: .status.free}
     - {name: Guaranteed, type: string, jsonPath: .status.guaranteed}
@@ -47,6 +48,11 @@ spec:
           spec:
             description: Which nodes are in the pool, and how they are counted.
             type: object
+            x-kubernetes-validations:
+            - rule: "!(has(self.autoscaling) && has(self.deviceClass))"
+              message: Tidegate cannot ask an autoscaler for DRA devices; remove autoscaling or deviceClass
+            - rule: "!has(self.autoscaling) || !has(self.autoscaling.node) || self.resource in self.autoscaling.node.allocatable"
+              message: autoscaling.node.allocatable lacks the pool's resource; say how much of it a new node has
             properties:
               nodeSelector:
                 description: The pool's nodes. {} is every node that offers the resource. A node counts in one pool only.
@@ -163,6 +169,100 @@ spec:
                             x-kubernetes-validations: *valuesFit
                     start: {type: string, format: date-time, description: "When the nodes must be empty, such as 2027-01-12T08:00:00Z."}
                     end: {type: string, format: date-time, description: When they may be used again.}
+              tolerations:
+                description: Added to the pods that are sent here, as for a spot pool's taint.
+                type: array
+                maxItems: 16
+                x-kubernetes-list-type: atomic
+                items:
+                  type: object
+                  required: [key]
+                  x-kubernetes-validations:
+                  - rule: "!has(self.operator) || self.operator == 'Equal' || !has(self.value) || self.value == ''"
+                    message: a toleration with Exists takes no value; remove one of the two
+                  properties:
+                    key: *labelName
+                    operator: {type: string, enum: [Equal, Exists], description: "Default: Equal."}
+                    value: &taintValue
+                      <<: *labelValue
+                      description: The taint's value.
+                    effect: {type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute], description: "Default: any."}
+              autoscaling:
+                description: Cluster Autoscaler or Karpenter adds and removes this pool's nodes, and Tidegate asks it for what gangs lack.
+                type: object
+                required: [maxNodes]
+                x-kubernetes-validations:
+                - rule: "!has(self.minNodes) || self.minNodes <= self.maxNodes"
+                  message: minNodes is above maxNodes; lower the first or raise the second
+                properties:
+                  maxNodes: {type: integer, format: int32, minimum: 1, maximum: 5000, description: Tidegate asks for no node beyond this many.}
+                  minNodes:
+                    description: "The autoscaler's own minimum. Spare workers may always use this many nodes. Default: 0."
+                    type: integer
+                    format: int32
+                    minimum: 0
+                  node:
+                    description: What a new node will be like. Without it, the pool grows only while it has a node to go by.
+                    type: object
+                    required: [allocatable]
+                    properties:
+                      allocatable:
+                        description: What pods can have of each resource. CPU and memory that are left out count as plenty.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          anyOf: [{type: integer}, {type: string}]
+                          minimum: 0
+                          maxLength: 32
+                          pattern: '^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]{1,2})?$'
+                      labels:
+                        description: Those that jobs may select, besides the ones in nodeSelector.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties: *labelValue
+                      taints:
+                        description: Those that stay on it.
+                        type: array
+                        maxItems: 16
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          required: [key, effect]
+                          properties:
+                            key: *labelName
+                            value: *taintValue
+                            effect: {type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute], description: What it does to other pods.}
+                  provisioningClass:
+                    description: "A ProvisioningRequest class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io. Default: placeholder pods."
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      message: write a class such as best-effort-atomic-scale-up.autoscaling.x-k8s.io, or leave it out
+                    - rule: self != 'check-capacity.autoscaling.x-k8s.io'
+                      message: that class adds no nodes; write best-effort-atomic-scale-up.autoscaling.x-k8s.io
+                  timeout:
+                    description: "A gang whose nodes have not all come by then gives up, and backs off. Default: 15m."
+                    type: string
+                    maxLength: 32
+                    pattern: '^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$'
+                    x-kubernetes-validations:
+                    - rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                      message: write a duration of at least 1s, in h, m or s, such as 15m
+                  spareWorkers:
+                    description: What elastic jobs' workers above the minimum may cost.
+                    type: object
+                    properties:
+                      addNodes: {type: boolean, description: "Whether nodes are asked for them. They then keep those too. Default: false."}
+                      keepNodesFor:
+                        description: "For how long they may use a node that no gang needs, or Forever. Default: 10m."
+                        type: string
+                        maxLength: 32
+                        pattern: '^(Forever|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$'
+                        x-kubernetes-validations:
+                        - rule: self.matches('^(Forever|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                          message: write Forever, or a duration in h, m or s, such as 10m
               topology:
                 description: Node labels that name the network's levels, widest first. A gang goes into the smallest that holds it.
                 type: array
@@ -179,6 +279,7 @@ spec:
               observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
               nodes: {type: integer, description: Nodes in the pool.}
               readyNodes: {type: integer, description: Those that can take pods.}
+              requestedNodes: {type: integer, description: Nodes that have been asked for and have not come yet.}
               perNode: {type: string, description: What one node of quota is worth.}
               capacity: {type: string, description: What the pool's nodes offer.}
               free: {type: string, description: What no pod holds.}

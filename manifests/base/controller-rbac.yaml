@@ -42,7 +42,8 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, patch, delete]
-# Dry runs show what admission adds to a job's pods. The policy tidegate-dry-runs-only refuses a real create.
+# Dry runs show what admission adds to a job's pods. The policy tidegate-dry-runs-only refuses a real create,
+# except of a placeholder.
 - apiGroups: [""]
   resources: [pods]
   verbs: [create]
@@ -61,6 +62,16 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, list, watch]
+# For pools with autoscaling. The policy tidegate-keeps-nodes-only narrows the first to three annotations.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, create, delete]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [list, create, delete]
 # For queues whose quota Kueue owns. These grant nothing where Kueue is not installed.
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]

@@ -12,9 +12,21 @@ spec:
   matchConditions:
   - name: the-controller
     expression: request.userInfo.username == 'system:serviceaccount:tidegate-system:tidegate-controller'
+  variables:
+  # It sleeps in Tidegate's namespace, under the restricted Pod Security level, and is given no credentials.
+  - name: isPlaceholder
+    expression: >-
+      request.namespace == 'tidegate-system' &&
+      object.metadata.?labels.orValue({}).all(key, !key.startsWith('app.kubernetes.io/')) &&
+      object.spec.?priorityClassName.orValue('') == 'tidegate-placeholder' &&
+      object.spec.?serviceAccountName.orValue('default') == 'default' &&
+      !object.spec.?automountServiceAccountToken.orValue(true) &&
+      !has(object.spec.volumes) && !has(object.spec.initContainers) && !has(object.spec.nodeName) &&
+      object.spec.containers.all(c, c.?command.orValue([]) == ['sleep', 'infinity'] &&
+      !has(c.envFrom) && c.?env.orValue([]).all(e, !has(e.valueFrom)))
   validations:
-  - expression: request.?dryRun.orValue(false)
-    message: Tidegate's controller may create a pod only as a dry run
+  - expression: request.?dryRun.orValue(false) || variables.isPlaceholder
+    message: Tidegate's controller may create a pod only as a dry run, or as a placeholder in tidegate-system
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -8,6 +8,7 @@ resources:
 - usagerecord-crd.yaml
 - priority-class.yaml
 - dry-run-policy.yaml
+- node-policy.yaml
 - annotation-policy.yaml
 - label-warnings.yaml
 - controller-rbac.yaml

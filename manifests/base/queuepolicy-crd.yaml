@@ -69,7 +69,7 @@ spec:
                 - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
                   message: not a QueuePolicy's name; use lower-case letters, digits, '-' and '.'
               quotas:
-                description: One entry for each pool that the queue may use, in order of preference. A job lives in one pool.
+                description: One entry for each pool that the queue may use, in order of preference. A job is admitted in one.
                 type: array
                 minItems: 1
                 # The most that the API server's cost limit for the rules below allows before Kubernetes 1.34.
@@ -137,6 +137,11 @@ spec:
                     perUser:
                       <<: *amount
                       description: "The most that one user may hold in the queue and its descendants. Default: no limit."
+                    spareOnly:
+                      description: >-
+                        Only for the workers above the minimum of elastic jobs that are admitted in another
+                        pool, here and in the queue's descendants. For spot nodes.
+                      type: boolean
               kueue:
                 description: Set instead of quotas, to let Kueue own the quota and the order.
                 type: object

@@ -9,29 +9,14 @@ from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import priority_class
 from tests.support.training import PATIENCE
-
-
-def numbers_in(path):
-    return list(map(int, path.read_text().split())) if path.exists() else []
+from tests.support.workloads import numbers_in
 
 
 @pytest.mark.parametrize("signal", [{}, {keys.NOTICE_SIGNAL: "USR1"}], ids=["file", "signal"])
 def test_an_mpirun_job_resumes_with_no_step_lost(real_box, tidegate, gangs, signal):
     """Its drain timeout is longer than this test waits, so it must be stopped as soon as it has saved."""
     real_box.api.patch("queuepolicies", "research", {"spec": {"minRuntime": "0s"}})
-    job = gangs.submit(
-        "saver",
-        program="saving_ranks.py /control/checkpoint",
-        flags="--signal" if signal else "",
-        grace=1,
-        annotations={keys.DRAIN_TIMEOUT: "9m"} | signal,
-        run_policy={"backoffLimit": 0},
-    )
-
-    def steps():
-        return numbers_in(gangs.control / "checkpoint.steps")
-
-    wait_for(lambda: len(steps()) > 5, "the first steps", PATIENCE)
+    job = gangs.start_saver("--signal" if signal else "", signal)
     if signal:
         job.annotate(keys.TIME_LIMIT, "1s")
         wait_for(lambda: not job.pods(), "its pods to go", PATIENCE)
@@ -43,10 +28,7 @@ def test_an_mpirun_job_resumes_with_no_step_lost(real_box, tidegate, gangs, sign
         gangs.wait_met(urgent)
         saved = int((gangs.control / "checkpoint").read_text())
         gangs.finish(urgent)
-    wait_for(lambda: len(steps()) > saved + 5, "further steps", PATIENCE)
-    (gangs.control / f"end-{job.name}").touch()
-    job.wait(lambda: "Succeeded" in job.conditions, "a success")
-    assert steps() == list(range(1, len(steps()) + 1)) and job.status["starts"] == 2
+    gangs.finish_saver(job, saved)
 
 
 def test_elastic_horovod_reports_its_progress_and_saves_when_it_is_paused(real_box, tidegate, training):

@@ -3,7 +3,8 @@
 from admission.model import keys
 from admission.model.needs import effective_requests
 from admission.model.quantities import ONE
-from admission.model.reasons import Cause
+from admission.model.reasons import Cause, State
+from admission.planner import queries
 from admission.planner.decisions import EventReason
 from admission.planner.state.nodes import Scenario
 from tests.support.filters import lets_on, repelled
@@ -14,8 +15,9 @@ def check_change(world, change):
     gang = cluster.gangs[job.key]
     happened, grant = {event.reason for event in change.events if event.about is job}, gang.status.grant
     if happened & {EventReason.ADMITTED, EventReason.GROWN}:
-        for account in cluster.quotas.peek(job.queue, grant.pool).limits(job.user):
-            assert account.in_use <= account.limit, "a queue or a user is above its limit"
+        for pool in {gang.pool_of(each) for each in gang.assignments.planned()}:
+            for account in cluster.quotas.peek(job.queue, pool).limits(job.user):
+                assert account.in_use <= account.limit, "a queue or a user is above its limit"
     if EventReason.ADMITTED in happened:
         assert _is_whole(gang) and gang.assigned_workers == gang.size, "a partial gang"
     if grant:
@@ -38,14 +40,30 @@ def check_change(world, change):
 def granted(world):
     """Each stored grant's job, pool and GPUs."""
     return [
-        (
-            job,
-            grant.pool,
-            job.workers_in(grant) * dict(effective_requests(job.workers.template.needs))[keys.GPU],
-        )
+        (job, pool, workers * dict(effective_requests(job.workers.template.needs))[keys.GPU])
         for job in world.jobs.values()
         if (grant := job.status.grant) and not job.finished
+        for pool, workers in (
+            (grant.pool, job.workers_in(grant) - sum(dict(grant.elsewhere).values())),
+            *grant.elsewhere,
+        )
     ]
+
+
+def check_requests(world):
+    cluster, report = world.view._cluster, queries.scaling(world.view)
+    for gang in cluster.gangs.values():
+        assert not any(
+            cluster.cache.nodes[each.node].node.prospective_in
+            for each in gang.assignments.members()
+            if cluster.cache.nodes[each.node].node
+        )
+    for wanted in report.wanted if report else ():
+        gang = cluster.gangs[wanted.job.key]
+        assert gang.admitted or (gang.state is State.QUEUED and not gang.gone), (
+            "nodes for a job that does not wait"
+        )
+        assert gang.admitted or wanted.request.pool != "spot", "spot nodes for a minimum"
 
 
 def _lineage(queues, name):
@@ -73,7 +91,7 @@ def limits_on(world, job):
             limits.append(
                 (f"maxJobsPerUser of {name}", counting(name, user=job.user), queues[name].max_jobs_per_user)
             )
-        for pool, _, limit, per_user in queues[name].quotas:
+        for pool, _, limit, per_user, _ in queues[name].quotas:
             if limit:
                 limits.append((f"the limit of {name}", counting(name, pool), 8 * limit.amount))
             if per_user and job.user:
@@ -99,7 +117,9 @@ def _check_ungating(world, change, grant):
         fillers = (p.info for p in world.pods.values() if p.node == node and p.info.priority < 0)
         free = world.free(node)[keys.GPU] + sum(each.shape.amount(keys.GPU) for each in fillers)
         assert not need or free >= need, "a node is promised more than it has"
-        assert not need or nodes[node].pool == grant.pool, "a pod is sent out of its pool"
+        spare = world.view._cluster.policy_of(job.queue).spare_pools
+        assert not need or nodes[node].pool in (grant.pool, *spare), "a pod is sent out of its pool"
+        assert nodes[node].pool not in spare or (job.elastic and all(pod.worker for pod in pods)), "on spot"
     sent = [
         (pod.info, world.nodes[pod.node])
         for pod in world.pods.values()
@@ -143,7 +163,7 @@ def check_the_table(world, pick):
                 state.pool == pool
                 and shape.requests
                 and lets_on(state.node, shape)
-                and not state.node.failing
+                and not (state.node.failing or state.node.notice or state.node.prospective_in)
             ):
                 fits = min(
                     state.free[scenario].get(resource, 0) // amount for resource, amount in shape.requests

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 from admission.model import keys
 from admission.model.pods import EVICTED
@@ -9,7 +10,14 @@ from admission.planner.decisions import Change
 from admission.planner.plan import plan
 from sandbox import claims
 from sandbox.builders import container, horovodrun
-from tests.support.invariants import check_cache, check_change, check_the_table, granted, limits_on
+from tests.support.invariants import (
+    check_cache,
+    check_change,
+    check_requests,
+    check_the_table,
+    granted,
+    limits_on,
+)
 from tests.support.rules import apart, near, spread, workers_of
 from tests.support.world import World
 
@@ -246,3 +254,51 @@ class TreeStorm(Storm):
     def heal(self):
         super().heal()
         self.mend_the_trees()
+
+
+class CloudStorm(Storm):
+    """With an autoscaled pool that runs out of stock, and a spot pool whose nodes get notices."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        pick = self.random.choice
+        spare = [{}, {"keepNodesFor": "1m"}, {"keepNodesFor": "Forever"}, {"addNodes": True}]
+        self.groups = [
+            self.world.cloud(name, pick([2, 5]), timeout="5m", spareWorkers=pick(spare))
+            for name in ("cloud", "spot")
+        ]
+
+    def put_policy(self, name, quotas, **spec):
+        limit = self.random.choice([{}, {"limit": {"nodes": 2}}])
+        rented = [{"pool": "cloud"} | limit, {"pool": "spot", "spareOnly": True} | limit]
+        self.world.queue(name, quotas=self.random.sample(quotas + rented, len(quotas) + 2), **spec)
+
+    def disturb(self):
+        group, world = self.random.choice(self.groups), self.world
+        node = self.random.choice([None, *group.ordered_at])
+        match self.random.randrange(30):
+            case 0 | 1:
+                group.stock = self.random.choice([0, 1, 100])
+            case 2 if node:
+                world.put_node(replace(world.nodes[node], notice="spot-itn"))
+            case 3 if node:
+                del group.ordered_at[node]
+                world.lose_node(node)
+            case 4 | 5:
+                world.now += 100
+            case _:
+                super().disturb()
+
+    def step(self):
+        super().step()
+        check_requests(self.world)
+        self.world.autoscale()
+
+    def rage(self, steps=120):
+        world = super().rage(steps)
+        for group in self.groups:
+            group.stock = 100
+            for node in [each for each in group.ordered_at if world.nodes[each].notice]:
+                del group.ordered_at[node]
+                world.lose_node(node)
+        return world

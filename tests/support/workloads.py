@@ -21,6 +21,10 @@ def unused(name):
     return f"{name}-{next(_serial)}"
 
 
+def numbers_in(path):
+    return list(map(int, path.read_text().split())) if path.exists() else []
+
+
 def node_of(pod):
     return pod["spec"]["nodeName"]
 
@@ -71,6 +75,29 @@ class Gangs:
         (self.control / f"end-{job.name}").touch()
         job.wait(lambda: "Succeeded" in job.conditions, "a success")
         assert f"sum: {sum(range(job.replicas + 1))}\n" in self.box.logs(launcher)
+
+    def steps(self):
+        return numbers_in(self.control / "checkpoint.steps")
+
+    def start_saver(self, flags="", annotations=None):
+        """A job that saves on notice, and would fail for good if a launcher did."""
+        job = self.submit(
+            "saver",
+            program="saving_ranks.py /control/checkpoint",
+            flags=flags,
+            grace=1,
+            annotations={keys.DRAIN_TIMEOUT: "9m"} | (annotations or {}),
+            run_policy={"backoffLimit": 0},
+        )
+        wait_for(lambda: len(self.steps()) > 5, "the first steps", PATIENCE)
+        return job
+
+    def finish_saver(self, job, saved):
+        """It must have been stopped once, and have lost no step."""
+        wait_for(lambda: len(self.steps()) > saved + 5, "further steps", PATIENCE)
+        (self.control / f"end-{job.name}").touch()
+        job.wait(lambda: "Succeeded" in job.conditions, "a success")
+        assert self.steps() == list(range(1, len(self.steps()) + 1)) and job.status["starts"] == 2
 
 
 class NodeTraining(Training):

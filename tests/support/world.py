@@ -1,7 +1,9 @@
 """The in-memory cluster with builders, a scheduler that checks what fits, and faults to switch on."""
 
+import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from admission.controller.observer import Observer, key_of
 from admission.kinds.mpijob.adapter import MPIJOB
@@ -22,6 +24,7 @@ from admission.model.time_used import without_grant
 from admission.model.times import format_time
 from admission.planner import queries
 from admission.planner.plan import plan
+from admission.simulation.autoscaler import Autoscaler, NodeGroup
 from admission.simulation.cluster import InMemoryCluster
 from sandbox import claims
 from sandbox.builders import capacity_pool, foreign_pod, horovodrun, manifest, mpijob, queue_policy
@@ -52,6 +55,7 @@ class World(InMemoryCluster):
         self.podless = set()  # jobs whose pods the API server refuses
         self.inject = lambda info: info  # another webhook
         self.first_grace = {}  # by pod's name: the grace period that its kubelet keeps to
+        self.autoscaler = Autoscaler(self, startup=120, idle_removal=600)
         self.started = {}  # each job's first grant
         self.events, self.ungates, self.objects = [], [], {}
         for index in range(nodes):
@@ -61,7 +65,10 @@ class World(InMemoryCluster):
 
     # What people do.
 
-    def node(self, name, gpus=8, labels=None, ready=True, allocatable=None, **spec):
+    def node(self, name, *args, **fields):
+        self.put_node(self._node(name, *args, **fields))
+
+    def _node(self, name, gpus=8, labels=None, ready=True, allocatable=None, **spec):
         offers = {"cpu": "64", "memory": "512Gi", "pods": "110"} | ({keys.GPU: gpus} if gpus else {})
         status = {
             "allocatable": offers | (allocatable or {}),
@@ -70,11 +77,10 @@ class World(InMemoryCluster):
             ],
         }
         metadata = {"name": name, "labels": {keys.HOSTNAME: name} | (labels or {})}
-        self.put_node(parse_node({"metadata": metadata, "spec": spec, "status": status}))
+        return parse_node({"metadata": metadata, "spec": spec, "status": status})
 
     def lose_node(self, name):
-        del self.nodes[name]
-        self.view.put_node(name, None)
+        self.remove_node(name)
         for pod in [pod for pod in self.pods.values() if pod.node == name]:
             self.remove(pod.name)
 
@@ -87,6 +93,21 @@ class World(InMemoryCluster):
 
     def pool(self, name, labels=None, **spec):
         self.put_pool(parse_capacity_pool(capacity_pool(name, labels or {}, **spec)))
+
+    def cloud(self, name="cloud", max_nodes=8, stock=math.inf, taints=(), tolerations=(), gpus=8, **scaling):
+        """A pool with an autoscaler, whose nodes take two minutes to come and go after ten idle ones."""
+        labels, offers = {"pool": name}, {keys.GPU: gpus, "cpu": "64", "memory": "512Gi"}
+        node = {"allocatable": offers, "taints": list(taints)}
+        self.pool(
+            name, labels, tolerations=tolerations, autoscaling={"maxNodes": max_nodes, "node": node} | scaling
+        )
+        make = partial(self._node, gpus=gpus, labels=labels, taints=list(taints))
+        self.autoscaler.add(group := NodeGroup(name, make, stock, scaling.get("minNodes", 0)))
+        return group
+
+    def requested(self):
+        """By job, the pool and the nodes that an autoscaler is asked for."""
+        return {each.job.name: each.request[::2] for each in queries.scaling(self.view).wanted}
 
     def maintenance(self, begins_in, lasts, **labels):
         """A window for the default pool. Returns when it starts."""

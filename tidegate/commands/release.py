@@ -7,6 +7,7 @@ from admission.kinds.registry import KINDS
 from admission.model.words import counted
 from tidegate.kubectl import NAME, ask, cluster_options, json_option
 from tidegate.naming import JOB, JobName, shortest
+from tidegate.operations.let_go import let_go_of_nodes
 from tidegate.operations.release import Release, Selection
 from tidegate.terminal import print_json, say
 
@@ -48,6 +49,8 @@ def command(
     async def work(api: Api) -> Release:
         release = Release(api, Selection(namespace or (api.namespace if job else None), job, queue), dry_run)
         await release.run()
+        if everything and not (namespace or dry_run) and (warning := await let_go_of_nodes(api)):
+            release.warnings.add(warning)
         return release
 
     release = ask(context, work)

@@ -13,6 +13,8 @@ import orjson
 
 from admission.model.errors import InvalidField, quoted
 from admission.model.keys import Json
+from admission.model.records import amended
+from admission.model.times import parse_duration
 from admission.model.words import counted, listed
 from tidegate.simulator.elastic import Elasticity
 from tidegate.simulator.formats.rows import COLUMNS
@@ -71,6 +73,13 @@ def _efficiency(_context: click.Context, _option: click.Parameter, given: float 
             f"{given:g}: write from 0.5 (more GPUs gain nothing) to 1 (speed in proportion)"
         )
     return given
+
+
+def _duration(_context: click.Context, _option: click.Parameter, given: str | None) -> float | None:
+    try:
+        return None if given is None else parse_duration(given, "")
+    except InvalidField as error:
+        raise click.BadParameter(error.problem) from error
 
 
 def _picture(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
@@ -136,6 +145,18 @@ def _picture(_context: click.Context, _option: click.Parameter, path: Path | Non
     help="Give every queue this order, whatever the policy says.",
 )
 @click.option("--reports", is_flag=True, help="Jobs report their progress and speed to LeastServed queues.")
+@click.option(
+    "--node-startup",
+    metavar="DURATION",
+    callback=_duration,
+    help="How long a new node takes. If no pool has autoscaling, this gives it to all. Default: 5m.",
+)
+@click.option(
+    "--idle-removal",
+    metavar="DURATION",
+    callback=_duration,
+    help="How long a node is idle before it is removed. It switches autoscaling on likewise. Default: 10m.",
+)
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", help="What to print.")
 @click.option(
     "--plot",
@@ -159,6 +180,8 @@ def command(
     scaling: float | None,
     order: str | None,
     reports: bool,
+    node_startup: float | None,
+    idle_removal: float | None,
     output: str,
     plot: Path | None,
     plot_by: str | None,
@@ -179,6 +202,9 @@ def command(
     jobs, source, origin = _read_jobs(trace, columns, gpus_per_node, elasticity)
     jobs, setting = _arrange(jobs, trace, policy, nodes, gpus_per_node, pools)
     setting = replace(setting, origin=origin, reports=reports)
+    times = {"node_startup": node_startup, "idle_removal": idle_removal}
+    if given := {name: seconds for name, seconds in times.items() if seconds is not None}:
+        setting = amended(setting if setting.autoscaled else setting.with_autoscalers(), **given)
     if order:
         setting = setting.with_queues(least_served=order == "LeastServed")
     if reports and not any(queue.least_served for queue in setting.policy.queues.values()):

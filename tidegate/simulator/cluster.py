@@ -109,6 +109,7 @@ class TraceCluster(InMemoryCluster):
         """A rigid group runs as soon as it is admitted. That is stored at once, which saves it a pass."""
         decided = super().plan()
         self._only_started = bool(decided.changes) and all(map(self._starts_whole, decided.changes))
+        self._only_started &= not any(pool.autoscaling for pool in self.pools.values())
         for change in decided.changes if self._only_started else ():
             assert change.update
             status = self._running(change.update.status)

@@ -1,7 +1,7 @@
 """Draws who held the GPUs when, above the same for the rigid run. Only `--plot` pays for this import."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _OTHERS = "(others)"
 _COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 
 
-def draw(path: Path, runs: dict[str, list[Outcome]], capacity: int, by: str) -> None:
+def draw(path: Path, runs: Mapping[str, list[Outcome]], capacity: int, by: str) -> None:
     """`runs` are by title; `by` is job or queue."""
     label: Callable[[Outcome], str] = queue_of if by == "queue" else lambda outcome: outcome.job.name
     everything = [outcome for outcomes in runs.values() for outcome in outcomes]

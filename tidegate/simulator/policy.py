@@ -22,6 +22,7 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _TYPES = {
     "integer": "a whole number, without quotes",
     "string": "text, in quotes if it looks like a number",
+    "boolean": "true or false",
     "array": "a list, with '- ' before each entry",
     "object": "keys with values, such as {nodes: 4} for an amount",
 }
@@ -161,11 +162,11 @@ def _checked(queue: QueuePolicy) -> QueuePolicy:
         raise InvalidField("spec", "a time limit below 1s leaves no time to run; raise it, or leave it out")
     if queue.max_time_limit < queue.default_time_limit < math.inf:
         raise InvalidField("spec.defaultTimeLimit", "is above maxTimeLimit; lower it, or raise that")
-    for index, (pool, guaranteed, limit, per_user) in enumerate(queue.quotas):
-        field = f"spec.quotas[{index}]"
+    for index, quota in enumerate(queue.quotas):
+        field, (pool, guaranteed, limit, *_) = f"spec.quotas[{index}]", quota
         if any(earlier.pool == pool for earlier in queue.quotas[:index]):
             raise InvalidField(field, f"pool {quoted(pool)} is listed twice; give each pool one entry")
-        for unit in (each.unit for each in (guaranteed, limit, per_user) if each):
+        for unit in (each.unit for each in quota.allotments):
             if unit not in (NODES, "cpu", "memory") and "/" not in unit:
                 fix = f"write {NODES}, or the pool's resource by its full name, such as {GPU}"
                 raise InvalidField(field, f"{quoted(unit)} is not a unit; {fix}")

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -60,10 +60,15 @@ class Outcome:
         return moment + STALL + self._left / self.job.speed(gpus) if gpus else math.inf
 
 
+class Outcomes(list[Outcome]):
+    """One for each job, in the trace's order."""
+
+    rentals: Sequence[tuple[float, float]] = ()  # from and until when each autoscaled node was paid for
+
+
 def replay(
     jobs: list[TraceJob], setting: Setting, on_finish: Callable[[], object] = lambda: None
-) -> list[Outcome]:
-    """Returns an outcome for each job, in the same order."""
+) -> Outcomes:
     return _Replay(jobs, setting, on_finish).run()
 
 
@@ -102,9 +107,9 @@ class _Replay:
         for name, outcome in self._outcomes.items():
             self._arrivals.put(name, _to_clock(outcome.job.submit))
         self._sample_every, self._since_sample = len(jobs) // ESTIMATES, len(jobs)
-        setting.set_up(self._cluster)
+        self._autoscaler = setting.set_up(self._cluster)
 
-    def run(self) -> list[Outcome]:
+    def run(self) -> Outcomes:
         cluster, agendas = self._cluster, (self._arrivals, self._finishes, self._reports)
         while (now := min(cluster.wake_at, *(each.next for each in agendas))) < math.inf:
             cluster.now, moment = now, round(now - EPOCH, 6)
@@ -129,7 +134,9 @@ class _Replay:
         for name, outcome in self._outcomes.items():
             if outcome.finish is None and not outcome.out_of_time:
                 outcome.obstacle = cluster.why(name).message
-        return list(self._outcomes.values())
+        outcomes, groups = Outcomes(self._outcomes.values()), self._autoscaler.groups.values()
+        outcomes.rentals = [(start - EPOCH, end - EPOCH) for each in groups for start, end in each.spans()]
+        return outcomes
 
     def _submit(self, name: str) -> None:
         """A run time leaves out the first stall, so a limit does too."""
@@ -171,7 +178,7 @@ class _Replay:
 
 def replay_rigid(
     jobs: list[TraceJob], setting: Setting, on_finish: Callable[[], object] = lambda: None
-) -> list[Outcome]:
+) -> Outcomes:
     """The baseline: every job at its `gpus`, oldest first, skipping what does not fit."""
     return replay([job.rigid() for job in jobs], setting.as_baseline(), on_finish)
 

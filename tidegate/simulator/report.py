@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from admission.model.keys import Json
 from admission.model.words import counted
-from tidegate.simulator.replay import Outcome
+from tidegate.simulator.replay import Outcome, Outcomes
 from tidegate.simulator.setting import DEFAULT_QUEUE, Setting
 
 _LINES = (
@@ -30,6 +30,7 @@ _LINES_IF_ANY = (
     ("Jobs backfilled", "backfilled_jobs", ","),
     ("Jobs stopped at their limit", "time_limit_stops", ","),
 )
+_AUTOSCALER_LINES = (("Node hours", "node_hours", ",.1f"), ("Nodes added", "nodes_added", ","))
 MOST_USERS = 20  # in the table; the JSON has all
 _QUEUE_COLUMNS = {
     "finished_jobs": "Jobs",
@@ -47,22 +48,32 @@ def queue_of(outcome: Outcome) -> str:
     return outcome.job.queue or DEFAULT_QUEUE
 
 
-def report(setting: Setting, outcomes: list[Outcome], rigid: list[Outcome]) -> Json:
+def report(setting: Setting, outcomes: Outcomes, rigid: Outcomes) -> Json:
     cluster = {"nodes": setting.nodes, "gpus_per_node": setting.gpus_per_node}
     return cluster | _run(setting, outcomes) | {"rigid": _run(setting, rigid)}
 
 
-def _run(setting: Setting, outcomes: list[Outcome]) -> Json:
+def _run(setting: Setting, outcomes: Outcomes) -> Json:
     by_queue, by_user = dict[str, list[Outcome]](), dict[str, list[Outcome]]()
     for outcome in outcomes:
         by_queue.setdefault(queue_of(outcome), []).append(outcome)
         if outcome.job.user:
             by_user.setdefault(outcome.job.user, []).append(outcome)
     lives = [(each.job.submit, each.finish) for each in outcomes if each.finish is not None]
-    makespan = max(end for _, end in lives) - min(start for start, _ in lives) if lives else 0
+    first, last = min((start for start, _ in lives), default=0), max((end for _, end in lives), default=0)
+    makespan, fixed = (
+        last - first,
+        sum(n for pool, n in setting.pool_sizes.items() if pool not in setting.autoscaled),
+    )
+    rented = (max(0, min(end, last) - max(start, first)) for start, end in outcomes.rentals)
+    node_seconds = makespan * fixed + math.fsum(rented)
     return _figures(outcomes) | {
         "makespan_seconds": round(makespan, 3),
-        "gpu_use": round(_gpu_seconds(outcomes) / (makespan * setting.gpus), 4) if makespan else None,
+        "node_hours": round(node_seconds / 3600, 3),
+        "nodes_added": len(outcomes.rentals),
+        "gpu_use": round(_gpu_seconds(outcomes) / node_seconds / setting.gpus_per_node, 4)
+        if makespan
+        else None,
         "start_estimates": _estimates(outcomes),
         "queues": {queue: _figures(by_queue[queue]) for queue in sorted(by_queue)},
         "users": {user: _figures(by_user[user]) for user in sorted(by_user)},
@@ -149,6 +160,8 @@ def render(document: Json) -> str:
     runs = {"Tidegate": document, "Rigid": document["rigid"]}
     cluster = f"{counted(document['nodes'], 'node')} of {counted(document['gpus_per_node'], 'GPU')}"
     lines = [*_LINES, *(each for each in _LINES_IF_ANY if any(run[each[1]] for run in runs.values()))]
+    if any(run["nodes_added"] for run in runs.values()):
+        cluster, lines = f"up to {cluster}", [*lines, *_AUTOSCALER_LINES]
     totals = [[title, *(_cell(run[key], form) for run in runs.values())] for title, key, form in lines]
     parts = [f"{counted(len(document['jobs']), 'job')} on {cluster}", _table(totals, ["", *runs], 1)]
     for noun, field in (("Queue", "queues"), ("User", "users")):

@@ -5,7 +5,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 from tidegate.simulator.progress import progress
-from tidegate.simulator.replay import Outcome, replay, replay_rigid
+from tidegate.simulator.replay import Outcomes, replay, replay_rigid
 from tidegate.simulator.setting import Setting
 from tidegate.simulator.trace import TraceJob
 
@@ -18,7 +18,7 @@ def _collect_seldom() -> None:
     gc.set_threshold(YOUNG_OBJECTS, 50, 100)
 
 
-def replay_both(jobs: list[TraceJob], setting: Setting) -> tuple[list[Outcome], list[Outcome]]:
+def replay_both(jobs: list[TraceJob], setting: Setting) -> tuple[Outcomes, Outcomes]:
     if len(jobs) < LONG:
         with progress("Replaying", len(jobs)) as step:
             outcomes = replay(jobs, setting, step)

@@ -3,9 +3,11 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from admission.model import keys
+from admission.model.autoscaling import Autoscaling
 from admission.model.errors import InvalidField, quoted
 from admission.model.nodes import Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool, QueuePolicy, Quota
@@ -13,12 +15,14 @@ from admission.model.quantities import ONE
 from admission.model.selectors import from_labels
 from admission.model.words import listed
 from admission.planner import queries
+from admission.simulation.autoscaler import Autoscaler, NodeGroup
 from admission.simulation.cluster import InMemoryCluster
 from tidegate.simulator.policy import Policy
 from tidegate.simulator.trace import TraceJob
 
 DEFAULT_QUEUE = "default"
 EPOCH = 1000.0  # the planner's time at second 0 of a trace; to the planner, a moment of 0 is no moment
+NODE_STARTUP, IDLE_REMOVAL = 300.0, 600.0
 _POOL_LABEL = "pool"
 
 
@@ -31,6 +35,8 @@ class Setting:
     origin: float = 0.0  # second 0 of the trace, among the dates of maintenance windows
     reports: bool = False  # whether jobs report their progress
     estimates: bool = True  # whether start estimates are sampled
+    node_startup: float = NODE_STARTUP
+    idle_removal: float = IDLE_REMOVAL
 
     @property
     def nodes(self) -> int:
@@ -53,22 +59,47 @@ class Setting:
         queues = {name: replace(queue, **changes) for name, queue in self.policy.queues.items()}
         return replace(self, policy=self.policy._replace(queues=queues))
 
-    def set_up(self, cluster: InMemoryCluster) -> None:
+    @property
+    def autoscaled(self) -> list[str]:
+        return [
+            name for name, pool in self.policy.pools.items() if pool.autoscaling and name in self.pool_sizes
+        ]
+
+    def with_autoscalers(self) -> "Setting":
+        """Each pool grows from nothing up to its size."""
+        pools = {
+            name: replace(self.policy.pools.get(name, CapacityPool(name)), autoscaling=Autoscaling(size))
+            for name, size in self.pool_sizes.items()
+        }
+        return replace(self, policy=self.policy._replace(pools=pools))
+
+    def set_up(self, cluster: InMemoryCluster) -> Autoscaler:
         """A trace has no namespaces, and its nodes only a host name, so other selectors are set aside."""
-        offers = {self.resource: self.gpus_per_node * ONE}
+        autoscaler = Autoscaler(cluster, self.node_startup, self.idle_removal)
         for pool, size in self.pool_sizes.items():
-            labels, spec = {_POOL_LABEL: pool}, self.policy.pools.get(pool, CapacityPool(pool))
+            spec, make = self.policy.pools.get(pool, CapacityPool(pool)), partial(self._node, pool)
             shift = EPOCH - self.origin
             windows = tuple(
                 each._replace(start=each.start + shift, end=each.end + shift) for each in spec.maintenance
             )
+            if scaling := spec.autoscaling:
+                scaling = scaling._replace(max_nodes=min(size, scaling.max_nodes), node=make(""))
+                autoscaler.add(NodeGroup(pool, make, least=min(size, scaling.min_nodes)))
+            for index in range(0 if scaling else size):
+                cluster.put_node(make(f"{pool}-{index:05}"))
+            selector = from_labels({_POOL_LABEL: pool})
             cluster.put_pool(
-                CapacityPool(pool, from_labels(labels), self.resource, spec.per_node, maintenance=windows)
+                CapacityPool(
+                    pool, selector, self.resource, spec.per_node, maintenance=windows, autoscaling=scaling
+                )
             )
-            for name in (f"{pool}-{index:05}" for index in range(size)):
-                cluster.put_node(Node(name, labels | {keys.HOSTNAME: name}, offers | {"pods": 10**6 * ONE}))
         for queue in self.policy.queues.values():
             cluster.put_queue(replace(queue, namespaces=()))
+        return autoscaler
+
+    def _node(self, pool: str, name: str) -> Node:
+        offers = {self.resource: self.gpus_per_node * ONE, "pods": 10**6 * ONE}
+        return Node(name, {_POOL_LABEL: pool, keys.HOSTNAME: name}, offers)
 
     def problems(self) -> list[str]:
         """What the controller would report in the conditions of these queues and pools."""

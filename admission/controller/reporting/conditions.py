@@ -118,4 +118,5 @@ def _pool_status(report: PoolReport) -> Json:
         "guaranteed": report.guaranteed,
     }
     counts = {"nodes": report.nodes, "readyNodes": report.ready_nodes, "waiting": report.waiting}
+    counts["requestedNodes"] = report.requested_nodes
     return counts | {field: format_amount(amount, report.resource) for field, amount in amounts.items()}

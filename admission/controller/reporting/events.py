@@ -37,6 +37,7 @@ _WARNINGS = {
     EventReason.NODE_FAILING,
     EventReason.NOTICE_IGNORED,
     EventReason.TIME_LIMIT,
+    EventReason.SCALE_UP_FAILED,
 }
 
 

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from admission.cluster.watch import Watch
-from admission.controller.reporting.metrics import start_at_zero, start_usage_at_zero
+from admission.controller.reporting.metrics import start_at_zero, start_scaling_at_zero, start_usage_at_zero
 from admission.model.keys import JobKey
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason
@@ -38,10 +38,13 @@ GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "idle_while_waiting": ("What is free in a pool while a job waits for capacity there.", ("pool",)),
     "node_failing": ("1 for each node that is avoided for having failed several jobs.", ("node", "pool")),
     "nodes_lacking": ("Nodes that a pool lacks for the gangs that wait for nodes.", ("pool",)),
+    "nodes_requested": ("Nodes that have been asked for, and have not come yet.", ("pool",)),
+    "node_request_age_seconds": ("For how long the oldest present request has stood.", ("pool",)),
+    "max_nodes": ("The maxNodes of a pool that has an autoscaler.", ("pool",)),
 }
 FAILED_STARTS = 3
 SLICE = 500  # jobs
-_FOR_NODES = {Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED}
+_FOR_NODES = {Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED, Reason.SCALING_UP, Reason.SCALE_UP_FAILED}
 _FOR_CAPACITY = _FOR_NODES | {Reason.INSUFFICIENT_QUOTA, Reason.BEHIND_STARVED_JOB, Reason.MAKING_ROOM}
 Samples = defaultdict[str, defaultdict[tuple[str, ...], float]]
 
@@ -128,3 +131,11 @@ async def _sample_pools(view: View, samples: Samples) -> None:
         samples["pool_free"][name,] = pool.free / ONE
         samples["idle_while_waiting"][name,] = pool.free / ONE if name in awaited else 0
         samples["nodes_lacking"][name,] = lacking.get(name, 0)
+        if pool.max_nodes is not None:
+            start_scaling_at_zero(name)
+            since = pool.requested_since
+            samples["max_nodes"][name,], samples["nodes_requested"][name,] = (
+                pool.max_nodes,
+                pool.requested_nodes,
+            )
+            samples["node_request_age_seconds"][name,] = time.time() - since if since else 0

@@ -16,6 +16,8 @@ REQUEUES = Counter(
 )
 LOST_PODS = Counter("tidegate_lost_pods", "Pods deleted by force from nodes that were not ready.", ["queue"])
 TIME_LIMITS = Counter("tidegate_time_limits", "Jobs paused at their time limit.", ["queue"])
+SCALE_UPS = Counter("tidegate_scale_ups", "Requests for nodes that waiting gangs have made.", ["pool"])
+FAILED_SCALE_UPS = Counter("tidegate_failed_scale_ups", "Requests for nodes that were given up.", ["pool"])
 GPU_SECONDS = Counter(
     "tidegate_gpu_seconds", "Time for which jobs' pods held the pool's resource.", ["queue", "pool", "quota"]
 )
@@ -54,12 +56,21 @@ def count(job: Job, event: Event) -> None:
             ).inc()
         case EventReason.TIME_LIMIT:
             TIME_LIMITS.labels(job.queue).inc()
+        case EventReason.SCALING_UP:
+            SCALE_UPS.labels(event.pool).inc()
+        case EventReason.SCALE_UP_FAILED:
+            FAILED_SCALE_UPS.labels(event.pool).inc()
         case EventReason.POD_LOST:
             LOST_PODS.labels(job.queue).inc()
         case EventReason.PREEMPTED | EventReason.REQUEUED:
             REQUEUES.labels(job.queue, event.cause).inc()
             if event.reason is EventReason.PREEMPTED:
                 EVICTIONS.labels(job.queue, event.cause).inc()
+
+
+def start_scaling_at_zero(pool: str) -> None:
+    SCALE_UPS.labels(pool)
+    FAILED_SCALE_UPS.labels(pool)
 
 
 def start_usage_at_zero(queue: str, pool: str) -> None:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from admission.model.status import Backfill
 from admission.planner.actions.reservations import Reservations
+from admission.planner.actions.scale_up import ScaleUp
 from admission.planner.cycle import Cycle
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import assume
+from admission.planner.preemption.candidates import spare_workers
 from admission.planner.preemption.commit import commit_preemption
 from admission.planner.preemption.moves import MoveSearch, commit_moves
 from admission.planner.preemption.policy import PreemptionPolicy, Preemptor
@@ -40,6 +42,7 @@ class Allocator:
     def __init__(self, cycle: Cycle) -> None:
         self.cycle, self.cluster = cycle, cycle.cluster
         self.reservations = Reservations(self.cluster, cycle.now)
+        self.scale_up = ScaleUp(cycle)
         self._totals: dict[str, ReclaimableTotals] = {}
         self._yielding: dict[QuotaUsage, Yielding] = {}
         self._no_room: set[tuple[Demand, str, Scenario, bool]] = set()
@@ -50,7 +53,8 @@ class Allocator:
         """Admits the gang, or nominates it for nodes that others must leave first. False if there is no room.
 
         Each means is tried in all of the queue's pools before the next. While a job that must give way has a
-        write in flight, the nodes are only reserved, and the next pass preempts.
+        write in flight, the nodes are only reserved, and the next pass preempts. Asking for more nodes counts
+        as finding room. It comes after shrinking and moving workers, and before evicting anybody.
         """
         if self.cluster.lane_of(gang):
             usages = [each for each in usages if not self.cluster.is_at_user_limit(gang, each.pool)]
@@ -59,14 +63,42 @@ class Allocator:
             return True
         self._crowded, preemptor = True, self.preemptor(gang)
         prospects = [each for usage in usages if (each := self._prospect(gang, usage, preemptor))]
-        if not prospects:
+        growable = [each for each in usages if self.cluster.may_ask(gang, each.pool, self.cycle.now)]
+        if not (prospects or growable):
             return False
         usages = [each.policy.usage for each in prospects if each.by_shrinking]
         # Its queue's next pool comes before a node on which it has failed.
         for trusted_only in (True, False) if gang.failures.by_node else (False,):
             if any(self.on_free_nodes(gang, usage, trusted_only) for usage in usages if usage is not first):
                 return True
-        return self._by_preempting(gang, prospects, preemptor)
+        if not growable:
+            return self._by_preempting(gang, prospects, preemptor)
+        gently = [e._replace(by_evicting=False, by_yielding=False) for e in prospects if e.by_shrinking]
+        harshly = [e._replace(by_shrinking=False) for e in prospects if e.by_evicting or e.by_yielding]
+        return (
+            self._by_preempting(gang, gently, preemptor)
+            or any(self._by_asking(gang, usage, preemptor) for usage in growable)
+            or self._by_preempting(gang, harshly, preemptor)
+        )
+
+    def _by_asking(self, gang: Gang, usage: QuotaUsage, preemptor: Preemptor) -> bool:
+        charge = self.cluster.charge(gang, usage.pool)
+        policy = self.preemption_policy(usage, charge, preemptor)
+        return self.scale_up.ask(gang, policy, self.reservations.closed_to(usage, charge))
+
+    def on_its_own_nodes(self, gang: Gang, usage: QuotaUsage, charge: int, nodes: set[str]) -> bool:
+        """Those have been held for it, so any spare worker on them makes way."""
+        cluster = self.cluster
+        if self.on_free_nodes(gang, usage, closed=gang.kept_off):
+            return True
+        request = whole_gang(cluster, gang, usage.pool)
+        request = replace(request, reserved=cluster.table.in_pool(usage.pool) & ~cluster.table.mask_of(nodes))
+        spare = spare_workers(self.cycle, cluster.quotas.in_pool(usage.pool))
+        if (found := Simulation(cluster, request, usage.excess(charge, gang.job.user)).run(spare)) is None:
+            return False
+        if committed := commit_preemption(self.cycle, gang, found):
+            self._nominate(gang, usage, found.assignments, committed)
+        return committed
 
     def has_clear_way(self, gang: Gang, usage: QuotaUsage) -> bool:
         """Whether free nodes are worth a try at once, without any sums about preemption."""
@@ -154,6 +186,8 @@ class Allocator:
             self.cycle.admit(gang, pool, assignments, backfill)
 
     def _by_preempting(self, gang: Gang, prospects: list[_Prospect], preemptor: Preemptor) -> bool:
+        if not prospects:
+            return False
         cluster, began = self.cluster, self.cluster.cache.effort
         yielding = [each.policy for each in prospects if each.by_yielding]
         own = gang.key if yielding or cluster.is_special(gang, self.cycle.now) else None
@@ -162,7 +196,7 @@ class Allocator:
             gang.demand,
             preemptor,
             own,
-            *(each.policy.usage.pool for each in prospects),
+            *((each.policy.usage.pool, each.by_shrinking) for each in prospects),
         )
         if not self.cycle.is_due(cluster.preemption_backoff.retry_at(search)):
             return False

@@ -1,5 +1,7 @@
 """Repairs an elastic gang above its minimum, where its grant follows its workers."""
 
+from collections import Counter
+
 from admission.model.reasons import Cause
 from admission.model.words import listed
 from admission.planner.actions.failures import record_hang
@@ -24,10 +26,7 @@ def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
 
     # Assignments that were only planned are found again. Workers that were lost come back as any growth does.
     if (unplanned := gang.size - gang.assignments.lost - len(useless) - gang.assigned_workers) > 0:
-        with Transaction(cycle.cluster) as transaction:
-            found = place_some(transaction, more_members(cycle.cluster, gang, unplanned), Scenario.NOW)
-            transaction.commit()
-        cycle.assign(gang, found)
+        _plan_again(cycle, gang, unplanned)
     _shrink_to(cycle, gang, gang.size, *_cause_of_loss(cycle, gang))
 
     ceilings = [
@@ -39,6 +38,21 @@ def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
     for ceiling, cause, why in ceilings:
         if gang.resizable and gang.assigned_workers > (workers := max(ceiling, gang.minimum)):
             _shrink_to(cycle, gang, workers, cause, why)
+
+
+def _plan_again(cycle: Cycle, gang: Gang, workers: int) -> None:
+    """Each in the pool in which it was granted."""
+    granted = Counter(dict(gang.grant.elsewhere))
+    granted[gang.pool] = gang.size - granted.total()
+    granted.subtract(map(gang.pool_of, gang.assignments.workers()))
+    for pool in (gang.pool, *cycle.cluster.queue_policy(gang).spare_pools):
+        with Transaction(cycle.cluster) as transaction:
+            request = more_members(cycle.cluster, gang, min(workers, granted.pop(pool, 0)), pool=pool)
+            found = place_some(transaction, request, Scenario.NOW)
+            transaction.commit()
+        cycle.assign(gang, found)
+        workers -= len(found)
+    cycle.account_for(gang)
 
 
 def _finish_move(cycle: Cycle, gang: Gang) -> None:
@@ -66,7 +80,9 @@ def _shrink_to(cycle: Cycle, gang: Gang, workers: int, cause: Cause, why: str) -
 
 
 def _cause_of_loss(cycle: Cycle, gang: Gang) -> tuple[Cause, str]:
-    nodes = (cycle.cache.node_state(each.node).node for each in gang.assignments.former)
+    nodes = [cycle.cache.node_state(each.node).node for each in gang.assignments.former]
+    if ending := sorted({node.name for node in nodes if node and node.notice}):
+        return Cause.NODE_TERMINATING, f"to leave node {listed(ending)}, which is about to be terminated"
     if drained := sorted({node.name for node in nodes if node and node.ready and node.cordoned}):
         return Cause.NODE_CORDONED, f"to leave cordoned node {listed(drained)}"
     if closing := {

@@ -120,7 +120,7 @@ class LaneCursor:
     ) -> Iterator[tuple[Rank, DemandGroup, str, Scenario | None]]:
         """Each group that the sums allow, and the scenario in which its gangs must fit to be worth a try.
 
-        There is none for a gang that may reserve nodes.
+        There is none for a gang that may reserve nodes, or ask for more.
         """
         allocator, usage = self._allocator, self._cluster.quotas.usage(self._queue, bucket.pool)
         if (bound := self._ruled_out.bounds.get(key := (bucket, allocator.cycle.moves))) is None:
@@ -129,6 +129,7 @@ class LaneCursor:
             bound = MaxCharge(bound.by_shrinking, max(bound.by_evicting, allocator.max_by_yielding(policy)))
             self._ruled_out.bounds.setdefault(key, bound)
         reserving = -1 if self._ruled_out.reserving else usage.most_owed
+        reserving = max(reserving, allocator.scale_up.most_charge(usage))
         most = min(max(reserving, *bound), usage.available_to(self.user, Scenario.AT_MINIMUM))
         if groups[0].charge <= most:
             shrunk, evicted = allocator.ceilings(bucket.displaces_below)
@@ -174,7 +175,7 @@ class LaneCursor:
                             feasible_nodes(cluster, floor.worker, pool, scenario).rows
                         )
                     suited = open_nodes & cluster.table.sets.allowing(
-                        demand.worker, scenario is Scenario.NO_PODS
+                        cluster.pools.shape_in(demand.worker, pool), scenario is Scenario.NO_PODS
                     )
                 else:
                     suited = True

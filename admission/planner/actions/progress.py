@@ -154,6 +154,11 @@ def update_message(cycle: Cycle, gang: Gang) -> None:
     grant, job, runtime = gang.grant, gang.job, gang.elastic_state
     size = counted(gang.size, "worker") if grant.pods is None else counted(grant.pods, "pod")
     size += f" in pool {grant.pool}" if grant.pool else ""
+    if grant.elsewhere:
+        size = f"{counted(gang.size, 'worker')}, of which " + " and ".join(
+            f"{workers} in pool {pool}" for pool, workers in grant.elsewhere
+        )
+        size += f" and the rest in pool {grant.pool}"
     if job.elastic:
         size += f", for {grant.min_np} to {grant.max_np} processes"
     if grant.running_at is None:

@@ -211,7 +211,7 @@ class QueueIterator:
             whole = (
                 level.parent.left(Scenario.NO_PODS)
                 if level.parent
-                else self._cluster.pools[usage.pool].capacity
+                else self._cluster.pools[usage.pool].most_capacity
             )
             if charge > whole - theirs:
                 return False

@@ -12,7 +12,7 @@ from admission.planner.actions.failures import AVOID_FOR, react_to_failures, ref
 from admission.planner.actions.maintenance import leave_closing_nodes
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import EventReason
-from admission.planner.placement.fit import barred
+from admission.planner.placement.fit import barred, lets_on
 from admission.planner.placement.requests import more_members
 from admission.planner.placement.search import assume
 from admission.planner.preemption.commit import commit_preemption
@@ -45,7 +45,7 @@ def repair(allocator: Allocator, gang: Gang) -> None:
 
     whole = _restore_minimum(allocator, gang)
     if not whole and closing:
-        cycle.requeue(gang, Cause.MAINTENANCE, closing)
+        cycle.requeue(gang, *closing)
         return
     if not whole and gang.grant.running_at is None:
         _start_over(cycle, gang)
@@ -83,7 +83,8 @@ def _follow_pool(cycle: Cycle, gang: Gang) -> None:
     """A grant follows its nodes to another pool, if its queue has quota there or its own has been deleted."""
     if not gang.pool:
         return
-    placed = ((cycle.cache.node_state(each.node), each) for each in gang.assignments.members() if each.pod)
+    members = (each for each in gang.assignments.members() if each.pod and each not in gang.away)
+    placed = ((cycle.cache.node_state(each.node), each) for each in members)
     pools = {state.pool for state, each in placed if each.info.shape.amount(state.resource)}
     if pools and gang.pool not in pools:
         open_to_it = [pool for pool in cycle.cluster.pools_for(gang) if pool in pools]
@@ -137,8 +138,7 @@ def _is_refused(cycle: Cycle, gang: Gang, assignment: Assignment) -> bool:
     if resolved.unbound and not resolved.blocker:  # Another claim may have taken the node's last volume.
         shape = shape.having(confinements=gang.info_at(assignment.position).shape.confinements)
     if not (
-        state.has_room_for(assignment, Scenario.VACATED)
-        and cycle.cluster.table.allows(shape, assignment.node)
+        state.has_room_for(assignment, Scenario.VACATED) and lets_on(cycle.cluster, shape, assignment.node)
     ):
         return True
     # The scheduler may be waiting for a volume, or for the pods that it preempts.
@@ -168,7 +168,7 @@ def _check_plans(cycle: Cycle, gang: Gang) -> None:
     refused = barred(cycle.cluster, planned, Scenario.VACATED)
     for assignment in reversed(planned):
         state = cache.nodes[assignment.node]
-        left_the_pool = state.pool != gang.pool and assignment.info.shape.amount(resource)
+        left_the_pool = state.pool != gang.pool_of(assignment) and assignment.info.shape.amount(resource)
         if left_the_pool or assignment in refused or not state.has_room_for(assignment, Scenario.VACATED):
             cycle.unassign(gang, [assignment])
 
@@ -181,7 +181,8 @@ def _restore_minimum(allocator: Allocator, gang: Gang) -> bool:
     cycle, cluster, completed = allocator.cycle, allocator.cluster, gang.completed()
     healthy = gang.assigned_workers
     if gang.job.elastic:
-        healthy = sum(cycle.cache.node_state(each.node).alive for each in gang.assignments.workers())
+        at_home = (each for each in gang.assignments.workers() if each not in gang.away)
+        healthy = sum(cycle.cache.node_state(each.node).alive for each in at_home)
     workers = max(0, gang.minimum - healthy - gang.count_workers(completed))
     usage = cluster.quotas.usage(gang.job.queue, gang.pool)
     if not workers and completed.issuperset(gang.unassigned_auxiliaries()):

@@ -55,7 +55,7 @@ class Reservations:
         """Once today's gangs have ended. `special` as for `ClusterState.is_special`."""
         key = (gang.demand, pool, gang.displaces_below)
         if special or key not in self._would_fit:
-            request = whole_gang(self._cluster, gang, pool)
+            request = self._request(gang, pool)
             fits = (
                 surely_fits(self._cluster, request, Scenario.NO_GANGS)
                 or self._search(gang, request) is not None
@@ -64,6 +64,12 @@ class Reservations:
                 return fits
             self._would_fit[key] = fits
         return self._would_fit[key]
+
+    def _request(self, gang: Gang, pool: str, reserved: Mask | None = None) -> Request:
+        request = whole_gang(self._cluster, gang, pool, reserved)
+        return (
+            request.with_new_nodes(self._cluster) if self._cluster.may_ask(gang, pool, self._now) else request
+        )
 
     def add(self, reservation: Reservation) -> None:
         self._new.append(reservation)
@@ -130,10 +136,11 @@ class Reservations:
         if (
             pool
             and demand.workers
+            and not cluster.pools[pool].prospective
             and (self._effort > SEARCH_EFFORT or (simple and is_plain(cluster, gang.resolved.pod_infos)))
         ):
             return self._nearest_to_free(gang, pool, reserved)
-        assignments = self._search(gang, whole_gang(cluster, gang, pool, reserved)) or ()
+        assignments = self._search(gang, self._request(gang, pool, reserved)) or ()
         return cluster.table.rows_of(
             each.node for each in assignments if each.worker or each.info.shape in hard
         )

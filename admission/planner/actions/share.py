@@ -16,6 +16,8 @@ from functools import cached_property
 from admission.model.keys import JobKey
 from admission.model.reasons import Cause
 from admission.model.shapes import Shape
+from admission.planner.actions.scale_down import vacate_unneeded_nodes
+from admission.planner.actions.spare_nodes import ask_for_spare_nodes
 from admission.planner.actions.yield_to_growth import yield_to_growth
 from admission.planner.cluster_state import Sharing
 from admission.planner.cycle import Cycle
@@ -44,8 +46,11 @@ def share(cycle: Cycle) -> None:
     cluster, last = cycle.cluster, cycle.cluster.last_sharing
     if not cluster.elastic:
         cycle.ask_kueue({})
+        for pool in list(cluster.scaling.wishes):
+            cluster.scaling.put_wishes(pool, {})
         return
     stamp = (cluster.version, *map(cluster.table.version, (Scenario.NOW, Scenario.VACATED)))
+    stamp += (len(cluster.scaling.reserved or ()),)
     if last.stamp == stamp and not cluster.foreign.unschedulable and not cycle.is_due(last.void_at):
         return
 
@@ -60,20 +65,31 @@ def share(cycle: Cycle) -> None:
 
 
 def _share(cycle: Cycle) -> None:
-    by_pool: dict[str, dict[Gang, Growth]] = defaultdict(dict)
-    for gang in cycle.cluster.elastic.values():
-        if (growth := cycle.cluster.growth(gang)).shares:
-            by_pool[growth.usage.pool][gang] = growth
-    cycle.cache.spend(2 * len(cycle.cluster.elastic))
-    wanted: dict[JobKey, int] = {}
-    for pool, gangs in by_pool.items():
-        if not any(each.wants_more for each in gangs.values()):
-            continue
-        with Transaction(cycle.cluster) as earmarks:
-            sharing = _Sharing(cycle, earmarks, pool, gangs)
-            sharing.run()
-            wanted |= sharing.wanted_of_kueue()
-        yield_to_growth(cycle, pool, sharing.unsated)
+    """Gangs grow in their own pools first, and then in those that are only for spare workers."""
+    cluster, wanted = cycle.cluster, dict[JobKey, int]()
+    with Transaction(cluster) as closed:
+        for pool in cluster.pools.autoscaled:
+            closed.add(vacate_unneeded_nodes(cycle, pool))
+        by_pool: dict[str, list[Gang]] = defaultdict(list)
+        for gang in cluster.elastic.values():
+            for growth in cluster.growth(gang):
+                by_pool[growth.usage.pool].append(gang)
+        cycle.cache.spend(2 * len(cluster.elastic))
+        for pool in sorted(by_pool, key=cluster.pools.for_spare.__contains__):
+            gangs = {
+                gang: each
+                for gang in by_pool[pool]
+                for each in (cluster.growth(gang) if gang.admitted else ())
+                if each.shares and each.usage.pool == pool
+            }
+            if any(each.wants_more for each in gangs.values()):
+                with Transaction(cluster) as earmarks:
+                    sharing = _Sharing(cycle, earmarks, pool, gangs)
+                    sharing.run()
+                    wanted |= sharing.wanted_of_kueue()
+                yield_to_growth(cycle, pool, [gang for gang in sharing.unsated if gang.pool == pool])
+        if cluster.pools.autoscaled or cluster.scaling.wishes:
+            ask_for_spare_nodes(cycle)
     cycle.ask_kueue(wanted)
 
 
@@ -135,9 +151,13 @@ class _Sharing:
         )
         self._growths = gangs
         self.sharers = {g: _Sharer(g, e.usage, e.unit, e.ceiling, e.due_at, e.size) for g, e in gangs.items()}
-        for key in cycle.admitted:
-            if sharer := self.sharers.get(self.cluster.gangs[key]):
-                sharer.due_at = 0
+        # These pause anyway: they have just been admitted, or have just grown in another pool.
+        self._pausing = {self.cluster.gangs[key] for key in cycle.admitted}
+        self._pausing.update(
+            g for g in gangs if g.pool != pool and g.grant.resized_at == cycle.now and g.key in cycle.changes
+        )
+        for gang in self._pausing & self.sharers.keys():
+            self.sharers[gang].due_at = 0
         self.unsated: list[Gang] = []  # under LeastServed
         self._claimants: dict[Gang, Claimant] = {}  # those under LeastServed
         self._no_room: set[Shape] = set()
@@ -209,7 +229,7 @@ class _Sharing:
                 and feasible_nodes(self.cluster, sharer.gang.worker.shape, self.pool, scenario).total
             ):
                 assignments = place_some(
-                    self.earmarks, more_members(self.cluster, sharer.gang, count), scenario
+                    self.earmarks, more_members(self.cluster, sharer.gang, count, pool=self.pool), scenario
                 )
                 self._count_earmarks(sharer, assignments)
                 self.free -= len(assignments) * sharer.unit
@@ -262,7 +282,7 @@ class _Sharing:
             return False
         count = min(lacking, surplus.charge // sharer.unit + 1)
         while count >= least:
-            request = more_members(self.cluster, gang, count)
+            request = more_members(self.cluster, gang, count, pool=self.pool)
             excess = sharer.usage.excess(count * sharer.unit, gang.job.user, self._earmarked)
             found = Simulation(self.cluster, request, excess).run(surplus)
             if found and found.targets:
@@ -292,7 +312,7 @@ class _Sharing:
             vacant = vacant[
                 : int(max(0, min(len(vacant), usage.available(Scenario.NOW, gang.job.user) / sharer.unit)))
             ]
-        if gang.key not in cycle.admitted and not self._is_worth_a_pause(sharer, len(vacant)):
+        if gang not in self._pausing and not self._is_worth_a_pause(sharer, len(vacant)):
             return
         used = set(vacant)
         sharer.earmarked = [each for each in sharer.earmarked if each not in used]

@@ -28,6 +28,10 @@ def ungate(cycle: Cycle, gang: Gang) -> None:
             if pod.position.pod_set == membership.pod_set and pod.membership != membership.text:
                 cycle.publish(gang, pod, membership.text)
 
+    for each in gang.assignments.members() if cycle.cluster.pools.autoscaled else ():
+        if each.pod and not each.pod.protected and _needs_protection(cycle, gang, each):
+            cycle.protect(gang, each.pod)
+
     gated = gang.gated_pods()
     planned = [each for each in gang.assignments.planned() if each.position in gated]
     blocked = set(breaking_rules(cycle.cluster, planned, Scenario.NOW))
@@ -105,7 +109,18 @@ def _ungate(cycle: Cycle, gang: Gang, assignment: Assignment, pod: Pod, membersh
     irreplaceable = not gang.job.operator and gang.job.min_pods == 1
     if irreplaceable or assignment.info.shape.unjudged or _pin_would_break_spread(cycle, assignment):
         fence = _fence(cycle, gang, assignment) + _not_on_avoided_nodes(cycle, gang) + flavor.selector
-    return Ungate(pod, assignment.node, (gang.job.queue, gang.pool), fence, flavor.tolerations, membership)
+    pool, pools = gang.pool_of(assignment), cycle.cluster.pools
+    its_pools = (pool, cycle.cache.nodes[assignment.node].pool)
+    added = (each for name in its_pools if name in pools for each in pools[name].spec.tolerations)
+    tolerations = tuple(dict.fromkeys((*flavor.tolerations, *added)))
+    protects = _needs_protection(cycle, gang, assignment)
+    return Ungate(pod, assignment.node, (gang.job.queue, pool), fence, tolerations, membership, protects)
+
+
+def _needs_protection(cycle: Cycle, gang: Gang, member: Assignment) -> bool:
+    """Spare workers too. An autoscaler would not wait for their drain, so Tidegate takes them off itself."""
+    pools = gang.pool, gang.pool_of(member), cycle.cache.nodes[member.node].pool
+    return any(each in cycle.cluster.pools.autoscaled for each in pools)
 
 
 def _pin_would_break_spread(cycle: Cycle, assignment: Assignment) -> bool:
@@ -123,9 +138,9 @@ def _fence(cycle: Cycle, gang: Gang, assignment: Assignment) -> Selector:
     """A pod whose constraints the planner cannot judge is not pinned, only kept in its pool and domain."""
     pools, label = cycle.cluster.pools, gang.job.required_topology
     node = cycle.cache.nodes[assignment.node].node
-    if not assignment.info.shape.amount(pools.resource(gang.pool)):
+    if not assignment.info.shape.amount(pools.resource(pool := gang.pool_of(assignment))):
         return ()
-    fence = pools[gang.pool].fence(cycle.cache)
+    fence = pools[pool].fence(cycle.cache)
     if node and label and label in node.labels:
         fence += (Requirement(label, "In", (node.labels[label],)),)
     return fence
@@ -138,5 +153,5 @@ def _not_on_avoided_nodes(cycle: Cycle, gang: Gang) -> Selector:
         last = gang.worker.shape.runs_past
         avoided.update(name for name, state in cycle.cache.nodes.items() if state.closes_at <= last)
     nodes = (cycle.cache.node_state(name).node for name in sorted(avoided))
-    names = tuple(node.labels.get(keys.HOSTNAME, node.name) for node in nodes if node)
+    names = tuple(e.labels.get(keys.HOSTNAME, e.name) for e in nodes if e and not e.prospective_in)
     return (Requirement(keys.HOSTNAME, "NotIn", names),) if names else ()

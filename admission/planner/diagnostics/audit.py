@@ -15,7 +15,12 @@ def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
         problem := cluster.surroundings.devices.problem_of(pool.spec)
     ):
         yield Problem("DeviceClassUnusable", f"pool {name} names DeviceClass {devices}, which {problem}")
-    if not pool.nodes:
+    if pool.spec.autoscaling:
+        if not (pool.nodes or pool.prospective):
+            problem = f"pool {name} has no node to show what a new one would be like"
+            fix = "describe one in spec.autoscaling.node, with labels that its nodeSelector matches"
+            yield Problem("NoNodeTemplate", f"{problem}; {fix}")
+    elif not pool.nodes:
         yield Problem("EmptyPool", f"pool {name} has no node that offers {resource}; check its nodeSelector")
     # The default pool, unless somebody defined it, is by definition what the others leave.
     rivals = (each for each in cluster.pools.values() if each.spec.name in cluster.pool_specs)
@@ -33,10 +38,10 @@ def pool_problems(cluster: ClusterState, pool: Pool) -> Iterator[Problem]:
         yield Problem(
             "MixedNodes", f"pool {name} has nodes of several sizes, so a node counts as {worth}; set perNode"
         )
-    if pool.nodes and (guaranteed := cluster.quotas.guaranteed_in(name)) > pool.capacity:
+    if pool.most_capacity and (guaranteed := cluster.quotas.guaranteed_in(name)) > pool.most_capacity:
         message = (
             f"the guarantees in pool {name} add up to {amount_of(guaranteed, resource)}, but it has "
-            f"{amount_of(pool.capacity, resource)}; lower a guarantee or add nodes"
+            f"{amount_of(pool.most_capacity, resource)}; lower a guarantee or add nodes"
         )
         yield Problem("Overcommitted", message)
 
@@ -57,7 +62,7 @@ def queue_problems(
                 "PoolNotFound", f"there is no CapacityPool {quota.pool}; create it, or correct the name"
             )
             continue
-        pool, units = cluster.pools[quota.pool], {each.unit for each in quota[1:] if each}
+        pool, units = cluster.pools[quota.pool], {each.unit for each in quota.allotments}
         for unit in sorted(units - {NODES, pool.spec.resource}):
             fix = f"write {NODES} or {pool.spec.resource}"
             yield Problem(

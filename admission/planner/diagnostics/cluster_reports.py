@@ -49,6 +49,9 @@ class PoolReport(NamedTuple):
     free: int
     guaranteed: int
     waiting: int  # jobs that could be admitted here
+    max_nodes: int | None  # if it has an autoscaler
+    requested_nodes: int
+    requested_since: float | None  # for the oldest request
 
 
 class FailingNode(NamedTuple):
@@ -88,7 +91,7 @@ def _usage(cluster: ClusterState, policy: QueuePolicy, in_use: set[str]) -> Iter
     for name in (*cluster.pools, *sorted(in_use - cluster.pools.keys())):
         if name in in_use or any(quota.pool == name for quota in policy.quotas):
             usage, pool = cluster.quotas.subtree(policy.name, name), cluster.pools.get(name)
-            figures = usage.figures(pool.capacity if pool else usage.in_use)
+            figures = usage.figures(pool.most_capacity if pool else usage.in_use)
             if policy.local_queue:  # Only Kueue knows what its queues borrow.
                 figures = figures._replace(borrowed=0)
             shapes = (gang.worker.shape for leaf in usage.leaves() for gang in leaf.gangs.values())
@@ -100,9 +103,12 @@ def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
     waiting = Counter[str]()
     for alike in _waiting_alike(cluster):
         waiting.update(dict.fromkeys(cluster.pools_for(alike[0]), len(alike)))
+    requests = [each for wait in cluster.scaling.waits.values() if (each := wait.gang.status.node_request)]
+    requests += (each.request for wishes in cluster.scaling.wishes.values() for each in wishes.values())
     reports = {}
     for name, pool in cluster.pools.items():
         nodes = (cluster.cache.nodes[node].node for node in pool.nodes)
+        asked = [each for each in requests if each.pool == name]
         reports[name] = PoolReport(
             resource=pool.spec.resource,
             defined=name in cluster.pool_specs,
@@ -117,6 +123,9 @@ def pool_reports(cluster: ClusterState) -> dict[str, PoolReport]:
             free=cluster.feasibility.free(pool.spec.resource, name, Scenario.NOW),
             guaranteed=cluster.quotas.guaranteed_in(name),
             waiting=waiting[name],
+            max_nodes=pool.spec.autoscaling.max_nodes if pool.spec.autoscaling else None,
+            requested_nodes=sum(each.nodes for each in asked),
+            requested_since=min((each.since for each in asked), default=None),
         )
     return reports
 

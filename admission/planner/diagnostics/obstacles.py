@@ -36,7 +36,21 @@ def obstacle_for(cluster: ClusterState, gang: Gang, now: float) -> tuple[Reason,
             return Reason.PENDING, "waiting for Kueue to consider it"
         message = f"waiting for quota in Kueue's LocalQueue {policy.local_queue}"
         return Reason.WAITING_FOR_KUEUE, f"{message}: {said}" if said else message
-    return _preempted_pods(cluster, gang) if gang.nomination is not None else None
+    if gang.nomination is not None:
+        return _preempted_pods(cluster, gang)
+    return _awaited_nodes(cluster, gang) if gang.key in cluster.scaling.waits else None
+
+
+def _awaited_nodes(cluster: ClusterState, gang: Gang) -> tuple[Reason, str]:
+    if (request := gang.status.node_request) is None:
+        return Reason.PENDING, "about to ask for nodes"
+    what = f"it has asked for nodes in pool {request.pool}, and lacks {request.nodes}"
+    if not request.nodes:
+        what = f"it waits for nodes that are on their way to pool {request.pool}"
+    said = f" ({answer.message})" if (answer := cluster.scaling.answer_to(gang)) else ""
+    until = format_time(request.since + cluster.pools.autoscaled[request.pool].timeout)
+    failed = "".join(f"; in pool {e.pool}, {e.why}" for e in gang.status.shortfalls if e.pool != request.pool)
+    return Reason.SCALING_UP, f"{what}{said}; it gives up at {until}{failed}"
 
 
 def _old_pods(cluster: ClusterState, gang: Gang, now: float) -> str:

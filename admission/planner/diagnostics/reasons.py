@@ -32,6 +32,7 @@ from admission.planner.state.tables import Memo
 _NEAREST_FIRST = (
     Reason.PENDING,
     Reason.BEHIND_STARVED_JOB,
+    Reason.SCALE_UP_FAILED,
     Reason.FRAGMENTED,
     Reason.INSUFFICIENT_NODES,
     Reason.INSUFFICIENT_QUOTA,
@@ -39,7 +40,7 @@ _NEAREST_FIRST = (
     Reason.BACKOFF,
     Reason.NEVER_FITS,
 )
-_SHORTAGES = (Reason.FRAGMENTED, Reason.INSUFFICIENT_NODES, Reason.INSUFFICIENT_QUOTA)
+_SHORTAGES = (Reason.SCALE_UP_FAILED, Reason.FRAGMENTED, Reason.INSUFFICIENT_NODES, Reason.INSUFFICIENT_QUOTA)
 MOST_POOLS = 3  # that one message speaks of
 LONGEST_MESSAGE = 2000
 
@@ -126,6 +127,7 @@ class Diagnoser:
         if self._fit(gang, pool, Scenario.NO_PODS):
             return None
         shortage = f"{self._shortage(gang, pool, Scenario.NO_PODS)}, even when empty"
+        shortage += " and at its maxNodes" if pool in self._cluster.prospective.models else ""
         advice = self._advice(gang, pool)
         if advice is _TOLERATE and gang.dry_run and gang.dry_run.error:
             tried = "its pods were refused in a dry run, which is repeated until it shows their tolerations"
@@ -183,6 +185,11 @@ class Diagnoser:
         if self._fit(gang, pool, Scenario.NOW):
             return None
         shortage, free = self._shortage(gang, pool, Scenario.NOW), self._free_but_scattered(gang, pool)
+        if failed := gang.shortfall_in(pool, self._now):
+            again = f"it asks again at {format_time(failed.until)}"
+            return Diagnosis(Reason.SCALE_UP_FAILED, f"in pool {pool}, {failed.why}; {again}; it {shortage}")
+        if scaling := self._cluster.pools.autoscaled.get(pool):
+            shortage += f"; the pool may have {counted(scaling.max_nodes, 'node')} (maxNodes)"
         if 0 < self._cluster.charge(gang, pool) <= free:
             amount = amount_of(free, self._cluster.pools.resource(pool))
             return Diagnosis(
@@ -242,7 +249,9 @@ class Diagnoser:
         )
         pods = demand.workers * (shape is demand.worker)
         pods += sum(each.amount(resource) == shape.amount(resource) for each in demand.auxiliaries)
-        free = cluster.table.free(resource, Scenario.NOW)[cluster.feasibility.allowed(shape, pool)]
+        free = cluster.table.free(resource, Scenario.NOW)[
+            cluster.feasibility.allowed(cluster.pools.shape_in(shape, pool), pool)
+        ]
         free = free[free > 0]
         whole = exact_sum(free // (min(shape.amount(resource), HUGE) or 1))
         return exact_sum(free) if demand.topology or whole < pods else 0

@@ -40,7 +40,10 @@ class NodeCensus:
 
     def ruled_out(self, info: PodInfo, pool: str, scenario: Scenario) -> list[tuple[str, int]]:
         """The commonest cause first."""
-        shape, scope = info.shape, scope_of(self._cluster, info.shape, pool)
+        shape, scope = (
+            self._cluster.pools.shape_in(info.shape, pool),
+            scope_of(self._cluster, info.shape, pool),
+        )
         if not is_plain(self._cluster, [info]):
             return self._count(shape, scope, scenario, PodRules(self._cluster, info, scenario))
         # Requests that lie between the same two nodes' free amounts rule out the same nodes.

@@ -58,6 +58,9 @@ def best_domains(
         free = np.bincount(of_row[nodes.rows], table.slack(present)[nodes.rows], number)
         room = _sums(of_row, number, feasible_nodes(cluster, request.worker.shape, request.pool, present))
         order += [-free[holding], -np.minimum(room[holding], request.workers)]
+    if request.last:
+        present_nodes = nodes.within(~table.mask_of(request.last))
+        order.append(-np.minimum(_sums(of_row, number, present_nodes)[holding], request.workers))
     cluster.cache.spend(8 + len(nodes) // 400)
     return (of_row == domain for domain in holding[np.lexsort(order)])
 

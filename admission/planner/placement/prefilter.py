@@ -18,11 +18,15 @@ def scope_of(cluster: ClusterState, shape: Shape, pool: str) -> str:
 
 
 def feasible_nodes(cluster: ClusterState, shape: Shape, pool: str, scenario: Scenario) -> Feasible:
-    return cluster.feasibility.of(shape, scope_of(cluster, shape, pool), scenario)
+    return cluster.feasibility.of(
+        cluster.pools.shape_in(shape, pool), scope_of(cluster, shape, pool), scenario
+    )
 
 
 def fits_anywhere(cluster: ClusterState, shape: Shape, pool: str, scenario: Scenario) -> bool:
-    return cluster.feasibility.fits_anywhere(shape, scope_of(cluster, shape, pool), scenario)
+    return cluster.feasibility.fits_anywhere(
+        cluster.pools.shape_in(shape, pool), scope_of(cluster, shape, pool), scenario
+    )
 
 
 def might_fit(cluster: ClusterState, demand: Demand, pool: str, scenario: Scenario) -> bool:

@@ -29,6 +29,7 @@ class Request:
     beside: tuple[str, ...] = ()  # those of the ones that make up its minimum
     avoid: Collection[str] = ()  # nodes on which it keeps failing
     suspect: Collection[str] = ()  # nodes on which it has failed, to use only if no other will do
+    last: Collection[str] = ()  # nodes to fill only after all others
     reserved: Mask | None = None  # nodes that are kept for another gang
     metered: bool = True  # False for pods that a ResourceQuota has let through already
     final: bool = False  # It looks ahead, but the gang will start on the nodes that it finds.
@@ -47,6 +48,12 @@ class Request:
 
     def without_suspects(self) -> "Request":
         return replace(self, avoid={*self.avoid, *self.suspect}, suspect=())
+
+    def with_new_nodes(self, cluster: ClusterState) -> "Request":
+        """It may use the pool's prospective nodes too, as a last resort."""
+        auxiliaries = tuple((at, info.having(awaits=self.pool)) for at, info in self.auxiliaries)
+        worker, last = self.worker.having(awaits=self.pool), cluster.pools[self.pool].prospective
+        return replace(self, worker=worker, auxiliaries=auxiliaries, last=last, suspect=())
 
     def is_metered(self, cluster: ClusterState) -> bool:
         pods = self.pods

@@ -96,7 +96,10 @@ class _Search:
         self.required = (
             (*self.topology, request.topology).index(request.topology) + 1 if request.topology else 0
         )
-        self.near, self.suspect = self.table.rows_of(request.near), self.table.rows_of(request.suspect)
+        if request.last and not self.required:  # A tidier domain is not worth a further node.
+            self.topology = ()
+        self.near = self.table.rows_of(request.near)
+        self.suspect = self.table.rows_of(request.last or request.suspect)
         self.closed = request.closed_nodes(cluster)
         self.tied = False  # whether the workers' rules tie them to one domain
         cluster.cache.spend(24)

@@ -26,8 +26,8 @@ class Candidate(NamedTuple):
 
 
 def worker_of(cluster: ClusterState, gang: Gang, worker: Assignment) -> Candidate:
-    charge = worker.info.shape.amount(cluster.pools.resource(gang.pool))
-    return Candidate([worker], gang, cluster.quotas.usage(gang.job.queue, gang.pool), charge)
+    charge = worker.info.shape.amount(cluster.pools.resource(pool := gang.pool_of(worker)))
+    return Candidate([worker], gang, cluster.quotas.usage(gang.job.queue, pool), charge)
 
 
 def _excess(cycle: Cycle, gang: Gang, workers: int) -> float:
@@ -83,7 +83,7 @@ def spare_workers(
 
 
 def _from_queue(cycle: Cycle, usage: QuotaUsage, may_shrink: Callable[[Gang], bool]) -> Iterator[Candidate]:
-    grown = (g for g in usage.elastic.values() if g.assigned_workers > g.minimum and g.pool == usage.pool)
+    grown = (g for g in usage.elastic.values() if g.assigned_workers > g.minimum)
     gangs = [gang for gang in grown if gang.write.retry_at <= cycle.now and may_shrink(gang)]
     spare: dict[int, list[Assignment]] = {}
     left, taken = [gang.assigned_workers for gang in gangs], Counter[str]()
@@ -103,7 +103,7 @@ def _from_queue(cycle: Cycle, usage: QuotaUsage, may_shrink: Callable[[Gang], bo
             heapq.heappush(heap, now)
             continue
         if number not in spare:
-            workers = most_needed_first(gang, cycle.cache)
+            workers = [e for e in most_needed_first(gang, cycle.cache) if gang.pool_of(e) == usage.pool]
             spare[number] = [each for each in workers if each.preemptibility is Preemptibility.SPARE]
             cycle.cache.spend(4 + len(workers))
         if spare[number]:

@@ -66,6 +66,10 @@ class Simulation:
         return useful if closed is None else useful & ~closed
 
     @cached_property
+    def held_nodes(self) -> set[str]:
+        return self.cluster.scaling.held_nodes()
+
+    @cached_property
     def queues_in_the_way(self) -> set[str] | None:
         """No other queue has a candidate that matters. None unless that is quick to find out."""
         cluster, rows = self.cluster, self.useful_nodes.nonzero()[0]

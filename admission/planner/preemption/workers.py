@@ -32,10 +32,11 @@ def spare_count(cluster: ClusterState, gang: Gang) -> int:
 
 def is_on_reserved_nodes(simulation: Simulation, gang: Gang) -> bool:
     """With a spare worker. That would join its minimum, and so stay there, if another worker were taken."""
-    if (reserved := simulation.request.reserved) is None:
-        return False
-    spare = (each.node for each in gang.assignments.workers() if each.preemptibility is Preemptibility.SPARE)
-    return bool(reserved[simulation.cluster.table.rows_of(spare)].any())
+    cluster, reserved = simulation.cluster, simulation.request.reserved
+    spare = [each.node for each in gang.assignments.workers() if each.preemptibility is Preemptibility.SPARE]
+    if cluster.scaling.waits and not simulation.held_nodes.isdisjoint(spare):
+        return True
+    return reserved is not None and bool(reserved[cluster.table.rows_of(spare)].any())
 
 
 def _capacity(free: Counter[str], shape: Shape) -> int:

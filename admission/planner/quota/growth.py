@@ -12,7 +12,7 @@ class Growth(NamedTuple):
     usage: QuotaUsage
     policy: QueuePolicy
     unit: int  # one worker's charge
-    minimum: int
+    minimum: int  # with its workers in other pools
     size: int
     ceiling: int  # the most workers that it may have
     due_at: float  # when it may next be resized
@@ -28,12 +28,16 @@ def growth_of(
         ceiling = min(ceiling, reservation.workers if reservation else 0)
     has_quota = not usage.pool or policy.local_queue or any(each.pool == usage.pool for each in policy.quotas)
     is_open = has_quota and policy.name and not policy.held and bool(policy.local_queue) == grant.from_kueue
+    if usage.pool == gang.pool:
+        minimum = gang.minimum + len(gang.away)
+    else:
+        minimum = size - sum(pool == usage.pool for pool in gang.away.values())
     starting = policy.least_served and grant.running_at is None
     return Growth(
         usage,
         policy,
         gang.worker.shape.amount(resource),
-        gang.minimum,
+        minimum,
         size,
         max(size, ceiling) if is_open and not gang.moving else size,
         max(0 if starting else grant.resized_at + policy.grow_delay, gang.write.retry_at),

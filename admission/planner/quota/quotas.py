@@ -102,9 +102,9 @@ class Quotas:
 
     # Changes.
 
-    def put_charges(self, gang: Gang, charges: Charges, now: float) -> bool:
-        """Returns whether they have changed."""
-        self._put_holder(gang)
+    def put_charges(self, gang: Gang, charges: Charges, awaits: bool, now: float) -> bool:
+        """Returns whether they have changed. A gang that `awaits` nodes counts as admitted."""
+        self._put_holder(gang, awaits)
         old = self.charges(gang.key)
         if charges == old:
             for key in charges:
@@ -127,11 +127,11 @@ class Quotas:
         if charges:
             self._charges[gang.key] = gang, charges
 
-    def _put_holder(self, gang: Gang) -> None:
+    def _put_holder(self, gang: Gang, awaits: bool) -> None:
         """A stored grant counts until the write that ends it is answered."""
         job = gang.job
         stored = job.status.grant and not (gang.gone or job.finished)
-        holds = job.user and (gang.admitted or gang.nomination is not None or stored)
+        holds = job.user and (gang.admitted or gang.nomination is not None or awaits or stored)
         if (holder := (job.queue, job.user) if holds else None) != self._holders.get(gang):
             if old := self._holders.pop(gang, None):
                 self._count_job(gang, old, False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from admission.model import time_used
+from admission.model.autoscaling import Shortfall
 from admission.model.elastic import NOT_STARTED, ElasticState
 from admission.model.jobs import DryRun, Job, orphans_job
 from admission.model.keys import JobKey
@@ -79,6 +80,7 @@ class Gang:
     backfill: Backfill | None = None  # the promise on which it is nominated
     kept_off: Mask | None = None  # the nodes that were reserved for others when it was nominated
     assignments: GangAssignments = field(default_factory=GangAssignments)
+    away: dict[Assignment, str] = field(default_factory=dict)  # its workers in spareOnly pools, with those
 
     # Worked out from the job and its surroundings. The last three repeat what every pass reads.
     prediction: Prediction = NO_PREDICTION
@@ -115,6 +117,13 @@ class Gang:
     @property
     def pool(self) -> str:
         return self.status.grant.pool if self.status.grant else self.nomination or ""
+
+    def pool_of(self, member: Assignment) -> str:
+        return self.away.get(member) or self.pool
+
+    def shortfall_in(self, pool: str, now: float) -> Shortfall | None:
+        """While it does not ask for nodes there."""
+        return next((each for each in self.status.shortfalls if each.pool == pool and now < each.until), None)
 
     @property
     def size(self) -> int:
@@ -347,6 +356,9 @@ class Gang:
 
     def stop_moving(self) -> None:
         self.moving = frozenset()
+
+    def note_away(self, workers: dict[Assignment, str]) -> None:
+        self.away = workers
 
     def set_replicas(self, replicas: int) -> None:
         self.replicas = replicas

@@ -37,6 +37,7 @@ class NodeSets:
         self._by_taints: dict[tuple[Taint, ...], int] = {}
         self._by_trouble: dict[str, int] = {}
         self._by_closing: dict[float, int] = {}
+        self._prospective: dict[str, int] = {}  # by pool
         self._ascending: dict[str, tuple[list[int], list[int]]] = {}  # a label's numbers, and the nodes below
 
     def flip(self, row: int, node: Node, pool: str) -> None:
@@ -51,7 +52,11 @@ class NodeSets:
         _flip(self._by_pool, pool, bit)
         if node.taints:
             _flip(self._by_taints, node.taints, bit)
-        if not node.ready or node.cordoned or node.failing:
+        if node.prospective_in:
+            _flip(self._prospective, pool, bit)
+        elif node.notice:
+            _flip(self._by_trouble, "about to be terminated", bit)
+        elif not node.ready or node.cordoned or node.failing:
             trouble = "cordoned" if node.cordoned else "avoided for failing several jobs"
             _flip(self._by_trouble, trouble if node.ready else "not ready", bit)
         if node.closes_at < math.inf:
@@ -60,8 +65,8 @@ class NodeSets:
 
     @property
     def troubled(self) -> int:
-        """Those that are cordoned, failing or not ready."""
-        return reduce(or_, self._by_trouble.values(), 0)
+        """Those that are cordoned, failing, not ready, about to go or only prospective."""
+        return reduce(or_, (*self._by_trouble.values(), *self._prospective.values()), 0)
 
     def in_pool(self, pool: str) -> int:
         return self._by_pool.get(pool, 0)
@@ -131,7 +136,12 @@ class NodeSets:
             yield "not matching the node affinity", ~self.matching_any(shape.terms)
         for cause, terms in shape.confinements:
             yield cause, ~self.matching_any(terms)
+        for pool in shape.shuns:
+            yield f"in pool {pool}, which is for spare workers", self.in_pool(pool)
         if not ever:
+            yield from (
+                ("yet to be added", e) for pool, e in self._prospective.items() if pool != shape.awaits
+            )
             yield from sorted(self._by_trouble.items())
             yield from self._closing(shape)
         yield from ((f"{TAINTED} {key}", nodes) for key, nodes in self.untolerated(shape.tolerations, ever))

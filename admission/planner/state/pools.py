@@ -12,6 +12,7 @@ from admission.model.selectors import Requirement, Selector, matches
 from admission.model.shapes import Shape, Taint
 from admission.planner.state.cache import NodeCache
 from admission.planner.state.nodes import NodeState
+from admission.planner.state.tables import Memo
 
 
 @dataclass
@@ -23,10 +24,16 @@ class Pool:
     tainted: dict[str, tuple[Taint, ...]] = field(default_factory=dict)  # nodes that are otherwise usable
     taints: Counter[Taint] = field(default_factory=Counter)  # theirs, except those of a passing trouble
     ceded: set[str] = field(default_factory=set)  # nodes that it matches, but that count in another pool
+    prospective: dict[str, int] = field(default_factory=dict)  # as `nodes`: those that it could be given
 
     @property
     def per_node(self) -> int:
-        return self.spec.per_node or max(self.sizes, default=0)
+        return self.spec.per_node or max(self.sizes, default=0) or next(iter(self.prospective.values()), 0)
+
+    @property
+    def most_capacity(self) -> int:
+        """With all the nodes that it could be given."""
+        return self.capacity + len(self.prospective) * next(iter(self.prospective.values()), 0)
 
     def worth(self, allotment: Allotment | None, otherwise: float = math.inf) -> float:
         """An allotment in the pool's resource. One in the wrong unit is worth nothing."""
@@ -35,21 +42,28 @@ class Pool:
         return allotment.worth(self.per_node) if allotment.unit in (NODES, self.spec.resource) else 0
 
     def matches(self, node: Node) -> bool:
+        if node.prospective_in not in ("", self.spec.name):
+            return False
         return node.allocatable.get(self.spec.resource, 0) > 0 and matches(self.spec.selector, node.labels)
 
     def add(self, node: Node, node_state: NodeState) -> None:
         node_state.join_pool(self.spec.name, self.spec.resource)
-        size = self.nodes[node.name] = node.allocatable[self.spec.resource]
-        self.capacity += size
-        self.sizes[size] += 1
+        size = node.allocatable[self.spec.resource]
+        if node.prospective_in:
+            self.prospective[node.name] = size
+        else:
+            self.nodes[node.name] = size
+            self.capacity += size
+            self.sizes[size] += 1
         if node.taints and node.ready and not node.cordoned:
             self.tainted[node.name] = tuple(each for each in node.taints if not each.key.startswith(PASSING))
             self.taints.update(self.tainted[node.name])
 
     def remove(self, name: str) -> None:
-        size = self.nodes.pop(name)
-        self.capacity -= size
-        self.sizes -= Counter([size])
+        self.prospective.pop(name, None)
+        if size := self.nodes.pop(name, 0):
+            self.capacity -= size
+            self.sizes -= Counter([size])
         self.taints -= Counter(self.tainted.pop(name, ()))
 
     def fence(self, cache: NodeCache) -> Selector:
@@ -66,6 +80,12 @@ class Pools(dict[str, Pool]):
         specs = {DEFAULT_POOL: CapacityPool(DEFAULT_POOL)} | specs
         in_order = sorted(specs, key=lambda name: (name == DEFAULT_POOL, name))
         super().__init__({name: Pool(specs[name]) for name in in_order})
+        self.autoscaled = {
+            name: each.spec.autoscaling for name, each in self.items() if each.spec.autoscaling
+        }
+        self.for_spare: tuple[str, ...] = ()  # those that some queue has as spareOnly
+        self._tolerating = {name for name, each in self.items() if each.spec.tolerations}
+        self._shapes = Memo[tuple[Shape, str], Shape](512)
         for name, node_state in cache.nodes.items():
             self.assign(name, node_state)
             cache.note_replaced(name)
@@ -73,7 +93,7 @@ class Pools(dict[str, Pool]):
     def assign(self, name: str, node_state: NodeState) -> None:
         for pool in self.values():
             pool.ceded.discard(name)
-            if name in pool.nodes:
+            if name in pool.nodes or name in pool.prospective:
                 pool.remove(name)
         node_state.join_pool()
         for pool in self.values():
@@ -82,6 +102,22 @@ class Pools(dict[str, Pool]):
                     pool.ceded.add(name)
                 else:
                     pool.add(node_state.node, node_state)
+
+    def put_spare_pools(self, names: tuple[str, ...]) -> None:
+        self.for_spare = names
+        self._shapes.clear()
+
+    def shape_in(self, shape: Shape, pool: str) -> Shape:
+        """For a pod of a gang in this pool: with its tolerations, and off the others that are for spares."""
+        if not (pool in self._tolerating or (pool and self.for_spare)):
+            return shape
+        if (known := self._shapes.get((shape, pool))) is None:
+            added = self[pool].spec.tolerations if pool in self else ()
+            shuns = tuple(each for each in self.for_spare if each != pool)
+            known = self._shapes.keep(
+                (shape, pool), shape.having(tolerations=shape.tolerations + added, shuns=shuns)
+            )
+        return known
 
     def of(self, node: Node) -> str:
         """The pool in which a node counts, or would."""

@@ -50,6 +50,28 @@ _TRAINJOB = {
         "managedBy": {"type": "string", "default": "trainer.kubeflow.org/trainjob-controller"},
     },
 }
+_NAME = {"type": "string", "maxLength": 253, "pattern": r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"}
+_POD_SET = {
+    "type": "object",
+    "required": ["count", "podTemplateRef"],
+    "properties": {
+        "count": {"type": "integer", "minimum": 1},
+        "podTemplateRef": {"type": "object", "required": ["name"], "properties": {"name": _NAME}},
+    },
+}
+PROVISIONING_REQUEST = _crd(
+    "autoscaling.x-k8s.io/v1",
+    "ProvisioningRequest",
+    {
+        "type": "object",
+        "required": ["podSets", "provisioningClassName"],
+        "properties": {
+            "podSets": {"type": "array", "minItems": 1, "maxItems": 32, "items": _POD_SET},
+            "provisioningClassName": _NAME,
+        },
+        "x-kubernetes-validations": [{"rule": "self == oldSelf"}],
+    },
+)
 OF_OPERATOR = {
     "jobset": [_crd("jobset.x-k8s.io/v1alpha2", "JobSet", _JOBSET)],
     "training-operator": [_crd("kubeflow.org/v1", "PyTorchJob"), _crd("kubeflow.org/v1", "MPIJob")],

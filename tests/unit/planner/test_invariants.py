@@ -11,10 +11,11 @@ from admission.model.reasons import State
 from admission.planner import queries
 from admission.planner.actions import turns
 from admission.planner.plan import plan
-from tests.support.storm import QUEUES, Storm, TreeStorm
+from tests.support.storm import QUEUES, CloudStorm, Storm, TreeStorm
 
 SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 25)))
 STORMS = pytest.mark.parametrize("make", [Storm, TreeStorm])
+ALL_STORMS = pytest.mark.parametrize("make", [Storm, TreeStorm, CloudStorm])
 
 
 def without_fair_share(make):
@@ -39,7 +40,7 @@ def usage(world):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@STORMS
+@ALL_STORMS
 def test_after_any_storm_it_comes_to_rest_and_a_restart_changes_nothing(seed, make):
     world = without_fair_share(make)(seed).rage().wait(7200)
     before, pods = usage(world), dict(world.pods)
@@ -69,7 +70,7 @@ def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed,
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@STORMS
+@ALL_STORMS
 def test_evictions_and_resizes_never_loop(seed, make):
     world = calm_after(without_fair_share(make)(seed), hours=6)
     assert world.wait(48 * 3600).events == []
@@ -104,3 +105,20 @@ def test_fair_share_alone_evicts_nobody_and_resizes_seldom(seed):
     world.wait(3600)
     assert world.told("Preempted") == []
     assert max(Counter(world.told("Shrunk")).values(), default=0) <= 20  # Half-lives go down to 10 minutes.
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_node_is_asked_for_beyond_max_nodes_or_kept_once_the_jobs_have_gone(seed):
+    storm = CloudStorm(seed)
+    world = storm.rage()
+    for _ in range(10):
+        storm.submit()
+        asked = Counter()
+        for pool, nodes in world.wait(100).requested().values():
+            asked[pool] += nodes
+        for group in storm.groups:
+            assert len(group.ordered_at) + asked[group.pool] <= world.pools[group.pool].autoscaling.max_nodes
+    storm.heal()
+    for name in list(world.jobs):
+        world.delete(name)
+    assert world.wait(900).requested() == {} and not any(group.ordered_at for group in storm.groups)

@@ -133,6 +133,11 @@ def _growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
         yield f"up to {counted(report.job.max_workers, 'worker')}, as quota and nodes come free"
     else:
         yield from _limits_to_growth(snapshot, report)
+        for pool in policy.spare_pools:
+            fit = queries.fit(snapshot.view, report.key, pool)
+            if unit := report.resolved.demand.worker.amount(fit.resource):
+                more = int(max(0, min(fit.room, fit.quota_left / unit)))
+                yield f"pool {pool}, which is for spare workers, has room and quota for {more} more"
 
 
 def _limits_to_growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
@@ -150,6 +155,8 @@ def _limits_to_growth(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
         yield f"{place} has room for {room} more, but growDelay holds it for another {format_duration(left)}"
     else:
         yield f"{place} has room for {room} more, which it shares with waiting jobs and other elastic ones"
+        if pool and snapshot.pools[pool].max_nodes is not None:
+            yield "nodes that no gang needs are left to the autoscaler after spareWorkers.keepNodesFor"
         if report.grant.from_kueue:
             yield "each further worker also needs quota from Kueue"
         if label := report.job.required_topology:

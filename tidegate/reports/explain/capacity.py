@@ -72,7 +72,7 @@ def quota(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
 
 
 def free_as_reported(snapshot: Snapshot, report: JobReport) -> Iterator[str]:
-    for pool in (each.pool for each in report.policy.quotas):
+    for pool in (each.pool for each in report.policy.quotas if not each.spare_only):
         status = snapshot.status_of(CAPACITY_POOLS, pool)
         resource = snapshot.pools[pool].resource if pool in snapshot.pools else ""
         if "free" in status and report.resolved.demand.charge(resource):
@@ -85,6 +85,8 @@ def free(snapshot: Snapshot, report: JobReport, fit: PoolFit) -> str:
         pool = snapshot.pools[fit.pool]
         amounts = f"{format_amount(pool.free, fit.resource)} of {amount_of(pool.capacity, fit.resource)}"
         figures.append(f"{amounts} on {counted(pool.nodes, 'node')}")
+        if pool.max_nodes is not None:
+            figures.append(f"it may grow to {pool.max_nodes}, and {pool.requested_nodes} more are asked for")
     if report.resolved.demand.workers:
         more = fit.room_if_shrunk > fit.room
         later = f" ({fit.room_if_shrunk} if elastic jobs shrink and leaving pods go)" if more else ""

@@ -13,7 +13,7 @@ from admission.planner.queries import Explainer, JobReport, PoolFit
 from tidegate.reports.explain import capacity
 from tidegate.reports.snapshot import Snapshot
 
-_SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED)
+_SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED, Reason.SCALE_UP_FAILED)
 _RELABEL = f"`kubectl label {{objects}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
 REMEDIES = {
     Reason.PENDING: "the controller has yet to look at it; after a minute, run `tidegate doctor`",
@@ -30,6 +30,8 @@ REMEDIES = {
     Reason.FRAGMENTED: "pods must end so that enough is free in one place; smaller workers would fit sooner",
     Reason.BEHIND_STARVED_JOB: "the job that is owed the free nodes must start, or be paused",
     Reason.MAKING_ROOM: "nothing to do: the pods in its way are leaving",
+    Reason.SCALING_UP: "nothing to do, unless the nodes are late: then see the autoscaler's log",
+    Reason.SCALE_UP_FAILED: "the cloud must have capacity again, or other jobs end; it asks again by itself",
     Reason.STOPPING: "its old pods must go",
     Reason.BACKOFF: "mend what stopped its last start; pausing and resuming it skips the wait",
     Reason.WAITING_FOR_KUEUE: "Kueue must admit its Workload; see `kubectl get workloads -n {namespace}`",

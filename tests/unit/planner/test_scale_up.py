@@ -1,0 +1,333 @@
+"""Asking an autoscaler for whole gangs, and for nothing else."""
+
+from dataclasses import replace
+
+import pytest
+
+from admission.model import keys
+from admission.model.autoscaling import Answer
+from admission.model.quantities import ONE
+from admission.model.reasons import Reason
+from admission.model.selectors import Requirement
+from admission.planner import queries
+from admission.planner.plan import plan
+from sandbox.builders import container
+from tests.support.rules import apart
+from tests.support.world import World
+
+TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
+CLOUD = {"pool": "cloud"}
+
+
+def rented(nodes=0, queue=None, **cloud):
+    world = World()
+    group = world.cloud(**cloud)
+    for _ in range(nodes):
+        group.join(world, world.now)
+    world.queue("research", **{"guaranteed": 8, "pool": "cloud", "minRuntime": "0s"} | (queue or {}))
+    return world, group
+
+
+def kept(world):
+    return queries.scaling(world.view).kept
+
+
+def test_a_gang_gets_its_nodes_from_zero_and_they_go_when_it_has_ended():
+    world, group = rented()
+    world.submit("train", 4)
+    assert world.settle().requested() == {"train": ("cloud", 4)}
+    assert world.why("train").reason is Reason.SCALING_UP and "lacks 4" in world.why("train").message
+    assert world.wait(119).sizes() == {}
+    assert world.wait(2).sizes() == {"train": 4} and world.requested() == {} and len(world.nodes) == 4
+    assert (
+        all(pod.protected for pod in world.pods_of("train")) and not world.jobs["train"].status.node_request
+    )
+    world.finish("train")
+    assert world.wait(601).nodes == {} and len(group.paid) == 4
+
+
+def test_it_asks_for_just_what_it_lacks_and_keeps_what_it_has():
+    world, _ = rented(3, stock=3)
+    world.submit("first", 1, gpus=4)
+    world.submit("train", 9, gpus=4)
+    assert world.settle().requested() == {"train": ("cloud", 2)} and kept(world) == set(world.nodes)
+    world.finish("first")
+    assert world.wait(800).requested() == {"train": ("cloud", 2)} and len(world.nodes) == 3
+
+
+def test_small_jobs_share_a_new_node_and_one_that_leaves_passes_the_request_on():
+    world, _ = rented(stock=0)
+    names = [world.submit(f"j{index}", 1, gpus=1) for index in range(9)]
+    assert world.settle().requested() == {"j0": ("cloud", 1), "j8": ("cloud", 1)}
+    world.delete(names[0])
+    assert world.settle().requested() == {"j1": ("cloud", 1)}
+
+
+def test_pods_that_must_be_apart_get_a_node_each():
+    world, _ = rented()
+    world.submit(
+        "train", 3, gpus=1, worker=apart(keys.HOSTNAME, {keys.JOB_NAME: "train", keys.JOB_ROLE: "worker"})
+    )
+    assert world.settle().requested() == {"train": ("cloud", 3)}
+
+
+def test_the_requests_of_all_gangs_stay_within_max_nodes_and_the_limit():
+    world, _ = rented(max_nodes=5, stock=0, queue={"guaranteed": 2, "limit": 4})
+    world.queue("other", 0, pool="cloud")
+    for name, workers, queue in (
+        ("a", 3, "research"),
+        ("over", 2, "research"),
+        ("b", 2, "other"),
+        ("c", 1, "other"),
+    ):
+        world.submit(name, workers, queue=queue)
+        world.settle()
+    assert world.requested() == {"a": ("cloud", 3), "b": ("cloud", 2)}
+    assert world.why("over").reason is Reason.INSUFFICIENT_QUOTA
+    assert "may have 5 nodes (maxNodes)" in world.why("c").message
+    assert queries.nodes_lacking(world.view, {Reason.PENDING})["cloud"] == 8
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"workers": 9},
+        {"gpus": 16},
+        {"worker": {"nodeSelector": {"model": "h100"}}},
+        {"worker": {"containers": [container(resources={"limits": {keys.GPU: 1, "memory": "1Ti"}})]}},
+        {"annotations": {keys.REQUIRED_TOPOLOGY: "rack"}},
+    ],
+)
+def test_nothing_is_asked_for_a_job_that_such_nodes_would_not_help(fields):
+    world, _ = rented()
+    world.submit("train", **fields)
+    assert world.settle().requested() == {} and world.why("train").reason is Reason.NEVER_FITS
+
+
+@pytest.mark.parametrize("tolerations", [[], [{"key": TAINT["key"], "operator": "Exists"}]])
+def test_a_tainted_pool_is_asked_only_if_the_pods_will_tolerate_it(tolerations):
+    world, _ = rented(taints=[TAINT], tolerations=tolerations)
+    world.submit("train", 2)
+    assert world.wait(200).sizes() == ({"train": 2} if tolerations else {})
+    assert len(world.nodes) == 2 * bool(tolerations)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda world: world.pause("train"),
+        lambda world: world.delete("train"),
+        lambda world: world.queue("research", 8, pool="cloud", stopPolicy="Hold"),
+        lambda world: world.queue("research", 1, limit=1, pool="cloud"),
+        lambda world: world.queue("research", 8, pool="default"),
+        lambda world: world.delete_queue("research"),
+        lambda world: world.pool("cloud", CLOUD),
+        lambda world: world.cloud(max_nodes=2, stock=1),
+    ],
+)
+def test_a_request_ends_with_its_reason(change):
+    world, _ = rented(stock=1)
+    world.submit("train", 4)
+    assert world.wait(200).requested() == {"train": ("cloud", 3)} and len(kept(world)) == 1
+    change(world)
+    assert world.settle().requested() == {} and kept(world) == set() and world.usage() == {}
+    assert not any(job.status.node_request for job in world.jobs.values())
+
+
+def test_a_user_at_the_job_limit_asks_for_one_job_only():
+    world, _ = rented(stock=0, queue={"maxJobsPerUser": 1})
+    for name in "ab":
+        world.submit(name, 1, user="ann")
+    assert world.settle().requested() == {"a": ("cloud", 1)} and world.why("b").reason is Reason.USER_LIMIT
+
+
+def test_early_nodes_are_kept_from_other_gangs_and_lent_to_spare_workers():
+    world, group = rented(1, stock=3, timeout="1h", queue={"growDelay": "0s"})
+    world.submit("elastic", 1, up_to=8)
+    world.settle().submit("train", 4)
+    assert world.wait(1000).sizes() == {"elastic": 3} and world.requested() == {"train": ("cloud", 2)}
+    world.submit("late", 1)
+    assert world.settle().sizes() == {"elastic": 3} and world.requested()["late"] == ("cloud", 1)
+    world.delete("late")
+    group.stock = 5
+    assert world.wait(130).sizes() == {"elastic": 1, "train": 4} and len(world.nodes) == 5
+
+
+def test_spare_workers_make_way_before_a_node_is_asked_for():
+    world, _ = rented(3, queue={"growDelay": "0s"})
+    world.submit("elastic", 1, up_to=3)
+    world.settle().submit("train", 3)
+    assert world.settle().requested() == {"train": ("cloud", 1)} and world.sizes() == {"elastic": 3}
+
+
+def test_a_borrower_leaves_another_queues_guaranteed_spare_workers_alone():
+    world, _ = rented(3, queue={"guaranteed": 3})
+    world.queue("guest", 0, pool="cloud")
+    world.submit("elastic", 1, up_to=3)
+    world.settle().submit("train", 3, queue="guest")
+    assert world.wait(130).sizes() == {"elastic": 3, "train": 3}
+
+
+def test_nobody_is_evicted_until_the_cloud_has_failed():
+    world, _ = rented(2, stock=2)
+    world.submit("low", 2, priority=0)
+    world.settle().submit("high", 2, priority=9)
+    assert world.wait(899).sizes() == {"low": 2} and world.told("Preempted") == []
+    assert world.wait(2).sizes() == {"high": 2} and world.told("ScaleUpFailed") == ["high"]
+
+
+def test_at_max_nodes_a_higher_priority_evicts_at_once():
+    world, _ = rented(2, max_nodes=2)
+    world.submit("low", 2, priority=0)
+    world.settle().submit("high", 2, priority=9)
+    assert world.settle().sizes() == {"high": 2} and world.told("ScalingUp") == []
+
+
+def test_it_gives_up_lets_go_and_backs_off_ever_longer():
+    world, group = rented(stock=2)
+    world.submit("train", 4)
+    assert len(kept(world.wait(899))) == 2
+    world.wait(2)
+    assert (world.requested(), kept(world), world.usage()) == ({}, set(), {})
+    reason, message = world.why("train")
+    assert reason is Reason.SCALE_UP_FAILED and "2 nodes did not come within 15m; it asks again at" in message
+    assert world.wait(298).requested() == {} and world.wait(2).requested() == {"train": ("cloud", 2)}
+    assert world.wait(900 + 598).requested() == {}
+    group.stock = 4
+    assert world.wait(300).sizes() == {"train": 4} and world.jobs["train"].status.shortfalls == ()
+
+
+def test_it_tries_the_next_pool_and_says_what_became_of_the_first():
+    world, _ = rented(stock=0)
+    world.cloud("second")
+    world.queue("research", quotas=[{"pool": "cloud"}, {"pool": "second"}])
+    world.submit("train", 2)
+    assert world.wait(901).requested() == {"train": ("second", 2)}
+    assert "in pool cloud, 2 nodes did not come" in world.why("train").message
+    assert world.wait(120).jobs["train"].status.grant.pool == "second"
+
+
+def test_it_starts_in_another_pool_if_that_comes_free_first():
+    world, _ = rented(stock=0)
+    world.node("own")
+    world.queue("research", quotas=[{"pool": "default"}, {"pool": "cloud"}])
+    for name in ("first", "second"):
+        world.submit(name, 1)
+    assert world.settle().requested() == {"second": ("cloud", 1)}
+    world.finish("first")
+    assert world.settle().sizes() == {"second": 1} and world.requested() == {}
+    assert world.usage() == {("research", "default"): 8 * ONE}
+
+
+def test_a_refusal_ends_the_wait_at_once_and_an_old_one_does_not():
+    world, _ = rented(stock=0)
+    world.submit("train", 2)
+    job = world.settle().jobs["train"]
+    world.view.put_answer(job.key, Answer(("cloud", 1.0), "stale", final=True))
+    assert world.settle().requested()
+    world.view.put_answer(job.key, Answer(job.status.node_request[:2], "no such machine", final=True))
+    assert world.settle().requested() == {} and "no such machine" in world.why("train").message
+
+
+def test_a_restart_changes_neither_the_request_nor_its_deadline():
+    world, _ = rented(stock=1)
+    world.submit("train", 4)
+    before = queries.scaling(world.wait(600).view)
+    world.restart()
+    assert queries.scaling(world.view) is None
+    assert plan(world.view, world.now).changes == [] and queries.scaling(world.view) == before
+    assert world.wait(301).told("ScaleUpFailed") == ["train"]
+
+
+def test_losing_a_held_node_makes_a_new_request():
+    world, group = rented(1, stock=1)
+    world.submit("train", 4)
+    first = world.settle().jobs["train"].status.node_request
+    world.lose_node(group.ordered_at.popitem()[0])
+    assert world.settle().jobs["train"].status.node_request == first._replace(nodes=4, number=1)
+
+
+def test_it_waits_for_every_node_to_be_ready_with_its_gpus():
+    world, _ = rented(max_nodes=2, stock=0)
+    world.submit("train", 2)
+    world.settle().node("a", labels=CLOUD)
+    for state in ({"gpus": 0}, {"ready": False}, {"taints": [TAINT | {"key": "karpenter.sh/unregistered"}]}):
+        world.node("b", labels=CLOUD, **state)
+        assert world.settle().sizes() == {} and kept(world) == {"a"}
+        assert world.why("train").reason is Reason.SCALING_UP
+    world.node("b", labels=CLOUD)
+    assert world.settle().sizes() == {"train": 2} and world.told("ScalingUp") == ["train"]
+
+
+def test_a_node_that_is_smaller_than_stated_is_not_followed_by_more():
+    world, group = rented(stock=1)
+    group.make = lambda name, make=group.make: replace(
+        node := make(name), allocatable=node.allocatable | {"cpu": 60 * ONE}
+    )
+    world.submit(
+        "train", 2, worker={"containers": [container(resources={"limits": {keys.GPU: 8, "cpu": 64}})]}
+    )
+    assert world.wait(7200).nodes == {} and len(group.paid) == 1
+    assert world.why("train").reason is Reason.NEVER_FITS
+
+
+def test_without_a_template_a_present_node_is_copied():
+    world = World()
+    world.pool("default", autoscaling={"maxNodes": 4})
+    world.queue("research", 4)
+    world.submit("train", 3, worker={"nodeSelector": {"model": "a"}})
+    assert [each.reason for each in queries.pools(world.settle().view)["default"].problems] == [
+        "NoNodeTemplate"
+    ]
+    world.node("n0", labels={"model": "a"})
+    [wanted] = queries.scaling(world.settle().view).wanted
+    assert (wanted.request.nodes, wanted.requests) == (2, ((keys.GPU, 8 * ONE),))
+    assert wanted.selector == (Requirement("model", "In", ("a",)),)
+
+
+def test_a_gang_that_needs_the_whole_pool_is_not_starved_by_small_ones():
+    world, _ = rented(max_nodes=4, queue={"reserveAfter": "10m"})
+    running = [world.submit("j0", 1)]
+    world.wait(130).submit("whole", 4)
+    for index in range(1, 8):
+        running.append(world.submit(f"j{index}", 1))
+        world.wait(200)
+        if running[0] in world.sizes():
+            world.finish(running.pop(0))
+    assert "whole" in world.started
+
+
+@pytest.mark.parametrize(
+    ("spare", "minimum", "after_5m", "after_1h"),
+    [({}, 0, 4, 1), ({}, 3, 4, 3), ({"keepNodesFor": "0s"}, 0, 1, 1), ({"keepNodesFor": "Forever"}, 0, 4, 4)],
+)
+def test_spare_workers_buy_no_nodes_and_keep_them_as_long_as_the_pool_says(
+    spare, minimum, after_5m, after_1h
+):
+    world, _ = rented(4 - minimum, spareWorkers=spare, minNodes=minimum)
+    world.submit("elastic", 1, up_to=8)
+    assert world.wait(300).sizes() == {"elastic": after_5m} and world.requested() == {}
+    assert world.wait(3300).sizes() == {"elastic": after_1h} and len(world.nodes) == after_1h
+    assert len(world.told("Shrunk")) == (after_1h < after_5m)
+
+
+def test_a_pool_can_let_spare_workers_add_nodes_within_the_quota():
+    world, _ = rented(spareWorkers={"addNodes": True}, queue={"guaranteed": 1, "limit": 5})
+    world.submit("elastic", 1, up_to=8)
+    assert world.wait(3600).sizes() == {"elastic": 5} and len(world.nodes) == 5 and world.requested() == {}
+
+
+def test_requests_for_spare_workers_are_given_up_too():
+    world, _ = rented(1, stock=1, spareWorkers={"addNodes": True})
+    world.submit("elastic", 1, up_to=3)
+    assert world.wait(800).requested() == {"elastic": ("cloud", 2)}
+    assert world.wait(200).requested() == {} and world.told("ScaleUpFailed") == ["elastic"]
+    assert world.wait(300).requested() == {"elastic": ("cloud", 2)}
+
+
+def test_pods_that_ran_before_the_pool_had_an_autoscaler_are_protected_too():
+    world = World(2)
+    world.submit("train", 2)
+    assert not any(pod.protected for pod in world.settle().pods_of("train"))
+    world.pool("default", autoscaling={"maxNodes": 2})
+    assert all(pod.protected for pod in world.settle().pods_of("train"))
