@@ -141,6 +141,13 @@ groups:
       summary: A node that is ready fails the jobs that are sent to it.
       description: Node {{ $labels.node }} has failed several jobs, so all avoid it for now.
       runbook_url: docs/runbook.md#tidegatenodefailing
+  - alert: TidegateNodesNotComing
+    expr: sum by (pool) (increase(tidegate_failed_scale_ups_total[1h])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: An autoscaler does not deliver the nodes that jobs ask for.
+      description: A request for nodes in pool {{ $labels.pool }} was given up in the last hour.
+      runbook_url: docs/runbook.md#tidegatenodesnotcoming
   - alert: TidegateResizeChurn
     expr: |
       sum by (queue) (increase(tidegate_resizes_total[1h]))

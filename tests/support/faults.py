@@ -4,9 +4,11 @@ import itertools
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 from admission.model import keys
 from sandbox.client import ApiError
+from sandbox.standin_autoscaler import ATOMIC
 from sandbox.standin_kubelet import is_ready
 
 
@@ -15,8 +17,9 @@ def leader_among(controllers):
 
 
 class Faults:
-    def __init__(self, box, controllers, workload, rng):
+    def __init__(self, box, controllers, workload, rng, autoscaler):
         self.box, self.controllers, self.workload, self.rng = box, controllers, workload, rng
+        self.autoscaler = autoscaler
         self.done = Counter()
         self.back_at = []  # when controllers that had crashed were watching again
         self.outages = []  # of the API server, each from and until
@@ -34,7 +37,11 @@ class Faults:
             self.kill_a_node,
             self.make_a_node_reject_pods,
             self.reboot_a_node,
+            self.reclaim_a_node,
         ]
+
+    def of_the_cloud(self):
+        return [self.deliver_slowly, self.deliver_partly, self.run_out_of_stock, self.ask_the_other_way]
 
     def in_turn(self, faults, rounds, jobs):
         """Each fault, once a round and in a seeded order, spread over the time that this many jobs take."""
@@ -112,7 +119,7 @@ class Faults:
     def make_a_node_reject_pods(self):
         """It stays ready, and so looks idle. As the first by name, it wins every tie in placement."""
         names = {each["metadata"]["name"] for each in self.box.api.list("nodes")}
-        node = min(names - {"head", *self.broken_nodes})
+        node = min(names - {"head", *self._spared()})
         self.box.kubelet.reject(node)
         while not any(pod["spec"]["nodeName"] == node for pod in self.box.kubelet.rejected):
             yield
@@ -123,6 +130,36 @@ class Faults:
         self.box.kubelet.shut_down(node)
         yield from self._until_a_job_ends()
         self.box.kubelet.set_node_ready(node, True)
+
+    def reclaim_a_node(self):
+        node = yield from self._busy_node()
+        notice = {"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}
+        self.box.api.patch("nodes", node, {"spec": {"taints": [notice]}})
+        yield from self._until_a_job_ends()
+        self.box.kubelet.lose_node(node)
+        yield from self._replace(node)
+
+    def deliver_slowly(self):
+        yield from self._with_the_cloud(boot_seconds=6)
+
+    def deliver_partly(self):
+        yield from self._with_the_cloud(stock=1, takes_orders_beyond_stock=True)
+
+    def run_out_of_stock(self):
+        yield from self._with_the_cloud(stock=0)
+
+    def ask_the_other_way(self):
+        now = self.box.api.get("capacitypools", "default")["spec"]["autoscaling"].get("provisioningClass")
+        other = {"autoscaling": {"provisioningClass": None if now else ATOMIC}}
+        self.box.api.patch("capacitypools", "default", {"spec": other})
+        yield from self._until_a_job_ends()
+
+    def _with_the_cloud(self, **changes):
+        usual = self.autoscaler.cloud
+        self.autoscaler.cloud = replace(usual, **changes)
+        for _ in range(4):
+            yield from self._until_a_job_ends()
+        self.autoscaler.cloud = usual
 
     def _give_up_on(self, node):
         self.broken_nodes.append(node)
@@ -145,9 +182,13 @@ class Faults:
             if rigid:
                 jobs = self.workload.running_rigid_jobs()
                 workers = (pod for pod in workers if pod["metadata"]["labels"][keys.JOB_NAME] in jobs)
-            if nodes := sorted({pod["spec"]["nodeName"] for pod in workers} - {*self.broken_nodes}):
+            if nodes := sorted({pod["spec"]["nodeName"] for pod in workers} - self._spared()):
                 return nodes[int(self.rng.random() * len(nodes))]
             yield
+
+    def _spared(self):
+        """The autoscaler may remove its own nodes at any moment."""
+        return {*self.broken_nodes, *self.autoscaler.ordered}
 
     def _pods_on(self, node):
         return self.box.api.list("pods", fields=f"spec.nodeName={node}")

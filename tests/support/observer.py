@@ -84,7 +84,7 @@ class Observer(Reconciler):
 
     def _note_tenure(self, pod):
         uid, now = pod["metadata"]["uid"], time.time()
-        if key_of(pod) in self.cache["pods"] and _holds_a_node(pod):
+        if key_of(pod) in self.cache["pods"] and _holds_a_node(pod) and _job_of(pod):
             self._tenures.setdefault(uid, [_gpus(pod), now, math.inf])
         elif uid in self._tenures:
             self._tenures[uid][2] = min(now, self._tenures[uid][2])
@@ -177,7 +177,11 @@ class Observer(Reconciler):
     def _room_for(self, job, gpus):
         """The healthy nodes with room for a worker, if its minimum fits on them and in its queue's limit."""
         queue, workers = self._queues[job], self._minimums[job]
-        others = [pod for pod in self.cache["pods"].values() if _holds_a_node(pod) and _job_of(pod) != job]
+        others = [
+            pod
+            for pod in self.cache["pods"].values()
+            if _holds_a_node(pod) and _job_of(pod) not in (job, None)
+        ]
         used = sum(_gpus(pod) for pod in others if self._queues.get(_job_of(pod)) == queue)
         if used + workers * gpus > self.limits[queue]:
             return []

@@ -60,7 +60,7 @@ class Workload:
         for pod in self.observer.snapshot("pods"):
             metadata = pod["metadata"]
             running = pod["status"]["phase"] == "Running" and "deletionTimestamp" not in metadata
-            work = self.submitted.get(metadata["labels"][keys.JOB_NAME])
+            work = self.submitted.get(metadata["labels"].get(keys.JOB_NAME))
             if running and work and metadata["labels"][keys.JOB_ROLE] == "launcher":
                 now = time.monotonic()
                 due = now >= self._exits_at.setdefault(uid(pod), now + work.seconds)

@@ -1,4 +1,4 @@
-"""Mixed jobs run to their end while controllers, the API server and nodes fail around them.
+"""Mixed jobs run to their end while controllers, the API server, nodes and the cloud fail around them.
 
 The default is a short form. `FULL_FAULT_TEST=SEED` runs the full one. The seed fixes the jobs and the order
 of the faults, but not how the processes interleave.
@@ -19,8 +19,9 @@ from admission.accounting.records import read_series
 from admission.model import keys
 from admission.model.times import parse_time
 from sandbox import wait_for
-from sandbox.builders import priority_class
+from sandbox.builders import capacity_pool, priority_class
 from sandbox.client import ApiError
+from sandbox.standin_autoscaler import Cloud, StandInAutoscaler
 from tests.support.faults import Faults, leader_among
 from tests.support.observer import Observer
 from tests.support.random_jobs import QUOTAS, Workload
@@ -29,7 +30,8 @@ from tidegate.reports.history.tally import tally
 
 SEED = os.environ.get("FULL_FAULT_TEST")
 JOBS, ROUNDS = (200, 3) if SEED else (30, 1)
-NODES = 9
+NODES = 8
+AUTOSCALING = {"minNodes": NODES, "maxNodes": 14, "timeout": "4s", "spareWorkers": {"keepNodesFor": "1s"}}
 STUCK_AFTER = 180  # seconds in which no job ends
 PATIENCE = 90  # seconds for which one job may stand still beside room for it
 TIMERS = {
@@ -126,6 +128,7 @@ def check_usage(box, observer, began, faults, writes):
 @pytest.mark.slow
 def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, tidegate):
     add_nodes(box, NODES)
+    box.api.create(capacity_pool("default", {}, autoscaling=AUTOSCALING))
     box.api.create(priority_class("high", 100))
     for queue, (guaranteed, limit) in QUOTAS.items():
         add_queue(box, queue, guaranteed, limit, **TIMERS)
@@ -134,15 +137,23 @@ def test_no_fault_breaks_a_limit_starts_a_launcher_early_or_strands_a_job(box, t
 
     began = time.time()
     limits = {queue: 8 * limit for queue, (_, limit) in QUOTAS.items()}
-    with Observer(box.api, limits, PATIENCE) as observer, noting_writes(box) as writes:
+    with (
+        Observer(box.api, limits, PATIENCE) as observer,
+        noting_writes(box) as writes,
+        StandInAutoscaler(box, Cloud(unneeded_seconds=1)) as autoscaler,
+    ):
         workload = Workload(box, observer, random.Random(f"jobs {SEED}"))
-        faults = Faults(box, controllers, workload, random.Random(f"faults {SEED}"))
-        lanes = [faults.in_turn(kind, ROUNDS, JOBS) for kind in (faults.of_control(), faults.of_nodes())]
+        faults = Faults(box, controllers, workload, random.Random(f"faults {SEED}"), autoscaler)
+        kinds = faults.of_control(), faults.of_nodes(), faults.of_the_cloud()
+        lanes = [faults.in_turn(kind, ROUNDS, JOBS) for kind in kinds]
         drive(workload, lanes, controllers)
         holding = "status.phase!=Failed,status.phase!=Succeeded"  # One that ended with its job is kept.
         wait_for(lambda: not box.api.list("pods", labels=f"{keys.JOB_ROLE}=worker", fields=holding))
         check_usage(box, observer, began, faults, writes)
-    assert not observer.violations
+        asking = ("pods", "provisioningrequests", "podtemplates")
+        wait_for(lambda: not any(box.api.list(each, labels=keys.NODE_REQUEST) for each in asking))
+        wait_for(lambda: not autoscaler.nodes)
+    assert autoscaler.ordered and not observer.violations
 
     jobs = box.api.list("mpijobs")
     expected = {

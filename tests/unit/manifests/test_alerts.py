@@ -42,6 +42,7 @@ REJECTIONS = 'apiserver_admission_webhook_rejection_count{name="%s",error_type="
 STARVED, GANGS, PODS = (
     f'tidegate_{name}{{queue="q"}}' for name in ("starved_jobs", "stuck_gangs", "stuck_pods")
 )
+GIVEN_UP = 'tidegate_failed_scale_ups_total{pool="p"}'
 IDLE, CAPACITY = 'tidegate_idle_while_waiting{pool="p"}', 'tidegate_pool_capacity{pool="p"}'
 RESIZES, ADMITTED = 'tidegate_resizes_total{queue="q"}', 'tidegate_admitted_jobs{queue="q",reason="Running"}'
 EVICTIONS, ADMISSIONS = 'tidegate_evictions_total{queue="q"}', 'tidegate_admissions_total{queue="q"}'
@@ -107,6 +108,9 @@ CASES = [
     Case("NodeFailing", "it is avoided", 3, {FAILING: "1x3"},
          fires("warning", "Node n has failed several jobs, so all avoid it for now.", node="n")),
     Case("NodeFailing", "the jobs turn out to be at fault", 3, {FAILING: "1 stale"}),
+    Case("NodesNotComing", "the cloud is out of stock", 20, {GIVEN_UP: "0x15 1x5"},
+         fires("warning", "A request for nodes in pool p was given up in the last hour.", pool="p")),
+    Case("NodesNotComing", "the next request was met", 90, {GIVEN_UP: "0x15 1x75"}),
     Case("ControllerFaults", "one job breaks a pass", 5, {FAULTS: "0 0 1x3"},
          fires("warning", "It has recovered, but leaves the job or queue behind the error alone. "
                "Its log names it.")),

@@ -118,5 +118,7 @@ def test_the_first_release_knows_every_reason_and_cause_that_this_one_writes():
     """It calls a job with any other damaged. A new one must wait for a feature that is off by default."""
     of_other_kinds = {Reason.INCOMPLETE}  # It reads only mpi-operator's MPIJobs.
     of_features = {Reason.TIME_LIMIT, Reason.USER_LIMIT, Reason.QUEUE_HAS_CHILDREN}
+    of_features |= {Reason.SCALING_UP, Reason.SCALE_UP_FAILED}
     assert set(Reason) - of_other_kinds - of_features == set(FIRST_REASONS.split())
-    assert set(Cause) - {Cause.MAINTENANCE} == set(FIRST_CAUSES.split())
+    never_stored = {Cause.NODE_TERMINATING, Cause.SCALE_DOWN}  # They only shrink a job.
+    assert set(Cause) - never_stored - {Cause.MAINTENANCE} == set(FIRST_CAUSES.split())
