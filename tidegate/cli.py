@@ -4,19 +4,24 @@ from difflib import get_close_matches
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 COMMANDS = (
     "queues",
     "jobs",
     "explain",
+    "logs",
     "pause",
     "resume",
+    "nodes",
+    "web",
     "usage",
     "trace",
     "doctor",
     "release",
     "simulate",
     "manifests",
+    "completion",
     "controller",
     "webhooks",
 )
@@ -26,6 +31,11 @@ _TAKE_A_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--outp
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Without their help, for which all would be imported."""
+        names = [CompletionItem(each) for each in COMMANDS if each.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """As with kubectl, a subcommand's flags may come before it: `tidegate -n vision jobs`."""

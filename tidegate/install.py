@@ -14,12 +14,15 @@ MANIFESTS = _PACKAGE / "_manifests" if (_PACKAGE / "_manifests").is_dir() else _
 WEBHOOK_URL = "tidegate.io/webhook-url"
 """An annotation on the Deployments, from which `doctor` learns the URL of a lost webhook configuration."""
 
+OBSERVE = "--observe"
 _UNDERSTOOD = {"apiVersion", "kind", "resources", "configMapGenerator"}
 
 
-def objects(image: str | None = None, webhook_url: str | None = None, monitoring: bool = False) -> list[Json]:
+def objects(
+    image: str | None = None, webhook_url: str | None = None, monitoring: bool = False, observe: bool = False
+) -> list[Json]:
     """Everything to apply, in an order that works on an empty cluster."""
-    install = list(_build(MANIFESTS / "base"))
+    install = list(_observing() if observe else _build(MANIFESTS / "base"))
     if monitoring:
         install += _build(MANIFESTS / "monitoring")
     for obj in install:
@@ -33,6 +36,19 @@ def objects(image: str | None = None, webhook_url: str | None = None, monitoring
                 path = webhook["clientConfig"]["service"]["path"]
                 webhook["clientConfig"] = {"url": webhook_url.rstrip("/") + path}
     return install
+
+
+def _observing() -> Iterator[Json]:
+    selection = yaml.safe_load((MANIFESTS / "observe" / "selection.yaml").read_bytes())
+    for name in selection["files"]:
+        for obj in yaml.safe_load_all((MANIFESTS / "base" / name).read_bytes()):
+            if obj["kind"] == "Deployment":
+                pod = obj["spec"]["template"]["spec"]
+                del pod["priorityClassName"]
+                pod["containers"][0]["args"].append(OBSERVE)
+                yield yaml.safe_load((MANIFESTS / "observe" / "role.yaml").read_bytes())
+            if f"{obj['kind']}/{obj['metadata']['name']}" not in selection["without"]:
+                yield obj
 
 
 def to_yaml(install: Iterable[Json]) -> str:

@@ -1,5 +1,6 @@
 """kubectl's habits, for the commands that people run: its flags, one-line errors."""
 
+import asyncio
 import logging
 import os
 import re
@@ -7,14 +8,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from admission.cluster.api import Api, connect
 from admission.cluster.errors import ApiError
-from admission.cluster.resources import Resource
+from admission.cluster.resources import CAPACITY_POOLS, NAMESPACES, QUEUE_POLICIES, Resource
 from admission.model.errors import quoted
 from admission.model.keys import Json
 from tidegate.options import run
 from tidegate.terminal import safe
+
+COMPLETION_SECONDS = 2
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +26,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class Name(click.ParamType[str]):
     name = "NAME"
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        kind = {"namespace": NAMESPACES, "queue": QUEUE_POLICIES, "pool": CAPACITY_POOLS}.get(
+            param.name or ""
+        )
+
+        async def names(api: Api) -> list[str]:
+            return [each["metadata"]["name"] for each in await api.list(kind)] if kind else []
+
+        return complete(ctx, incomplete, names)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", value):
@@ -50,11 +66,15 @@ def cluster_options(command: F) -> F:
 
 
 namespace_option = click.option("-n", "--namespace", type=NAME, help="Default: the context's namespace.")
+selector_option = click.option("-l", "--selector", help="Only the jobs with these labels, as for kubectl.")
 json_option = click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
 
 
-def ask(context: str | None, work: Callable[[Api], Awaitable[T]]) -> T:
-    """Does some work on the cluster. A failure is one line and exit code 1, and so is an interruption."""
+def ask(context: str | None, work: Callable[[Api], Awaitable[T]], *, until_stopped: bool = False) -> T:
+    """Does some work on the cluster. A failure is one line and exit code 1.
+
+    So is an interruption, unless the work is meant to go on until it is stopped.
+    """
 
     async def connected() -> T:
         async with connect(context) as api:
@@ -66,7 +86,20 @@ def ask(context: str | None, work: Callable[[Api], Awaitable[T]]) -> T:
     except click.ClickException as error:
         raise click.ClickException(safe(error.message)) from error
     except click.exceptions.Exit:
+        if until_stopped:
+            raise
         raise click.Abort from None
+
+
+def complete(
+    ctx: click.Context, incomplete: str, names: Callable[[Api], Awaitable[list[str]]]
+) -> list[CompletionItem]:
+    """For the shell, which must be neither held up nor told of an error."""
+    try:
+        found = ask(ctx.params.get("context"), lambda api: asyncio.wait_for(names(api), COMPLETION_SECONDS))
+    except (click.ClickException, click.Abort, TimeoutError):
+        return []
+    return [CompletionItem(each) for each in sorted(set(found)) if each.startswith(incomplete)]
 
 
 async def find(api: Api, res: Resource, name: str, namespace: str | None = None) -> Json | None:

@@ -30,14 +30,17 @@ async def silence_of(api: Api, lease: Json | None) -> str | None:
     return f"{spec['holderIdentity']} last renewed it {format_duration(age)} ago"
 
 
-async def warn_if_leaderless(api: Api) -> None:
+async def leaderless(api: Api) -> str | None:
     """The statuses that the commands show stay as they were when the controller stopped."""
     try:
         silence = await silence_of(api, await find(api, LEASES, LEASE_NAME, keys.NAMESPACE))
     except ApiError as error:
         if error.status != 403:
             raise
-        return
-    if silence:
-        problem = "no controller leads, so no job is admitted and this may be out of date"
+        return None
+    return silence and "no controller leads, so no job is admitted and this may be out of date"
+
+
+async def warn_if_leaderless(api: Api) -> None:
+    if problem := await leaderless(api):
         say(f"Warning: {problem}; run `tidegate doctor`", err=True)

@@ -5,9 +5,11 @@ import re
 from typing import Any, NamedTuple
 
 import click
+from click.shell_completion import CompletionItem
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
+from admission.cluster.resources import Resource
 from admission.kinds.base import JobKind
 from admission.kinds.pods.group import POD_GROUP
 from admission.kinds.registry import KINDS, kind_marked_on, kind_of
@@ -15,7 +17,7 @@ from admission.model import keys
 from admission.model.errors import quoted
 from admission.model.keys import JobKey, Json
 from admission.model.metadata import annotations_of, labels_of, owner_of
-from tidegate.kubectl import NAME, find
+from tidegate.kubectl import NAME, complete, find, list_if_allowed
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
@@ -47,6 +49,15 @@ def _spellings(kind: JobKind) -> set[str]:
 class _JobParameter(click.ParamType[JobName]):
     name = "JOB"
 
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        async def names(api: Api) -> list[str]:
+            jobs = await select_jobs(api, ctx.params.get("namespace") or api.namespace)
+            return [qualified(e.kind, e.name) if "/" in incomplete else shortest(e.key) for e in jobs]
+
+        return complete(ctx, incomplete, names)
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> JobName:
         word, slash, name = value.rpartition("/")
         kinds = tuple(kind for kind in KINDS.values() if not slash or word.lower() in _spellings(kind))
@@ -77,6 +88,13 @@ class Found(NamedTuple):
     @property
     def released(self) -> bool:
         return any(keys.RELEASED in annotations_of(each) for each in self.objects)
+
+
+def job_key_of(resource: Resource, item: Json) -> JobKey:
+    """For an item of a list, which may not name its type. A pod of a group stands for the group."""
+    kind = kind_of({"apiVersion": resource.api_version, "kind": resource.kind} | item)
+    name = labels_of(item)[keys.POD_GROUP] if kind is POD_GROUP else item["metadata"]["name"]
+    return JobKey(item["metadata"]["namespace"], name, kind.name)
 
 
 async def _find(api: Api, kind: JobKind, name: str, namespace: str) -> Found | None:
@@ -111,6 +129,30 @@ async def find_job(api: Api, job: JobName, namespace: str) -> Found:
     raise ClusterError(
         f"there is no {what} {job.name}{seen} in namespace {namespace}; see `tidegate jobs -A`"
     )
+
+
+async def select_jobs(api: Api, namespace: str | None, selector: str | None = None) -> list[Found]:
+    """The managed jobs that the user may list. A pod group is selected whole, by any of its pods."""
+    resources = list(dict.fromkeys(kind.resource for kind in KINDS.values()))
+    labels = ",".join(filter(None, (keys.STATE, selector)))
+    lists = await asyncio.gather(
+        *(list_if_allowed(api, each, namespace, labels=labels) for each in resources)
+    )
+    if all(each is None for each in lists):
+        raise cannot_list(namespace)
+    jobs: dict[JobKey, Found] = {}
+    for resource, items in zip(resources, lists, strict=True):
+        for item in items or ():
+            key = job_key_of(resource, item)
+            jobs.setdefault(key, Found(KINDS[key.kind], key.name, [])).objects.append(item)
+    for key in [key for key in jobs if key.kind == POD_GROUP.name and selector]:
+        jobs[key] = await find_managed_job(api, JobName(key.name, (POD_GROUP,)), key.namespace)
+    return list(jobs.values())
+
+
+def cannot_list(namespace: str | None) -> ClusterError:
+    where = f"namespace {namespace}" if namespace else "every namespace"
+    return ClusterError(f"you may not list jobs in {where}; name a namespace of yours with -n")
 
 
 def not_managed(job: Found) -> ClusterError:

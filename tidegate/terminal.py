@@ -1,10 +1,15 @@
 """Prints for people. Whatever came from the cluster is shown as text, and cannot steer the terminal."""
 
+import codecs
 import json
+import re
 from collections.abc import Iterable, Sequence
 
 import click
 import orjson
+
+_CONTROL = re.compile(r"(\x1b\[[\d;]*[mKA])|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_UNFINISHED = re.compile(r"\x1b(\[[\d;]{0,32})?\Z")
 
 
 def safe(text: str) -> str:
@@ -18,13 +23,36 @@ def say(line: str = "", *, err: bool = False) -> None:
     click.echo(safe(line), err=err)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """None is shown as a dash."""
-    cells = [["-" if cell is None else safe(str(cell)) for cell in row] for row in rows]
+class LogFilter:
+    """Lets a log colour its text and redraw its progress bars, and spells out every other control."""
+
+    def __init__(self) -> None:
+        self._decoder, self._kept = codecs.getincrementaldecoder("utf-8")("replace"), ""
+
+    def __call__(self, chunk: bytes) -> bytes:
+        text = self._kept + self._decoder.decode(chunk)
+        cut = unfinished.start() if (unfinished := _UNFINISHED.search(text)) else len(text)
+        self._kept = text[cut:]
+        return _CONTROL.sub(lambda found: found[1] or safe(found[0]), text[:cut]).encode()
+
+
+def _cells(rows: Iterable[Sequence[object]]) -> list[list[str]]:
+    return [["-" if cell is None else safe(str(cell)) for cell in row] for row in rows]
+
+
+def print_rows(rows: Iterable[Sequence[object]], widths: list[int]) -> None:
+    for row in _cells(rows):
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> list[int]:
+    """None is shown as a dash. Returns the columns' widths, for further rows."""
+    cells = _cells(rows)
     widths = [
         max(len(header) + 2, *map(len, column), 0) for header, *column in zip(headers, *cells, strict=True)
     ]
     click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headers, *cells)))
+    return widths
 
 
 def print_json(document: object) -> None:

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Holder(NamedTuple):
-    """One start of a job, in one pool. Or, with no name, all the unmanaged pods of a namespace there."""
+    """One start of a job, in one pool. Or, with no name, all the unmanaged pods of a namespace there.
+
+    A workload that was only observed has KIND/NAME for its name, and neither a kind nor a queue.
+    """
 
     namespace: str
     pool: str

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from admission.accounting.entries import Change, Ending, Holder, Stop
+from admission.accounting.workloads import Workloads
 from admission.model.claims import NO_CLAIMS
 from admission.model.jobs import Job
 from admission.model.keys import JobKey, Key
@@ -61,6 +62,7 @@ class Ledger:
     def __init__(self, view: View, now: float) -> None:
         self._view, self.began_at, self.has_begun = view, now, False
         self.amounts = Counter[Holder]()
+        self.workloads = Workloads()
         self.changes: list[Change] = []
         self.endings: list[Ending] = []
         self.losses: list[Loss] = []
@@ -156,9 +158,12 @@ class Ledger:
             return known._replace(pod=pod, amount=amount or known.amount)
         if not amount:
             return _Held(pod)
-        if not pod.job:
-            return _Held(pod, Holder(pod.namespace, pool, resource), amount)
-        return _Held(pod, self._start_of(pod, pod.job, Holder(pod.namespace, pool, resource), at), amount)
+        holder = Holder(pod.namespace, pool, resource)
+        if pod.job:
+            holder = self._start_of(pod, pod.job, holder, at)
+        elif pod.workload:
+            holder = self.workloads.holder_of(pod, holder, amount, self.amounts)
+        return _Held(pod, holder, amount)
 
     def _start_of(self, pod: Pod, key: JobKey, place: Holder, at: float) -> Holder:
         job = self._admitted.get(key) or queries.job(self._view, key)
@@ -182,7 +187,7 @@ class Ledger:
             start=status.starts,
             queue=pod.charged_to[0] if pod.charged_to else job.queue,
             user=job.user,
-            saves=job.timing.restartable or job.timing.notice or job.workers.independent,
+            saves=job.saves,
             least=least,
             most=least + (job.max_workers - job.min_workers) * per_worker,
             per_worker=per_worker,

@@ -17,7 +17,7 @@ from aiohttp import ClientTimeout
 from admission.cluster.credentials import Credentials, load_credentials
 from admission.cluster.errors import ApiError, Unreachable
 from admission.cluster.long_lists import ListDecoder
-from admission.cluster.resources import LEASES, Resource
+from admission.cluster.resources import LEASES, PODS, Resource
 from admission.cluster.wire import NotSent, Wire
 from admission.model.keys import Json
 
@@ -46,6 +46,9 @@ class Api:
     @property
     def credentials(self) -> Credentials:
         return self._wire.credentials
+
+    def hear_warnings(self, hear: Callable[[str], None] | None) -> None:
+        self._wire.on_warning = hear
 
     async def close(self) -> None:
         await self._wire.close()
@@ -98,7 +101,13 @@ class Api:
                 raise self._not_json() from error
 
     async def events(
-        self, res: Resource, since: str, seconds: int, labels: str | None = None, fields: str | None = None
+        self,
+        res: Resource,
+        since: str,
+        seconds: int,
+        labels: str | None = None,
+        fields: str | None = None,
+        namespace: str | None = None,
     ) -> AsyncGenerator[Json, None]:
         """One watch request, which the server ends after `seconds`. It is not retried."""
         query = {
@@ -110,7 +119,7 @@ class Api:
             "fieldSelector": fields,
         }
         timeout = ClientTimeout(sock_connect=3, sock_read=seconds + 3)
-        async with self._wire.open("watch", _target(res.path(), query), timeout) as response:
+        async with self._wire.open("watch", _target(res.path(namespace), query), timeout) as response:
             unfinished = b""
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -120,6 +129,13 @@ class Api:
                         status = event["object"]
                         raise ApiError.from_response(status.get("code", 500), orjson.dumps(status))
                     yield event
+
+    async def log(self, namespace: str, pod: str, options: Json) -> AsyncIterator[bytes]:
+        """One request, which is not retried."""
+        target = _target(f"{PODS.path(namespace, pod)}/log", options)
+        async with self._wire.open("get", target, ClientTimeout(sock_connect=3)) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk
 
     async def create(
         self, res: Resource, body: Json, namespace: str | None = None, *, dry_run: bool = False

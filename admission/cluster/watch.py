@@ -33,6 +33,7 @@ class Watch:
         *,
         labels: str | None = None,
         fields: str | None = None,
+        namespace: str | None = None,
         optional: bool = False,
         begins_from_cache: bool = False,
     ) -> None:
@@ -47,8 +48,9 @@ class Watch:
         self._on_delete = on_delete
         self._labels = labels
         self._fields = fields
+        self._namespace = namespace
         self._optional = optional
-        self._begins_from_cache = begins_from_cache
+        self._begins_from_cache = begins_from_cache and not namespace
         self._known: dict[str, tuple[str, str]] = {}  # namespace/name -> uid, resourceVersion
         self._position: str | None = None  # Where the next watch starts; None calls for a list.
         self._current_at = time.monotonic()
@@ -119,7 +121,7 @@ class Watch:
         if self._begins_from_cache and not self.synced and not self._waiters:
             pages = self._api.cached_pages(self.resource, self._labels, self._fields)
         else:
-            pages = self._api.pages(self.resource, None, self._labels, self._fields)
+            pages = self._api.pages(self.resource, self._namespace, self._labels, self._fields)
         try:
             async for page in pages:
                 position = page["metadata"]["resourceVersion"]
@@ -141,7 +143,9 @@ class Watch:
         """One watch request. False if the server ended it early, which proves nothing."""
         assert self._position
         due = time.monotonic() + seconds
-        events = self._api.events(self.resource, self._position, seconds, self._labels, self._fields)
+        events = self._api.events(
+            self.resource, self._position, seconds, self._labels, self._fields, self._namespace
+        )
         async with aclosing(events):
             async for event in events:
                 item = event["object"]

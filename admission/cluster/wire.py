@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -51,6 +52,7 @@ class _GuardedConnector(aiohttp.TCPConnector):
 class Wire:
     def __init__(self, credentials: Credentials, guard: Callable[[], None]) -> None:
         self.credentials = credentials
+        self.on_warning: Callable[[str], None] | None = None
         self._loaded = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
         # Two pools, so that watches and the Lease never wait behind a burst of writes.
@@ -94,6 +96,9 @@ class Wire:
                 proxy=credentials.proxy,
                 allow_redirects=False,
             ) as response:
+                if self.on_warning:
+                    for header in response.headers.getall("Warning", ()):  # CODE AGENT "TEXT"
+                        self.on_warning(re.sub(r"\\(.)", r"\1", header.split(" ", 2)[-1][1:-1]))
                 if response.status >= 300:
                     retry_after = response.headers.get("Retry-After", "")
                     raise ApiError.from_response(response.status, await response.read(), retry_after)

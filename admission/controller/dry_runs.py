@@ -17,6 +17,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import PODS
 from admission.controller.writer import Writer
+from admission.kinds.base import Get
 from admission.kinds.registry import KINDS
 from admission.model.constraints import parse_pod_info
 from admission.model.jobs import DryRun, Job
@@ -105,16 +106,18 @@ class DryRunner:
         """What the pod would ask for, or why that is not known."""
         try:
             async with self._lanes, asyncio.timeout(TIMEOUT):
-                get = partial(self._api.get, namespace=job.namespace)
-                trial = await KINDS[job.key.kind].trial_pod(job, pod_set, get)
-                pod = await self._api.create(PODS, trial, dry_run=True)
+                return await measure(self._api, job, pod_set, partial(self._api.get, namespace=job.namespace))
         except (ClusterError, TimeoutError, LookupError, ValueError) as error:
             said = error.message if isinstance(error, ApiError) else str(error)
             problem = _RANDOM_NAME.sub("", said)[:400] or "the API server did not answer in time"
             log.warning("dry run failed", extra={"fields": {"job": str(job.key), "error": problem}})
             return problem
-        size = NOTHING.having(requests=effective_requests(pod_needs(pod)))
-        return Measured.of(parse_pod_info(pod["spec"], job.namespace, {}, size).shape, dry_run=True)
+
+
+async def measure(api: Api, job: Job, pod_set: int, get: Get) -> Measured:
+    pod = await api.create(PODS, await KINDS[job.key.kind].trial_pod(job, pod_set, get), dry_run=True)
+    size = NOTHING.having(requests=effective_requests(pod_needs(pod)))
+    return Measured.of(parse_pod_info(pod["spec"], job.namespace, {}, size).shape, dry_run=True)
 
 
 def _is_due(misfit: JobReport, now: float) -> bool:

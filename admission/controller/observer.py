@@ -25,8 +25,10 @@ from admission.model.nodes import Verdict, parse_node, shared_labels
 from admission.model.pods import parse_pod, tenure_of
 from admission.model.policies import parse_capacity_pool, parse_queue_policy
 from admission.model.recent_use import RecentUse, UseKey, parse_recent_use
+from admission.model.records import amended
 from admission.model.resource_quotas import parse_resource_quota
 from admission.model.times import parse_time
+from admission.model.workloads import workload_of
 from admission.planner import queries
 from admission.planner.view import View
 
@@ -89,7 +91,8 @@ def _namespace_labels(namespace: Json) -> dict[str, str]:
 
 
 class Observer:
-    def __init__(self, view: View, ledger: Ledger | None = None) -> None:
+    def __init__(self, view: View, ledger: Ledger | None = None, *, workloads: bool = False) -> None:
+        """With `workloads`, the ledger is told which workload each unmanaged pod belongs to."""
         self.view, self._ledger, self._assembly = view, ledger, Assembly()
         self.reported: dict[tuple[Resource, str], Reported] = {}
         self.node_marks: dict[str, Marks] = {}
@@ -131,6 +134,10 @@ class Observer:
             ),
             Feed(resources.PODS, self.put_pod),
         ]
+        self._names_workloads = workloads
+        if ledger and workloads:
+            owners = (kind for kind in KINDS.values() if kind.resource is not resources.PODS)
+            self.feeds += (Feed(kind.resource, partial(ledger.workloads.put_owner, kind)) for kind in owners)
 
     def _put_node(self, key: Key, item: Json | None) -> None:
         self.view.put_node(name := key[1], parse_node(item) if item else None)
@@ -175,6 +182,9 @@ class Observer:
         self.view.put_pod(key, pod := parse_pod(item, role_of(item)) if item else None)
         if self._ledger:
             tenure = tenure_of(item) if item and not self._ledger.has_begun else None
+            if self._names_workloads and item and pod and not pod.job:
+                created = parse_time(item["metadata"]["creationTimestamp"]) or 0.0
+                pod = amended(pod, workload=workload_of(item), created=created)
             self._ledger.put_pod(key, pod, time.time(), tenure)
         was = KINDS[known.job.kind] if known and known.job else None
         if POD in (kind, was):

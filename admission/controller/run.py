@@ -26,6 +26,7 @@ from admission.controller.reporting.conditions import Conditions
 from admission.controller.reporting.estimates import Estimator
 from admission.controller.reporting.events import Announcer
 from admission.controller.reporting.gauges import Gauges
+from admission.controller.reporting.positions import Positions
 from admission.controller.reporting.reasons import Reporter
 from admission.controller.writer import Writer
 from admission.model.keys import Json, Key
@@ -38,16 +39,20 @@ log = logging.getLogger(__name__)
 POLL = 0.1  # while waiting for the watches to be current
 STANDBY_CATCH_UP = 5.0
 STANDBY_MEMORY = 600.0  # of usage, for it to record if it comes to lead
+OBSERVING_PAUSE = 1.0
 USAGE_DAYS = 90
 PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 
 class Controller:
-    def __init__(self, api: Api, lease_seconds: int, usage_days: int = USAGE_DAYS) -> None:
-        self.api, self.view = api, View(dry_runs=True)
+    def __init__(
+        self, api: Api, lease_seconds: int, usage_days: int = USAGE_DAYS, observe: bool = False
+    ) -> None:
+        """With `observe` it plans nothing, and writes only usage records and the policies' status."""
+        self.api, self.view, self._observe = api, View(dry_runs=not observe), observe
         self.ledger, self._usage_days = Ledger(self.view, time.time()), usage_days
         self._recorder: Recorder | None = None
-        self.observer = Observer(self.view, self.ledger)
+        self.observer = Observer(self.view, self.ledger, workloads=observe)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
         self.lease = Lease(api, self._on_leadership, lease_seconds)
@@ -171,18 +176,35 @@ class Controller:
         self.view.forget_plans()
         self.observer.recall()
         self._recorder = Recorder(self.api, self.view, self.ledger, self._usage_days)
+        conditions = Conditions(self.api, self.observer, self.announcer)
+        await (self._only_record if self._observe else self._govern)(self._recorder, conditions)
+
+    async def _only_record(self, recorder: Recorder, conditions: Conditions) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_records(recorder))
+            tasks.create_task(conditions.run())
+            while True:
+                await self._until_current()
+                self._due.clear()
+                await self._catch_up()
+                conditions.due.set()
+                await asyncio.sleep(OBSERVING_PAUSE)
+                await self._due.wait()
+
+    async def _govern(self, recorder: Recorder, conditions: Conditions) -> None:
         writer = Writer(self.api, self.observer, self.announcer, self._due.set)
         reporter = Reporter(self.view, writer, self.announcer)
         estimator = Estimator(self.view, writer, self.announcer)
-        conditions = Conditions(self.api, self.observer, self.announcer)
+        positions = Positions(self.api, self.observer, self.announcer)
         provisioner = Provisioner(self.api, self.view, self.observer.node_marks, self._due.set)
+        followers = (reporter, estimator, conditions, positions, provisioner)
         async with asyncio.TaskGroup() as tasks:
             kueue = Bridge(self.api, self.view, tasks, self._due.set)
             await kueue.begin()
             dry_runner = DryRunner(self.api, self.view, writer, tasks, self._due.set)
-            for background in (self.announcer, reporter, estimator, conditions, dry_runner, provisioner):
+            for background in (self.announcer, dry_runner, *followers):
                 tasks.create_task(background.run())
-            tasks.create_task(self._keep_records(self._recorder))
+            tasks.create_task(self._keep_records(recorder))
             tasks.create_task(hear_complaints(self.api, self.view, self.announcer, self._due.set))
             while True:
                 await self._until_current()
@@ -198,7 +220,7 @@ class Controller:
                 for change in decided.changes:
                     tasks.create_task(writer.write(change))
                 dry_runner.after_pass()
-                for follower in (reporter, estimator, conditions, provisioner):
+                for follower in followers:
                     follower.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.
                 with suppress(TimeoutError):

@@ -190,6 +190,11 @@ class Job:
         return self.coordinator or self.first_rank
 
     @property
+    def saves(self) -> bool:
+        """Whether a stop costs it little."""
+        return self.timing.restartable or self.timing.notice or self.workers.independent
+
+    @property
     def min_pods(self) -> int:
         return sum(each.min for each in self.pod_sets)
 

@@ -60,6 +60,9 @@ HOSTS = "tidegate.io/hosts"
 OWN_GRACE = "tidegate.io/own-grace-seconds"
 POD_FILE = "tidegate.io/file."  # and the name of a file that is mounted in the pod
 
+# Written by Tidegate on an Event that changes a job's size: how much of its pool's resource it then has.
+GPUS = "tidegate.io/gpus"
+
 # Written by Tidegate for autoscalers.
 NODE_REQUEST = "tidegate.io/node-request"  # a label on what asks for nodes
 KEPT = "tidegate.io/kept"  # on a node: which of the next two Tidegate has put there

@@ -16,6 +16,7 @@ from admission.planner.actions.backfill import backfill
 from admission.planner.actions.cleanup import delete_pods, finish
 from admission.planner.actions.limits import obey_limits
 from admission.planner.actions.neighbours import make_way
+from admission.planner.actions.overtaking import overtake_waits
 from admission.planner.actions.progress import check_progress, update_message
 from admission.planner.actions.repair import repair
 from admission.planner.actions.scale_down import note_reserved_nodes
@@ -55,6 +56,7 @@ def _admit_and_share(allocator: Allocator) -> None:
     cycle, cluster = allocator.cycle, allocator.cluster
     _optional(cycle, "obey_limits", obey_limits)
     follow_waits(allocator)
+    overtake_waits(allocator)
     admit_nominated(allocator)
     with Transaction(cluster) as kept_for_neighbours:
         _optional(cycle, "make_way", partial(make_way, kept=kept_for_neighbours))

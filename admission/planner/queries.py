@@ -16,13 +16,15 @@ from admission.model.reasons import Reason, State
 from admission.model.reservations import QuotaReservation
 from admission.model.selectors import Labels
 from admission.model.status import Estimate
-from admission.planner.actions.share import SMALL_GROWTH_DELAYS, WORTHWHILE
+from admission.planner.actions.reservations import Reservations
 from admission.planner.diagnostics import cluster_reports
 from admission.planner.diagnostics import forecast as forecasting
 from admission.planner.diagnostics.cluster_reports import FailingNode, PoolReport, QueueReport
 from admission.planner.diagnostics.job_reports import JobReport, PoolFit, fit_in, report_on
 from admission.planner.diagnostics.node_requests import ScalingReport, WantedNodes, scaling_report
+from admission.planner.diagnostics.occupancy import NodeUse, Part, Use, node_uses
 from admission.planner.diagnostics.reasons import Diagnoser, Diagnosis
+from admission.planner.quota.growth import SMALL_GROWTH_DELAYS, WORTHWHILE
 from admission.planner.state.demand import NO_DEMAND
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.resolve import Resolved, predict
@@ -34,11 +36,14 @@ __all__ = [
     "Diagnosis",
     "FailingNode",
     "JobReport",
+    "NodeUse",
+    "Part",
     "PoolFit",
     "PoolReport",
     "QueueReport",
     "Resolved",
     "ScalingReport",
+    "Use",
     "WantedNodes",
 ]
 FORECAST = "step forecast"  # as the subject of a fault
@@ -254,6 +259,15 @@ def queues(view: View) -> dict[str, QueueReport]:
 
 def pools(view: View) -> dict[str, PoolReport]:
     return cluster_reports.pool_reports(view._cluster)
+
+
+def occupancy(view: View, now: float) -> dict[str, list[NodeUse]]:
+    """Of each pool's nodes, in a view that is only synced."""
+    return node_uses(view._cluster, now, Reservations(view._cluster, now).rows_for)
+
+
+def topology(view: View, pool: str) -> tuple[str, ...]:
+    return view._cluster.pools[pool].spec.topology
 
 
 def failing_nodes(view: View) -> list[FailingNode]:

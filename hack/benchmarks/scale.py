@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from admission.model import keys
+from benchmarks import page
 from benchmarks.contenders import job
 from benchmarks.instruments import (
     Figures,
@@ -18,7 +19,7 @@ from benchmarks.instruments import (
     unsuspended,
     until_quiet,
 )
-from sandbox import Sandbox
+from sandbox import Sandbox, browser
 from sandbox.builders import container, foreign_pod, queue_policy
 from sandbox.client import Json
 from sandbox.install import Tidegate
@@ -61,7 +62,9 @@ def run() -> Iterator[tuple[str, Figures]]:
             "controller's peak memory, MiB": memory_mib(controller, peak=True),
             "webhooks' peak memory, MiB": memory_mib(webhooks, peak=True),
         }
-    yield "Tidegate", figures
+        yield "Tidegate", figures
+        if browser.program():
+            yield "The page", page.measure(box)
 
 
 def _percent_of_a_core(process: Process, seconds: float) -> float:
@@ -72,7 +75,7 @@ def _percent_of_a_core(process: Process, seconds: float) -> float:
 
 def _populate(box: Sandbox) -> None:
     """Other people's pods fill all but a few nodes."""
-    in_parallel(lambda index: box.add_node(f"node-{index}"), range(NODES))
+    in_parallel(lambda index: box.add_node(f"node-{index}", labels={"rack": f"r{index // 40}"}), range(NODES))
     in_parallel(box.api.create, map(_pod, range(PODS)))
     in_parallel(box.api.create, (queue_policy(f"q{index}", NODES // QUEUES) for index in range(QUEUES)))
     in_parallel(box.api.create, map(_job, range(JOBS)))

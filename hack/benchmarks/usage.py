@@ -19,6 +19,7 @@ from sandbox import Sandbox
 from sandbox.install import Tidegate
 
 JOBS_A_DAY, DAYS, KEPT_DAYS = 10_000, 31, 90
+KIND = {"apiVersion": "tidegate.io/v1alpha1", "kind": "UsageRecord"}
 STEP = 3600  # between two writes. The controller's are more frequent, which changes little in the pages.
 # The mean hours of a job, the random letters in its name, and its resizes.
 WORKLOADS = {"jobs of 3 hours": (3, 5, 0), "jobs of a day, 20 random letters, 3 resizes": (24, 20, 3)}
@@ -42,14 +43,14 @@ def _job(pick: random.Random, at: float, hours: float, letters: int, resizes: in
     return [*entries, Ending(end, holder, stop), Change(end + pick.uniform(0, 5), holder, -held)]
 
 
-def _records(hours: float, letters: int, resizes: int) -> list[Json]:
-    pick, began = random.Random(0), (time.time() // DAY - DAYS + 1) * DAY
-    ledger, due, records = Ledger(View(), began), dict[int, list[Change | Ending]](), {}
+def records(hours: float, letters: int, resizes: int, days: int = DAYS) -> list[Json]:
+    pick, began = random.Random(0), (time.time() // DAY - days + 1) * DAY
+    ledger, due, pages = Ledger(View(), began), dict[int, list[Change | Ending]](), {}
     journal = Journal(ledger, lambda queue, pool: (128_000, ""), began)
-    for _ in range(JOBS_A_DAY * DAYS):
-        for each in _job(pick, began + pick.uniform(0, DAYS * DAY), hours, letters, resizes):
+    for _ in range(JOBS_A_DAY * days):
+        for each in _job(pick, began + pick.uniform(0, days * DAY), hours, letters, resizes):
             due.setdefault(int((each.at - began) // STEP), []).append(each)
-    for step in range(DAYS * DAY // STEP):
+    for step in range(days * DAY // STEP):
         for each in due.get(step, ()):
             if isinstance(each, Ending):
                 ledger.endings.append(each)
@@ -57,20 +58,20 @@ def _records(hours: float, letters: int, resizes: int) -> list[Json]:
                 ledger.changes.append(each)
                 ledger.amounts[each.holder] += each.by
         ledger.amounts = +ledger.amounts
-        records |= {each["metadata"]["name"]: each for each in journal.advance(began + (step + 1) * STEP)}
+        pages |= {each["metadata"]["name"]: each for each in journal.advance(began + (step + 1) * STEP)}
         ledger.forget_before(journal.until)
-    return list(records.values())
+    return list(pages.values())
 
 
 def run() -> Iterator[tuple[str, Figures]]:
     for name, workload in WORKLOADS.items():
-        records = _records(*workload)
+        pages = records(*workload)
         with Sandbox(scheduler=False, controller_manager=False, kubelet=None, operator=False) as box:
-            tidegate, kind = Tidegate(box), {"apiVersion": "tidegate.io/v1alpha1", "kind": "UsageRecord"}
-            size = sum(len(orjson.dumps(box.api.create(kind | each))) for each in records)
+            tidegate = Tidegate(box)
+            size = sum(len(orjson.dumps(box.api.create(KIND | each))) for each in pages)
             figures = {
                 f"{KEPT_DAYS} days of records, MiB": size / 2**20 * KEPT_DAYS / DAYS,
-                "records a day": len(records) / DAYS,
+                "records a day": len(pages) / DAYS,
             }
             for line in (
                 "usage",

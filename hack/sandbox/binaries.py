@@ -61,5 +61,9 @@ def coredns() -> Path:
     return conda_prefix("coredns", "coredns") / "bin" / "coredns"
 
 
+def helm() -> Path:
+    return conda_prefix("helm", "kubernetes-helm") / "bin" / "helm"
+
+
 def prometheus() -> Path:
     return conda_prefix("prometheus", "prometheus") / "bin" / "prometheus"

@@ -1,6 +1,5 @@
 """What hack/demo shows: gangs that queue and start, an elastic job that follows capacity, and other kinds."""
 
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -10,10 +9,13 @@ from tabulate import tabulate
 
 from sandbox import Sandbox, binaries, wait_for
 from sandbox.builders import horovodrun, mpijob, queue_policy
-from sandbox.install import Tidegate
+from sandbox.install import Tidegate, start_web
 from sandbox.jobs import Job
 from sandbox.kinds import batch_job, plain_pod, pod_group, torchrun
+from sandbox.lively import Lively
+from sandbox.reset import reset
 
+STEP = 6  # seconds between two changes, under --keep
 READING_TIME = 4  # seconds after each scene, on a terminal
 
 
@@ -115,16 +117,22 @@ def play(box: Sandbox) -> None:
 
 
 def stay(box: Sandbox) -> None:
-    say("The cluster stays up until you press Ctrl-C. In another terminal:")
+    say("Making it a busy cluster of 32 nodes in four racks.")
+    reset(box)
+    (lively := Lively(box)).set_up()
+    address = start_web(box)[1]
+    say(f"The page is at {address} until you press Ctrl-C. In another terminal:")
     programs = f"{sys.prefix}/bin:{binaries.kubernetes('kubectl').parent}"
     click.echo(f'export KUBECONFIG={box.kubeconfig} PATH="{programs}:$PATH"')
-    click.echo("kubectl get queuepolicies,mpijobs,jobs,pods\ntidegate jobs")
+    click.echo("tidegate nodes\ntidegate jobs -A -w")
     with suppress(KeyboardInterrupt):
-        signal.pause()
+        while True:
+            time.sleep(STEP)
+            lively.step()
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Print a KUBECONFIG at the end, and stay up until Ctrl-C.")
+@click.option("--keep", is_flag=True, help="Then serve the page on a busy cluster until Ctrl-C.")
 def main(keep: bool) -> None:
     """Show Tidegate at work on a throwaway control plane."""
     say("Starting a real Kubernetes control plane on loopback. The kubelet is a stand-in: nothing trains.")

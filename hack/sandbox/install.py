@@ -58,7 +58,12 @@ class Tidegate:
     `executable` is the command that stands for the image's entry point, such as an installed `tidegate`.
     """
 
-    def __init__(self, box: Sandbox, executable: Sequence[str | Path] = (sys.executable, "-m", "tidegate")):
+    def __init__(
+        self,
+        box: Sandbox,
+        executable: Sequence[str | Path] = (sys.executable, "-m", "tidegate"),
+        observe: bool = False,
+    ):
         self.box = box
         self.executable = executable
         self.webhook_port = box.workspace.free_port()
@@ -66,15 +71,16 @@ class Tidegate:
         self.webhooks: list[Replica] = []
         self._service: StandInService | None = None
         self._serial = itertools.count()
-        self.apply()
+        self.apply(observe)
 
     @property
     def controller(self) -> Replica:
         """The newest replica."""
         return self.controllers[-1]
 
-    def apply(self) -> None:
-        manifests = self.cli("manifests", "--webhook-url", f"https://127.0.0.1:{self.webhook_port}").stdout
+    def apply(self, observe: bool = False) -> None:
+        option = "--observe" if observe else f"--webhook-url=https://127.0.0.1:{self.webhook_port}"
+        manifests = self.cli("manifests", option).stdout
         self.box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
         for resource in ("queuepolicies", "capacitypools", "usagerecords"):
             self.box.api.path(resource)
@@ -161,6 +167,17 @@ class Tidegate:
         )
         replica.plain = not (extra or env)
         return replica
+
+
+def start_web(box: Sandbox, kubeconfig: Path | None = None) -> tuple[Process, str]:
+    """`tidegate web`, and its address."""
+    port = box.workspace.free_port()
+    argv = [sys.executable, "-m", "tidegate", "web", "--listen", f"127.0.0.1:{port}"]
+    process = box.workspace.spawn_as(
+        Process, f"tidegate-web-{port}", argv, {"KUBECONFIG": str(kubeconfig or box.kubeconfig)}
+    )
+    process.wait_until(lambda: "Serving" in process.logs())
+    return process, f"http://127.0.0.1:{port}"
 
 
 def reviews_jobs(api: Client) -> bool:

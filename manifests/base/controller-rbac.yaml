@@ -103,6 +103,10 @@ rules:
   resources: [leases]
   resourceNames: [tidegate-controller]
   verbs: [get, list, watch, update, patch]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [tidegate-positions]
+  verbs: [get, patch]
 # RBAC cannot limit create to one name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -13,7 +13,7 @@ spec:
   - name: the-controller
     expression: request.userInfo.username == 'system:serviceaccount:tidegate-system:tidegate-controller'
   variables:
-  # It sleeps in Tidegate's namespace, under the restricted Pod Security level, and is given no credentials.
+  # It sleeps in Tidegate's namespace, and is given no privileges and no credentials.
   - name: isPlaceholder
     expression: >-
       request.namespace == 'tidegate-system' &&
@@ -22,7 +22,9 @@ spec:
       object.spec.?serviceAccountName.orValue('default') == 'default' &&
       !object.spec.?automountServiceAccountToken.orValue(true) &&
       !has(object.spec.volumes) && !has(object.spec.initContainers) && !has(object.spec.nodeName) &&
+      !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
       object.spec.containers.all(c, c.?command.orValue([]) == ['sleep', 'infinity'] &&
+      !c.?securityContext.?allowPrivilegeEscalation.orValue(true) && !c.?securityContext.?capabilities.?add.hasValue() &&
       !has(c.envFrom) && c.?env.orValue([]).all(e, !has(e.valueFrom)))
   validations:
   - expression: request.?dryRun.orValue(false) || variables.isPlaceholder

@@ -14,6 +14,7 @@ resources:
 - controller-rbac.yaml
 - webhooks-rbac.yaml
 - user-roles.yaml
+- positions.yaml
 - controller.yaml
 - webhooks.yaml
 - webhook-configuration.yaml

@@ -33,6 +33,28 @@ rules:
   resources: [queuepolicies, capacitypools]
   verbs: [get, list, watch]
 ---
+# Unbound. For `tidegate nodes`, `explain -f` and all of `tidegate web`. It shows every namespace's pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tidegate-cluster-reader
+  labels: {app.kubernetes.io/name: tidegate}
+rules:
+- apiGroups: [""]
+  resources: [nodes, pods, events, namespaces, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
+  verbs: &read [get, list, watch]
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csinodes], verbs: *read}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: *read}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *read}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
+- {apiGroups: [batch], resources: [jobs], verbs: *read}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: *read}
+- {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: *read}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: *read}
+- {apiGroups: [tidegate.io], resources: [queuepolicies, capacitypools, usagerecords], verbs: *read}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tidegate-controller], verbs: [get]}
+---
 # Unbound. For `tidegate usage` and `trace`. It shows the name, size and user of every namespace's jobs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -26,16 +26,21 @@ from tidegate.options import ADDRESS, run
     show_default=True,
     help="How long usage records are kept. 0 writes and deletes none.",
 )
-def command(metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int) -> None:
+@click.option("--observe", is_flag=True, help="Govern nothing, and record every GPU workload.")
+def command(
+    metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int, observe: bool
+) -> None:
     """Run the admission controller."""
     setup_logging()
-    run(_serve(metrics_listen, lease_seconds, usage_days))
+    run(_serve(metrics_listen, lease_seconds, usage_days, observe))
 
 
-async def _serve(metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int) -> None:
+async def _serve(
+    metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int, observe: bool
+) -> None:
     async with connect() as api:
         await preflight(api)
-        controller = Controller(api, lease_seconds, usage_days)
+        controller = Controller(api, lease_seconds, usage_days, observe)
         async with serve_probes(
             metrics_listen, controller.unhealthy, controller.unready, controller.gauges.sample
         ):

@@ -1,20 +1,30 @@
 """`tidegate jobs`: where each managed job stands."""
 
+import asyncio
+import json
+import time
 from collections.abc import Callable
+from functools import partial
 
 import click
 
 from admission.cluster.api import Api
-from admission.cluster.errors import ClusterError
+from admission.kinds.registry import KINDS
+from admission.model.errors import quoted
 from admission.model.keys import JobKey, Json
-from admission.model.reasons import Reason, State
+from admission.model.reasons import Outcome, Reason, State
 from admission.model.times import format_duration
-from tidegate.kubectl import NAME, ask, cluster_options, namespace_option
+from tidegate.kubectl import NAME, ask, cluster_options, namespace_option, selector_option
 from tidegate.leases import warn_if_leaderless
-from tidegate.naming import shortest
+from tidegate.naming import cannot_list, shortest
+from tidegate.reports.job_filter import JobFilter
+from tidegate.reports.live import Live
 from tidegate.reports.snapshot import FOR_ORDER, JOBS, Snapshot
 from tidegate.reports.summary import summarize_all
-from tidegate.terminal import print_json, print_table, say
+from tidegate.terminal import print_json, print_rows, print_table, say
+
+_NEWS = ("queue", "state", "reason", "outcome", "position", "window", "range", "startsBy", "requeues")
+_DELETED = {"state": "Deleted", "reason": "Deleted", "position": None, "window": None}
 
 
 def _span(span: Json | None) -> str | None:
@@ -60,11 +70,30 @@ _WIDE: Columns = {
 }
 
 
+def _states(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> frozenset[str]:
+    known = {word.lower(): word.value for words in (State, Reason, Outcome) for word in words}
+    words = [word.strip() for each in given for word in each.split(",")]
+    if unknown := [word for word in words if word.lower() not in known]:
+        fix = f"write {', '.join(State)}, or a reason such as Running or Failed"
+        raise click.BadParameter(f"{quoted(unknown[0])} is no state; {fix}")
+    return frozenset(known[word.lower()] for word in words)
+
+
 @click.command("jobs")
 @namespace_option
 @click.option("-A", "--all-namespaces", is_flag=True, help="List the jobs of every namespace.")
 @click.option("--queue", type=NAME, help="List only this queue's jobs.")
 @click.option("--user", help="List only the jobs that this user has submitted.")
+@click.option(
+    "--state",
+    "states",
+    multiple=True,
+    callback=_states,
+    shell_complete=lambda _context, _option, start: [e for e in State if e.lower().startswith(start.lower())],
+    help="List only the jobs in these states, or with these reasons.",
+)
+@selector_option
+@click.option("-w", "--watch", is_flag=True, help="Then print each job again when it changes.")
 @cluster_options
 @click.option("-o", "--output", type=click.Choice(["json", "wide"]), help="Print JSON, or more columns.")
 def command(
@@ -72,6 +101,9 @@ def command(
     all_namespaces: bool,
     queue: str | None,
     user: str | None,
+    states: frozenset[str],
+    selector: str | None,
+    watch: bool,
     context: str | None,
     output: str | None,
 ) -> None:
@@ -79,35 +111,72 @@ def command(
 
     WINDOW is the processes that a job is granted, and RANGE those that an elastic job asks for.
     """
-    snapshot = Snapshot()
 
-    async def load(api: Api) -> str | None:
+    async def show(api: Api) -> None:
         scope = None if all_namespaces else namespace or api.namespace
-        await snapshot.load(api, scope, FOR_ORDER)
-        where = f"namespace {scope}" if scope else "every namespace"
-        denied = [kind.plural for kind in JOBS if kind in snapshot.denied]
-        if snapshot.listed.isdisjoint(JOBS):
-            raise ClusterError(f"you may not list jobs in {where}; name a namespace of yours with -n")
-        if denied:
+        make, wanted = partial(Snapshot, FOR_ORDER, selector), JobFilter(scope, queue, user, states)
+        await (snapshot := make()).load(api, scope)
+        if snapshot.scopes.keys().isdisjoint(JOBS):
+            raise cannot_list(scope)
+        if denied := [kind.plural for kind in JOBS if kind in snapshot.denied]:
+            where = f"namespace {scope}" if scope else "every namespace"
             say(f"You may not list {', '.join(denied)} in {where}, so those are left out.", err=True)
         await warn_if_leaderless(api)
-        return scope
-
-    scope = ask(context, load)
-    jobs = [
-        job
-        for job in summarize_all(snapshot)
-        if scope in (None, job["namespace"]) and queue in (None, job["queue"]) and user in (None, job["user"])
-    ]
-    if output == "json":
-        print_json({"items": jobs})
-    elif not jobs:
-        where = (f" of queue {queue}" if queue else "") + (f" in namespace {scope}" if scope else "")
-        say(f"No managed jobs{f' of user {user}' if user else ''}{where}.", err=True)
-    else:
+        jobs = [job for job in _selected(snapshot, selector).values() if wanted.matches(job)]
         columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS
         columns |= (_STARTS if any(job["startsBy"] for job in jobs) else {}) | (_WIDE if output else {})
-        print_table(list(columns), ([cell(job) for cell in columns.values()] for job in jobs))
-        unplaced = any(job["state"] == State.QUEUED and not job["position"] for job in jobs)
-        if unplaced and not snapshot.sees_all(FOR_ORDER):
-            say("Positions need the right to list all jobs, QueuePolicies and PriorityClasses.", err=True)
+        if watch:
+            await _watch(Live(api, scope, make), selector, wanted, None if output == "json" else columns)
+        elif output == "json":
+            print_json({"items": jobs})
+        elif jobs:
+            print_table(list(columns), _rows(columns, jobs))
+        else:
+            whose = (f" of user {user}" if user else "") + (f" of queue {queue}" if queue else "")
+            where = (f" in namespace {scope}" if scope else "") + (" match" if states or selector else "")
+            say(f"No managed jobs{whose}{where}.", err=True)
+
+    ask(context, show, until_stopped=watch)
+
+
+def _rows(columns: Columns, jobs: list[Json]) -> list[list[object]]:
+    return [[cell(job) for cell in columns.values()] for job in jobs]
+
+
+def _selected(snapshot: Snapshot, selector: str | None) -> dict[tuple[str, str, str], Json]:
+    jobs = {(job["namespace"], job["name"], job["kind"]): job for job in summarize_all(snapshot)}
+    chosen = {(key.namespace, key.name, KINDS[key.kind].title) for key in snapshot.selected.values()}
+    return {name: job for name, job in jobs.items() if name in chosen} if selector else jobs
+
+
+async def _watch(live: Live, selector: str | None, wanted: JobFilter, columns: Columns | None) -> None:
+    """A job is printed once more when it leaves the list. Without columns, each is a line of JSON."""
+    shown: dict[tuple[str, str, str], Json] = {}
+    widths, was_stale = list[int](), False
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(live.run())
+        while True:
+            began = time.perf_counter()
+            if was_stale != (was_stale := live.stale_for is not None and live.error is not None):
+                say(
+                    f"Warning: this is out of date: {live.error}" if was_stale else "Up to date again.",
+                    err=True,
+                )
+            if snapshot := live.current():
+                jobs = _selected(snapshot, selector)
+                listed = {name: job for name, job in jobs.items() if wanted.matches(job)}
+                news = [job for name, job in listed.items() if _facts(job) != _facts(shown.get(name, {}))]
+                news += (jobs.get(name, job | _DELETED) for name, job in shown.items() if name not in listed)
+                shown = listed
+                if columns is None:
+                    for job in news:
+                        click.echo(json.dumps(job))
+                elif widths:
+                    print_rows(_rows(columns, news), widths)
+                elif news:
+                    widths = print_table(list(columns), _rows(columns, news))
+            await asyncio.sleep(max(0.5, 4 * (time.perf_counter() - began)))
+
+
+def _facts(job: Json) -> list[object]:
+    return [job.get(name) for name in _NEWS]

@@ -43,6 +43,11 @@ def _is_https_origin(url: str) -> bool:
     is_flag=True,
     help="Add scraping, alerts and a Grafana dashboard. Needs the Prometheus Operator's CRDs.",
 )
-def command(image: str | None, webhook_url: str | None, monitoring: bool) -> None:
+@click.option(
+    "--observe", is_flag=True, help="Only record: no webhooks, and no right to change a job or pod."
+)
+def command(image: str | None, webhook_url: str | None, monitoring: bool, observe: bool) -> None:
     """Print the install, for `kubectl apply --server-side -f -`."""
-    click.echo(install.to_yaml(install.objects(image, webhook_url, monitoring)), nl=False)
+    if observe and webhook_url:
+        raise click.UsageError("--observe installs no webhooks; leave out --webhook-url")
+    click.echo(install.to_yaml(install.objects(image, webhook_url, monitoring, observe)), nl=False)

@@ -1,16 +1,16 @@
 """`tidegate resume`."""
 
+from typing import Any
+
 import click
 
-from tidegate.kubectl import cluster_options, namespace_option
-from tidegate.naming import JOB, JobName
-from tidegate.operations.pausing import set_paused
+from tidegate.kubectl import cluster_options
+from tidegate.operations.pausing import Choice, choice_options, set_paused
 
 
 @click.command("resume")
-@click.argument("jobs", metavar="JOB...", type=JOB, nargs=-1, required=True)
-@namespace_option
+@choice_options
 @cluster_options
-def command(jobs: tuple[JobName, ...], namespace: str | None, context: str | None) -> None:
+def command(context: str | None, **choice: Any) -> None:
     """Put paused jobs back in their queue."""
-    set_paused(jobs, namespace, context, paused=False)
+    set_paused(Choice(**choice), context, paused=False)

@@ -62,4 +62,10 @@ def _cells(row: Json) -> list[object]:
     figures = [f"{row[name]:,.2f}" if row[name] < 100 else f"{row[name]:,.0f}" for name in FIGURES]
     if not row["unmanaged"]:
         return [row["name"], row["pool"], *figures, row["jobs"]]
-    return [UNMANAGED + row["name"].removeprefix(UNMANAGED), row["pool"], figures[0], *[None] * 5]
+    return [
+        UNMANAGED + row["name"].removeprefix(UNMANAGED),
+        row["pool"],
+        figures[0],
+        *[None] * 4,
+        row["jobs"] or None,
+    ]

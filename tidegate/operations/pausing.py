@@ -1,6 +1,7 @@
 """Pausing and resuming. Each is one annotation, on which the webhook acts in the same write."""
 
 import asyncio
+from typing import NamedTuple
 
 import click
 
@@ -11,27 +12,49 @@ from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
 from admission.model.reasons import Reason, State
-from tidegate.kubectl import ask
-from tidegate.naming import Found, JobName, find_managed_job, qualified
+from tidegate.kubectl import NAME, F, ask, namespace_option, selector_option
+from tidegate.naming import JOB, Found, JobName, find_managed_job, qualified, select_jobs
 from tidegate.terminal import say
 
 
-def set_paused(
-    names: tuple[JobName, ...],
-    namespace: str | None,
-    context: str | None,
-    *,
-    paused: bool,
-    hold: bool = False,
-) -> None:
+class Choice(NamedTuple):
+    """Some jobs by name, or all that match."""
+
+    jobs: tuple[JobName, ...]
+    selector: str | None
+    queue: str | None
+    user: str | None
+    namespace: str | None
+    all_namespaces: bool
+
+
+def choice_options(command: F) -> F:
+    for option in (
+        click.option("-A", "--all-namespaces", is_flag=True, help="With -l, --queue or --user: everywhere."),
+        namespace_option,
+        click.option("--user", help="The jobs that this user has submitted."),
+        click.option("--queue", type=NAME, help="This queue's jobs."),
+        selector_option,
+        click.argument("jobs", metavar="[JOB]...", type=JOB, nargs=-1),
+    ):
+        command = option(command)
+    return command
+
+
+def set_paused(choice: Choice, context: str | None, *, paused: bool, hold: bool = False) -> None:
     """Goes on after a job that fails, and then exits with 1."""
+    if bool(choice.jobs) == bool(choice.selector or choice.queue or choice.user):
+        raise click.UsageError("give either JOB..., or any of -l SELECTOR, --queue NAME and --user NAME")
+    if choice.all_namespaces and (choice.jobs or choice.namespace):
+        raise click.UsageError("-A does not go with JOB or -n; name the one namespace with -n alone")
 
     async def each(api: Api) -> bool:
-        failed = False
-        for name in names:
+        failed, namespace = False, choice.namespace or api.namespace
+        for chosen in choice.jobs or await _matching(api, choice, paused):
             try:
-                job = await find_managed_job(api, name, namespace or api.namespace)
-                say(f"{qualified(job.kind, job.name)} {await _set(api, job, paused, hold)}")
+                job = chosen if isinstance(chosen, Found) else await find_managed_job(api, chosen, namespace)
+                where = f"{job.key.namespace}/" if choice.all_namespaces else ""
+                say(f"{where}{qualified(job.kind, job.name)} {await _set(api, job, paused, hold)}")
             except (ClusterError, InvalidField) as error:
                 say(f"Error: {error}", err=True)
                 failed = True
@@ -39,6 +62,32 @@ def set_paused(
 
     if ask(context, each):
         raise click.exceptions.Exit(1)
+
+
+async def _matching(api: Api, choice: Choice, paused: bool) -> list[Found]:
+    """Those that wait are paused first, or they would start on the nodes that the others leave."""
+    namespace = None if choice.all_namespaces else choice.namespace or api.namespace
+
+    def is_wanted(item: Json) -> bool:
+        labels, annotations = labels_of(item), annotations_of(item)
+        if labels[keys.STATE] == State.FINISHED or not (paused or annotations.get(keys.PAUSED) == "true"):
+            return False
+        return choice.queue in (None, labels.get(keys.QUEUE)) and choice.user in (
+            None,
+            annotations.get(keys.USER),
+        )
+
+    def order(job: Found) -> tuple[bool, str]:
+        item = job.objects[0]
+        return labels_of(item)[keys.STATE] == State.ADMITTED, item["metadata"]["creationTimestamp"]
+
+    jobs = [
+        job for job in await select_jobs(api, namespace, choice.selector) if any(map(is_wanted, job.objects))
+    ]
+    if not jobs:
+        where = f" in namespace {namespace}; add -A for all namespaces" if namespace else ""
+        say(f"No {'unfinished' if paused else 'paused'} job matches{where}.", err=True)
+    return sorted(jobs, key=order)
 
 
 async def _set(api: Api, job: Found, paused: bool, hold: bool) -> str:

@@ -16,15 +16,14 @@ from admission.kinds.base import JobKind
 from admission.kinds.mpijob.adapter import MPIJOB
 from admission.kinds.mpijob.handback import MPIJobHandback
 from admission.kinds.mpijob.shape import launcher_job_name
-from admission.kinds.pods.group import POD_GROUP
-from admission.kinds.registry import KINDS, kind_of
+from admission.kinds.registry import KINDS
 from admission.kinds.shared.handback import Handback, PodsHandback
 from admission.kinds.shared.steps import Step
 from admission.model import keys
 from admission.model.keys import JobKey, Json
 from admission.model.metadata import labels_of, owner_of
 from tidegate.kubectl import find, list_if_allowed
-from tidegate.naming import Found, JobName, find_job, not_managed
+from tidegate.naming import Found, JobName, find_job, job_key_of, not_managed
 
 ROUNDS = 10
 SETTLE_SECONDS = 1.0  # for pods that an operator was already making from the old templates
@@ -75,7 +74,7 @@ class Release:
     async def _listed(self, resources: Iterable[Resource]) -> list[Found]:
         """A released job is looked at again, for what an earlier release could not finish."""
         namespace, only, _ = self._selection
-        jobs: dict[tuple[str, str, str], Found] = {}
+        jobs: dict[JobKey, Found] = {}
         for resource in resources:
             # One write releases a plain pod, so none is left half done.
             selector = (
@@ -89,10 +88,8 @@ class Release:
             if items is None and await self._api.discover(resource):
                 self.warnings.add(f"you may not list {resource.plural}, so none of those was released")
             for item in items or ():
-                kind = kind_of({"apiVersion": resource.api_version, "kind": resource.kind} | item)
-                name = labels_of(item)[keys.POD_GROUP] if kind is POD_GROUP else item["metadata"]["name"]
-                key = item["metadata"]["namespace"], name, kind.name
-                jobs.setdefault(key, Found(kind, name, [])).objects.append(item)
+                key = job_key_of(resource, item)
+                jobs.setdefault(key, Found(KINDS[key.kind], key.name, [])).objects.append(item)
         return [job for job in jobs.values() if job.managed or job.released]
 
     async def _chosen(self) -> list[Found]:

@@ -45,7 +45,7 @@ def summarize(snapshot: Snapshot, report: JobReport) -> Json:
         "reason": status.reason,
         "message": status.message,
         **dict(zip(_ENDING, ending or (None, None, None), strict=True)),
-        "position": snapshot.positions.get(report.key),
+        "position": snapshot.position(report.key),
         "priority": report.resolved.priority if snapshot.sees_priorities else None,
         "pool": (grant and grant.pool) or None,
         "window": grant and {"minNp": grant.min_np, "maxNp": grant.max_np},
@@ -95,7 +95,7 @@ def summarize_all(snapshot: Snapshot) -> list[Json]:
         return (
             report.job.queue,
             _STATES.index(report.state),
-            snapshot.positions.get(report.key, math.inf),
+            snapshot.position(report.key) or math.inf,
             report.rank,
         )
 

@@ -15,7 +15,7 @@ from tidegate.simulator.times import Dates, duration, is_iso
 from tidegate.simulator.trace import Curve, TraceJob
 from tidegate.spreadsheet import without_guard
 
-_TEXTS = ("name", "queue", "user", "id")
+_TEXTS = ("name", "queue", "user", "namespace", "id")
 _BETWEEN_PAIRS = re.compile(r"[\s,;|]+(?=\d+\s*:)")
 _CLOCK = re.compile(r"0\d:\d\d|\d\d?:0\d")  # what a spreadsheet makes of a pair, or of a duration
 _JOINERS = re.compile("[\u200c\u200d]")  # Not printable to Python, but part of Persian words and of emoji.
@@ -83,6 +83,7 @@ class JobReader:
             self._time_limit(),
             self._restartable(),
             self._text("user"),
+            self._text("namespace"),
         )
 
     def _text(self, column: str) -> str:

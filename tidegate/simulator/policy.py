@@ -14,6 +14,7 @@ from admission.model.errors import InvalidField, quoted
 from admission.model.keys import GPU, Json
 from admission.model.policies import NODES, CapacityPool, QueuePolicy, parse_capacity_pool, parse_queue_policy
 from tidegate import install
+from tidegate.object_files import read_objects
 from tidegate.simulator.table import decode
 
 API_VERSION = "tidegate.io/v1alpha1"
@@ -45,7 +46,7 @@ def read_policy(data: bytes) -> Policy:
             if kind == "QueuePolicy":
                 policy.queues[name] = _checked(parse_queue_policy(document))
             else:
-                policy.pools[name] = parse_capacity_pool(document)
+                policy.pools[name] = _checked_pool(parse_capacity_pool(document))
         except InvalidField as error:
             raise InvalidField(f"{kind} {quoted(name)}, {error.field}", error.problem) from error
     if not policy.queues:
@@ -53,45 +54,22 @@ def read_policy(data: bytes) -> Policy:
     return policy
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """Refuses a repeated key, which is what a forgotten `---` looks like, and drops a null."""
-        seen: set[str] = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"{quoted(key.value)} is repeated; remove one, or put --- between two objects"
-                raise InvalidField(f"line {key.start_mark.line + 1}", problem)
-            seen.add(str(key.value))
-        mapping = super().construct_mapping(node, deep)
-        return {str(key): value for key, value in mapping.items() if value is not None}
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # as kubectl reads it
+def _checked_pool(pool: CapacityPool) -> CapacityPool:
+    """The CRD's rules, which its schema does not hold."""
+    if pool.autoscaling and pool.device_class:
+        raise InvalidField("spec.autoscaling", "does not go with deviceClass; remove one")
+    if pool.autoscaling and (pool.autoscaling.provisioning_class or "").startswith("check-capacity."):
+        raise InvalidField("spec.autoscaling.provisioningClass", "adds no nodes; name another, or remove it")
+    return pool
 
 
 def _objects(text: str) -> Iterator[tuple[str, Json]]:
-    try:
-        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
-    except InvalidField:
-        raise
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "the file"
-        if "\xa0" in text:
-            line = text.count("\n", 0, text.index("\xa0")) + 1
-            problem = f"{problem}; replace the no-break space in line {line} with a plain one"
-        raise InvalidField(where, f"is not YAML: {problem}") from error
-    for number, document in enumerate(documents, 1):
-        is_list = isinstance(document, dict) and isinstance(document.get("items"), list)
-        for each in document["items"] if is_list else [document]:
-            place = f"document {number}"
-            if not isinstance(each, dict) or not {"apiVersion", "kind"} <= each.keys():
-                raise InvalidField(place, "is not a Kubernetes object; give it an apiVersion and a kind")
-            if each["kind"] in _KINDS and each["apiVersion"] == API_VERSION:
-                yield place, each
-            elif each["kind"] in _KINDS or str(each["apiVersion"]).startswith("tidegate"):
-                found = f"{quoted(each['kind'])} of {quoted(each['apiVersion'])}"
-                raise InvalidField(place, f"{found} is unknown; write {' or '.join(_KINDS)} of {API_VERSION}")
+    for place, each in read_objects(text):
+        if each["kind"] in _KINDS and each["apiVersion"] == API_VERSION:
+            yield place, each
+        elif each["kind"] in _KINDS or str(each["apiVersion"]).startswith("tidegate"):
+            found = f"{quoted(each['kind'])} of {quoted(each['apiVersion'])}"
+            raise InvalidField(place, f"{found} is unknown; write {' or '.join(_KINDS)} of {API_VERSION}")
 
 
 def _name(place: str, document: Json) -> str:

@@ -12,7 +12,7 @@ from admission.model.errors import InvalidField, quoted
 from admission.model.nodes import Node
 from admission.model.policies import DEFAULT_POOL, NODES, Allotment, CapacityPool, QueuePolicy, Quota
 from admission.model.quantities import ONE
-from admission.model.selectors import from_labels
+from admission.model.selectors import from_labels, matches
 from admission.model.words import listed
 from admission.planner import queries
 from admission.simulation.autoscaler import Autoscaler, NodeGroup
@@ -24,6 +24,7 @@ DEFAULT_QUEUE = "default"
 EPOCH = 1000.0  # the planner's time at second 0 of a trace; to the planner, a moment of 0 is no moment
 NODE_STARTUP, IDLE_REMOVAL = 300.0, 600.0
 _POOL_LABEL = "pool"
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,12 @@ class Setting:
             for name in reports:
                 for problem in reports[name].problems:
                     found.setdefault(problem.message, f"{kind} {name}: {problem.message}")
+        for name in self.autoscaled:
+            node = (scaling := self.policy.pools[name].autoscaling) and scaling.node
+            if node and (size := node.allocatable[self.resource] // ONE) != self.gpus_per_node:
+                found[name] = (
+                    f"pool {name}: its new nodes get --gpus-per-node, and not the {size} that it states"
+                )
         return list(found.values())
 
 
@@ -143,15 +150,28 @@ def arrange(policy: Policy, nodes: int, gpus_per_node: int, sizes: dict[str, int
 
 
 def enqueue(job: TraceJob, policy: Policy) -> TraceJob:
-    """Matches a job's queue to the policy's. A job that names none goes to the only one, or to `default`."""
+    """Matches a job's queue to the policy's."""
     if job.queue in policy.queues:
         return job
     parents = {queue.parent for queue in policy.queues.values()}
     names = [name for name in policy.queues if name not in parents] or list(policy.queues)
-    wanted = job.queue or (names[0] if len(names) == 1 else DEFAULT_QUEUE)
+    wanted = job.queue or _queue_of_namespace(job.namespace, [policy.queues[each] for each in names])
     for name in (wanted, wanted.lower(), re.sub("[ _]", "-", wanted.lower())):
         if name in policy.queues:
             return replace(job, queue=name)
     problem = f"{quoted(job.queue)} is not in the policy" if job.queue else "is empty"
     fix = f"write one of {listed(names, 10)}, or take queues from another column with --column queue=HEADING"
+    if job.namespace and not job.queue:
+        problem = f"is empty, and no one queue is for namespace {quoted(job.namespace)}"
+        fix = (
+            f"add a queue of that name, one that selects its {_NAMESPACE_NAME}, or one named {DEFAULT_QUEUE}"
+        )
     raise InvalidField(f"row {job.row}, column queue", f"{problem}; {fix}")
+
+
+def _queue_of_namespace(namespace: str, leaves: list[QueuePolicy]) -> str:
+    named = [each for each in leaves if each.name == namespace]
+    allowing = [each for each in leaves if matches(each.namespaces, {_NAMESPACE_NAME: namespace})]
+    selecting = [each for each in allowing if each.namespaces]
+    choices = (named, selecting, allowing, leaves) if namespace else (leaves,)
+    return next((each[0].name for each in choices if len(each) == 1), DEFAULT_QUEUE)

@@ -22,6 +22,7 @@ class TraceJob:
     time_limit: float | None = None  # in seconds
     restartable: bool = True  # whether it keeps its progress when it is evicted
     user: str = ""
+    namespace: str = ""  # It chooses the queue of a job that names none.
 
     def speed(self, gpus: int) -> float:
         """The part of the job that is done in a second."""

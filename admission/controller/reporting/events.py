@@ -14,6 +14,7 @@ from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS
 from admission.controller.reporting import metrics
 from admission.kinds.registry import KINDS
+from admission.model import keys
 from admission.model.jobs import Job
 from admission.model.keys import Json
 from admission.model.nodes import Node
@@ -38,6 +39,14 @@ _WARNINGS = {
     EventReason.NOTICE_IGNORED,
     EventReason.TIME_LIMIT,
     EventReason.SCALE_UP_FAILED,
+}
+_RESIZING = {
+    EventReason.ADMITTED,
+    EventReason.GROWN,
+    EventReason.SHRUNK,
+    EventReason.PREEMPTED,
+    EventReason.REQUEUED,
+    EventReason.TIME_LIMIT,
 }
 
 
@@ -84,7 +93,11 @@ class Announcer:
                 extra={"fields": fields | ({"cause": event.cause} if event.cause else {})},
             )
             metrics.count(change.job, event)
-            (self._reasons if event.reason is EventReason.QUEUED else self._decisions).append(_render(event))
+            rendered = _render(event)
+            if change.update and event.reason in _RESIZING:
+                grant = change.update.status.grant
+                rendered["metadata"]["annotations"] = {keys.GPUS: str((grant and grant.gpus) or 0)}
+            (self._reasons if event.reason is EventReason.QUEUED else self._decisions).append(rendered)
             self._waiting.set()
 
     async def run(self) -> None:

@@ -54,7 +54,8 @@ class Allocator:
 
         Each means is tried in all of the queue's pools before the next. While a job that must give way has a
         write in flight, the nodes are only reserved, and the next pass preempts. Asking for more nodes counts
-        as finding room. It comes after shrinking and moving workers, and before evicting anybody.
+        as finding room. It comes after shrinking and moving workers, and before evicting anybody, unless it
+        has failed in every pool.
         """
         if self.cluster.lane_of(gang):
             usages = [each for each in usages if not self.cluster.is_at_user_limit(gang, each.pool)]
@@ -75,10 +76,12 @@ class Allocator:
             return self._by_preempting(gang, prospects, preemptor)
         gently = [e._replace(by_evicting=False, by_yielding=False) for e in prospects if e.by_shrinking]
         harshly = [e._replace(by_shrinking=False) for e in prospects if e.by_evicting or e.by_yielding]
+        has_asked = {each.pool for each in gang.status.shortfalls} >= {each.pool for each in growable}
         return (
             self._by_preempting(gang, gently, preemptor)
+            or (has_asked and self._by_preempting(gang, harshly, preemptor))
             or any(self._by_asking(gang, usage, preemptor) for usage in growable)
-            or self._by_preempting(gang, harshly, preemptor)
+            or (not has_asked and self._by_preempting(gang, harshly, preemptor))
         )
 
     def _by_asking(self, gang: Gang, usage: QuotaUsage, preemptor: Preemptor) -> bool:
@@ -143,6 +146,8 @@ class Allocator:
     def is_due_room(self, gang: Gang, usage: QuotaUsage) -> bool:
         """Under LeastServed, a job waits rather than take what running jobs that have had less can use."""
         if not usage.elastic or (yielding := self.yielding(usage)) is None or self.starved(gang):
+            return True
+        if usage.pool in self.cluster.pools.autoscaled:  # Spare workers must not make it buy nodes.
             return True
         charge = self.cluster.charge(gang, usage.pool)
         most = self.preemption_policy(usage, charge, self.preemptor(gang)).max_charge()

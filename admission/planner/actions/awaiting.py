@@ -27,7 +27,7 @@ def forget_stale_request(cycle: Cycle, gang: Gang) -> None:
         cycle.look_again(gang, each.until)
 
 
-def _in_order(cycle: Cycle) -> list[Wait]:
+def in_order(cycle: Cycle) -> list[Wait]:
     """Nodes go to those who asked first."""
 
     def place(wait: Wait) -> tuple[object, ...]:
@@ -39,10 +39,10 @@ def _in_order(cycle: Cycle) -> list[Wait]:
 
 def follow_waits(allocator: Allocator) -> None:
     cycle, scale_up, scaling = allocator.cycle, allocator.scale_up, allocator.cluster.scaling
-    for wait in reversed(_in_order(cycle)):
+    for wait in reversed(in_order(cycle)):
         with working_on(wait.gang.key):
             _end_if_hopeless(cycle, wait)
-    waits, loose = _in_order(cycle), scaling.take_loose()
+    waits, loose = in_order(cycle), scaling.take_loose()
     for wait in waits:
         if loose and wait.holds:  # All are packed anew, the earliest first.
             new = scale_up.on_new_nodes(wait.holds)
@@ -61,7 +61,7 @@ def _end_if_hopeless(cycle: Cycle, wait: Wait) -> None:
     limits = cluster.quotas.job_limits(gang.job.queue, gang.job.user)
     too_many = any(len(gangs) > policy.max_jobs_per_user for policy, gangs in limits)
     if scaling is None or too_many or cluster.available(gang, wait.pool, Scenario.AT_MINIMUM) < 0:
-        _end(cycle, gang)
+        end_wait(cycle, gang)
     elif answer and answer.final:
         _give_up(cycle, wait, answer.message, scaling.timeout)
     elif cycle.is_due(request.since + scaling.timeout) and (request.nodes or not wait.whole):
@@ -70,7 +70,7 @@ def _end_if_hopeless(cycle: Cycle, wait: Wait) -> None:
         _give_up(cycle, wait, f"{why} ({answer.message})" if answer else why, scaling.timeout)
 
 
-def _end(cycle: Cycle, gang: Gang) -> None:
+def end_wait(cycle: Cycle, gang: Gang) -> None:
     cycle.cluster.scaling.end(gang)
     gang.amend_status(node_request=None)
     cycle.change(gang)
@@ -82,7 +82,7 @@ def _give_up(cycle: Cycle, wait: Wait, why: str, timeout: float) -> None:
     times = next((each.times for each in gang.status.shortfalls if each.pool == pool), 0)
     shortfall = Shortfall(pool, cycle.now + backoff(min(timeout, FIRST_BACKOFF), times), times + 1, why)
     gang.amend_status(shortfalls=(*(each for each in gang.status.shortfalls if each.pool != pool), shortfall))
-    _end(cycle, gang)
+    end_wait(cycle, gang)
     message = f"gave up on pool {pool} until {format_time(shortfall.until)}: {why}"
     cycle.change(gang).events.append(Event(gang.job, EventReason.SCALE_UP_FAILED, message, pool=pool))
 
@@ -100,13 +100,11 @@ def _follow(allocator: Allocator, wait: Wait) -> None:
     if not wait.whole or scale_up.on_new_nodes(holds := wait.holds or []):
         if not (wait.whole or gang.write.in_flight or _could_ever_fit(cycle, wait)):
             scale_up.drop(wait)  # The nodes have turned out different from what the pool says.
-            _end(cycle, gang)
+            end_wait(cycle, gang)
         return
-    scale_up.drop(wait)
-    cluster.scaling.end(gang)
-    cycle.account_for(gang)
+    suspend_wait(allocator, wait)
     if not allocator.on_its_own_nodes(gang, usage, charge, {each.node for each in holds}):
-        _wait_on(allocator, wait)
+        wait_on(allocator, wait)
 
 
 def _could_ever_fit(cycle: Cycle, wait: Wait) -> bool:
@@ -122,7 +120,14 @@ def _lacking(allocator: Allocator, wait: Wait) -> list[Shape]:
     return [shape.having(awaits="") for shape in dict.fromkeys(each.info.shape for each in new)]
 
 
-def _wait_on(allocator: Allocator, ended: Wait) -> None:
+def suspend_wait(allocator: Allocator, wait: Wait) -> None:
+    """Frees its nodes and its quota. Its status still has the request."""
+    allocator.scale_up.drop(wait)
+    allocator.cluster.scaling.end(wait.gang)
+    allocator.cycle.account_for(wait.gang)
+
+
+def wait_on(allocator: Allocator, ended: Wait) -> None:
     wait = allocator.cluster.scaling.begin(ended.gang, ended.pool)
     wait.hold(ended.holds or [], ended.whole)
     allocator.scale_up.restore(wait)
@@ -132,7 +137,7 @@ def _wait_on(allocator: Allocator, ended: Wait) -> None:
 def conclude_waits(allocator: Allocator) -> None:
     """After the queues' turns. A gang may start in another of its pools, on what those have left."""
     cycle, cluster = allocator.cycle, allocator.cluster
-    for wait in _in_order(cycle):
+    for wait in in_order(cycle):
         gang = wait.gang
         others = [each for each in cluster.usages_for(gang) if each.pool != wait.pool]
         with working_on(gang.key):
@@ -147,4 +152,4 @@ def conclude_waits(allocator: Allocator) -> None:
                 cluster.pending.note_blocker(gang.key, Scope(wait.pool))
         if request := gang.status.node_request:
             cycle.is_due(request.since + cluster.pools.autoscaled[wait.pool].timeout)
-    allocator.scale_up.store_requests(_in_order(cycle))
+    allocator.scale_up.store_requests(in_order(cycle))

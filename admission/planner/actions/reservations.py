@@ -111,6 +111,12 @@ class Reservations:
             self._new = []
         return self._against_borrowers if borrower else self._against_all
 
+    def rows_for(self, gang: Gang, pool: str, closed: Mask) -> Numbers:
+        """What the gang would reserve. Nothing is noted."""
+        self._choose_for(reservation := Reservation(gang, pool, against_all=True), closed)
+        assert reservation.rows is not None
+        return reservation.rows
+
     def _choose_for(self, reservation: Reservation, closed: Mask) -> None:
         gang, pool = reservation.gang, reservation.pool
         if start := self.earliest_start(gang, pool, closed):

@@ -30,14 +30,12 @@ from admission.planner.preemption.commit import shrink
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.quota.accounts import Account
 from admission.planner.quota.fair_sharing import fair_extras
-from admission.planner.quota.growth import Growth
+from admission.planner.quota.growth import SMALL_GROWTH_DELAYS, WORTHWHILE, Growth
 from admission.planner.quota.least_served import Claimant, claim_of, need_of
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
 
-WORTHWHILE = 1 / 3  # the growth, for a job's size, that is worth a pause at once, or shrinking another
-SMALL_GROWTH_DELAYS = 5  # a smaller growth into free nodes waits this many times `growDelay`
 EARMARK_EFFORT = {True: 3000, False: 400}  # in one pass, by whether the job may grow now
 
 

@@ -1,4 +1,4 @@
-"""Asks for nodes for spare workers, in a pool that allows it."""
+"""Asks for nodes for elastic gangs that run: for spare workers where a pool allows it, and for a minimum."""
 
 import math
 from collections import Counter
@@ -11,13 +11,15 @@ from admission.planner.actions.awaiting import FIRST_BACKOFF
 from admission.planner.cycle import Cycle
 from admission.planner.decisions import Event, EventReason
 from admission.planner.placement.requests import more_members
-from admission.planner.placement.search import place_some
+from admission.planner.placement.search import place, place_some
 from admission.planner.placement.transaction import Transaction
 from admission.planner.quota.accounts import Account
-from admission.planner.quota.growth import Growth
+from admission.planner.quota.growth import SMALL_GROWTH_DELAYS, WORTHWHILE, Growth
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
 from admission.planner.state.scaling import SpareWish
+
+LEAD = 300.0  # Nodes are asked for this long before a gang may grow onto them.
 
 
 class _Wishing:
@@ -34,14 +36,25 @@ class _Wishing:
         for growth in growths:
             lacking -= len(self._place(gang, growth, lacking, new=False))
         for growth in (each for each in growths if each.usage.pool in open_pools):
-            holds, pool = self._place(gang, growth, lacking, new=True), growth.usage.pool
+            holds = self._place(gang, growth, lacking, new=True)
             lacking -= len(holds)
-            new = self._cluster.pools[pool].prospective
-            if holds := [each for each in holds if each.node in new and each.node not in self._asked]:
-                self._asked.update(nodes := {each.node for each in holds})
-                self.wishes.setdefault(pool, {})[gang.key] = SpareWish(
-                    self._request(gang, pool, len(nodes)), holds
-                )
+            small = lacking > 0 and len(holds) < WORTHWHILE * growth.size
+            later = (SMALL_GROWTH_DELAYS - 1) * growth.policy.grow_delay * small
+            if holds and self._cycle.is_due(growth.due_at + later - LEAD):
+                self._wish(gang, growth.usage.pool, holds)
+
+    def add_minimum(self, gang: Gang, workers: int) -> None:
+        """Its grant pays for these already."""
+        request = more_members(self._cluster, gang, workers, metered=False).with_new_nodes(self._cluster)
+        self._wish(gang, gang.pool, place(self._transaction, request, Scenario.VACATED) or [])
+
+    def _wish(self, gang: Gang, pool: str, holds: list[Assignment]) -> None:
+        new = self._cluster.pools[pool].prospective
+        if holds := [each for each in holds if each.node in new and each.node not in self._asked]:
+            self._asked.update(nodes := {each.node for each in holds})
+            self.wishes.setdefault(pool, {})[gang.key] = SpareWish(
+                self._request(gang, pool, len(nodes)), holds
+            )
 
     def _place(self, gang: Gang, growth: Growth, workers: int, new: bool) -> list[Assignment]:
         limits = growth.usage.limits(gang.job.user)
@@ -64,15 +77,18 @@ class _Wishing:
 def ask_for_spare_nodes(cycle: Cycle) -> None:
     """After spare capacity has been shared. When a request is not met in time, the whole pool backs off."""
     cluster, scaling = cycle.cluster, cycle.cluster.scaling
-    pools = {name: each for name, each in cluster.pools.autoscaled.items() if each.spare_add_nodes}
+    pools = cluster.pools.autoscaled
     open_pools = {name for name in pools if cycle.is_due(scaling.spare_backoff.get(name, (0, 0))[0])}
     with Transaction(cluster) as transaction:
         wishing = _Wishing(cycle, transaction)
-        for gang in sorted(cluster.elastic.values(), key=lambda each: each.rank) if open_pools else ():
-            if any(
-                each.usage.pool in open_pools and each.size < each.ceiling for each in cluster.growth(gang)
-            ):
-                wishing.add(gang, open_pools)
+        for gang in (each for each in cluster.elastic.values() if each.away and each.pool in open_pools):
+            # Its workers on spot nodes stand in for these, so it is not requeued to ask as a whole.
+            if (lacking := gang.minimum - gang.assigned_workers + len(gang.away)) > 0:
+                wishing.add_minimum(gang, lacking)
+        buying = {name for name in open_pools if pools[name].spare_add_nodes}
+        for gang in sorted(cluster.elastic.values(), key=lambda each: each.rank) if buying else ():
+            if any(each.usage.pool in buying and each.size < each.ceiling for each in cluster.growth(gang)):
+                wishing.add(gang, buying)
     for pool in {*pools, *scaling.wishes}:
         wishes = wishing.wishes.get(pool, {})
         if wishes and cycle.is_due(min(each.request.since for each in wishes.values()) + pools[pool].timeout):
@@ -90,6 +106,6 @@ def _report(cycle: Cycle, pool: str, wishes: dict[JobKey, SpareWish], until: flo
     cycle.wake(until)
     for key, wish in wishes.items():
         if not (gang := cycle.cluster.gangs[key]).write.in_flight:
-            what = f"{counted(wish.request.nodes, 'node')} for its spare workers did not come in time"
+            what = f"{counted(wish.request.nodes, 'node')} for more workers did not come in time"
             message = f"gave up on pool {pool} until {format_time(until)}: {what}"
             cycle.change(gang).events.append(Event(gang.job, EventReason.SCALE_UP_FAILED, message, pool=pool))

@@ -19,7 +19,8 @@ MOST_TRIED = 4  # of a queue's restartable jobs, in one pass
 def yield_to_growth(cycle: Cycle, pool: str, unsated: list[Gang]) -> None:
     """`unsated` are the elastic gangs that would grow if there were room. One job yields in a pass."""
     by_queue: dict[str, list[Gang]] = {}
-    for gang in unsated if pool else ():
+    # In an autoscaled pool the job would only ask for new nodes.
+    for gang in unsated if pool and pool not in cycle.cluster.pools.autoscaled else ():
         by_queue.setdefault(gang.job.queue, []).append(gang)
     totals = None
     for queue, gangs in by_queue.items():

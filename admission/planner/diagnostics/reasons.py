@@ -189,13 +189,22 @@ class Diagnoser:
             again = f"it asks again at {format_time(failed.until)}"
             return Diagnosis(Reason.SCALE_UP_FAILED, f"in pool {pool}, {failed.why}; {again}; it {shortage}")
         if scaling := self._cluster.pools.autoscaled.get(pool):
-            shortage += f"; the pool may have {counted(scaling.max_nodes, 'node')} (maxNodes)"
+            shortage += f"; {self._why_no_new_nodes(gang, pool, scaling.max_nodes)}"
         if 0 < self._cluster.charge(gang, pool) <= free:
             amount = amount_of(free, self._cluster.pools.resource(pool))
             return Diagnosis(
                 Reason.FRAGMENTED, f"{shortage}; {amount} are free, but fragmented over too many places"
             )
         return Diagnosis(Reason.INSUFFICIENT_NODES, shortage)
+
+    def _why_no_new_nodes(self, gang: Gang, pool: str, max_nodes: int) -> str:
+        request = whole_gang(self._cluster, gang, pool, metered=False).with_new_nodes(self._cluster)
+        if self._can_place(request, Scenario.AT_MINIMUM):
+            return (
+                f"it asks for more once other jobs leave it the quota, and room within maxNodes {max_nodes}"
+            )
+        causes = self._why_not(request.worker, pool, Scenario.NOW)
+        return f"nor is there room at maxNodes {max_nodes}{causes}"
 
     def _is_behind_another(self, gang: Gang, pool: str) -> Diagnosis | None:
         pending, policy = self._cluster.pending, self._cluster.queue_policy(gang)

@@ -7,6 +7,9 @@ from admission.model.reservations import QuotaReservation
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
 
+WORTHWHILE = 1 / 3  # the growth, for a job's size, that is worth a pause at once, or shrinking another
+SMALL_GROWTH_DELAYS = 5  # a smaller growth into free nodes waits this many times `growDelay`
+
 
 class Growth(NamedTuple):
     usage: QuotaUsage

@@ -61,10 +61,14 @@ class ProspectiveNodes:
         name, stated = pool.spec.name, pool.spec.autoscaling.node
         if self._samples.get(name, (None,))[0] != version:
             self._samples[name] = version, self._sample(pool, cache)
-        if (state := cache.node_state(self._samples[name][1] or "")).node:
-            self._copies[name] = pool.spec, _empty_copy(state, state.node)
         spec, seen = self._copies.get(name, (None, None))
         model = seen if spec == pool.spec else None
+        if (state := cache.node_state(sample := self._samples[name][1] or "")).node:
+            size, expected = pool.nodes[sample], model or stated
+            # One small node may only have lost a GPU.
+            if not expected or size >= expected.allocatable[pool.spec.resource] or pool.sizes[size] > 1:
+                model = _empty_copy(state, state.node)
+                self._copies[name] = pool.spec, model
         if stated:
             selected = {key: values[0] for key, operator, values in pool.spec.selector if operator == "In"}
             labels = {

@@ -14,6 +14,7 @@ def fetch() -> None:
     """Nothing can be fetched from inside."""
     binaries.kubernetes("kubelet")
     binaries.coredns()
+    binaries.helm()
     tools.directory()
     images.trainer()
     for release in filter(None, [releases.Release(), releases.earlier()]):

@@ -84,7 +84,7 @@ def test_the_requests_of_all_gangs_stay_within_max_nodes_and_the_limit():
         world.settle()
     assert world.requested() == {"a": ("cloud", 3), "b": ("cloud", 2)}
     assert world.why("over").reason is Reason.INSUFFICIENT_QUOTA
-    assert "may have 5 nodes (maxNodes)" in world.why("c").message
+    assert "within maxNodes 5" in world.why("c").message
     assert queries.nodes_lacking(world.view, {Reason.PENDING})["cloud"] == 8
 
 
@@ -331,3 +331,46 @@ def test_pods_that_ran_before_the_pool_had_an_autoscaler_are_protected_too():
     assert not any(pod.protected for pod in world.settle().pods_of("train"))
     world.pool("default", autoscaling={"maxNodes": 2})
     assert all(pod.protected for pod in world.settle().pods_of("train"))
+
+
+def test_one_node_with_a_dead_gpu_is_no_model_for_the_next():
+    world, _ = rented()
+    world.node("lame", labels=CLOUD, gpus=7)
+    world.settle().submit("train", 2)
+    assert world.settle().requested() == {"train": ("cloud", 2)}
+
+
+@pytest.mark.parametrize("max_nodes", [4, 8])
+def test_a_borrower_that_waits_for_nodes_gives_way_to_their_owner(max_nodes):
+    world, _ = rented(2, max_nodes=max_nodes, stock=2, timeout="4h", queue={"guaranteed": 4})
+    world.queue("guest", 0, pool="cloud")
+    world.submit("borrower", 4, queue="guest")
+    world.settle().submit("owner", 1)
+    assert world.settle().sizes() == {"owner": 1}
+    assert world.requested() == ({"borrower": ("cloud", 3)} if max_nodes == 8 else {})
+
+
+def test_a_lower_priority_that_waits_for_nodes_gives_way_before_a_running_job_is_evicted():
+    world, _ = rented(2, stock=2, timeout="4h", queue={"guaranteed": 4, "limit": 4})
+    for name, workers, priority in (("runs", 1, 5), ("low", 3, 0), ("high", 1, 9)):
+        world.submit(name, workers, priority=priority)
+        world.settle()
+    assert world.sizes() == {"runs": 1, "high": 1} and not world.told("Preempted")
+
+
+def test_a_gang_evicts_once_it_has_asked_in_vain_in_every_pool():
+    world = World()
+    world.cloud("a", stock=2, timeout="1h")
+    world.cloud("b", stock=0, timeout="1h")
+    world.queue("research", quotas=[{"pool": "a"}, {"pool": "b"}], minRuntime="0s")
+    world.submit("low", 2, priority=0)
+    world.wait(200).submit("high", 2, priority=9)
+    assert world.wait(7100).sizes() == {"low": 2}
+    assert world.wait(200).sizes() == {"high": 2}
+
+
+def test_under_least_served_no_gang_yields_to_growth_in_a_pool_that_can_grow():
+    world, _ = rented(4, queue={"order": "LeastServed"})
+    world.submit("old", 3, restartable=True)
+    world.wait(72000).submit("young", 1, up_to=4, restartable=True)
+    assert world.wait(7 * 3600).sizes()["old"] == 3 and not world.told("Preempted")

@@ -183,3 +183,30 @@ def test_what_counts_as_a_notice(sign, is_notice):
         else {"status": {"conditions": [sign]}}
     )
     assert bool(parse_node({"metadata": {"name": "n"}} | part).notice) == is_notice
+
+
+@pytest.mark.parametrize("how", ["node lost", "minimum raised"])
+def test_a_minimum_that_has_slipped_onto_spot_gets_reliable_nodes_again(how):
+    world = World()
+    reliable = world.cloud()
+    world.cloud("spot", 2, spareWorkers={"addNodes": True})
+    world.queue("research", quotas=[{"pool": "cloud"}, {"pool": "spot", "spareOnly": True}])
+    world.submit("elastic", 2, up_to=4)
+    lost = max(each for each in world.wait(1800).workers("elastic") if each in reliable.ordered_at)
+    if how == "node lost":
+        del reliable.ordered_at[lost]
+        world.lose_node(lost)
+    else:
+        world.declare("elastic", 3, 4)
+    at_home = [each for each in world.wait(1800).workers("elastic") if each in reliable.ordered_at]
+    assert len(at_home) == charged(world)["cloud"] == (2 if how == "node lost" else 3)
+    assert sum(charged(world).values()) == 4 and not world.told("Requeued")
+
+
+def test_no_spot_node_is_bought_long_before_the_job_may_grow():
+    world = World(1)
+    spot = world.cloud("spot", 8, spareWorkers={"addNodes": True})
+    world.queue("research", quotas=[{"pool": "default"}, {"pool": "spot", "spareOnly": True}], growDelay="1h")
+    world.submit("elastic", 1, up_to=9)
+    assert not world.wait(3200).requested() and not spot.ordered_at
+    assert world.wait(500).sizes() == {"elastic": 9} and not spot.paid

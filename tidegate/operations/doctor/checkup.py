@@ -5,7 +5,7 @@ import asyncio
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError, Unreachable
 from admission.cluster.preflight import INSTALL, preflight
-from tidegate.operations.doctor import admission, controllers, kinds, policies
+from tidegate.operations.doctor import admission, controllers, kinds, observing, policies
 from tidegate.operations.doctor.findings import Finding, Findings, Verdict
 from tidegate.operations.doctor.reinstall import how_to_reinstall
 
@@ -28,7 +28,21 @@ async def _run_checks(api: Api, namespace: str) -> dict[str, list[Finding]]:
     except ClusterError as error:  # Nothing else can work without the CRDs.
         problem, _, fix = str(error).rpartition("; ")
         return {"CRDs": [Finding(Verdict.FAIL, problem, fix)]}
-    checks = {
+    checks = _of_an_observer(api) if await observing.only_observes(api) else _of_the_whole(api, namespace)
+    found = await asyncio.gather(*map(_collect, checks.values()))
+    return dict(zip(checks, found, strict=True))
+
+
+def _of_an_observer(api: Api) -> dict[str, Findings]:
+    return {
+        "CRDs": kinds.served(api),
+        "mode": observing.governs_nothing(api),
+        "leader": controllers.leader(api),
+    }
+
+
+def _of_the_whole(api: Api, namespace: str) -> dict[str, Findings]:
+    return {
         "CRDs": kinds.served(api),
         "mpi-operator": controllers.operator(api),
         "webhooks": admission.webhooks(api, namespace),
@@ -39,8 +53,6 @@ async def _run_checks(api: Api, namespace: str) -> dict[str, list[Finding]]:
         "jobs": controllers.jobs(api),
         "labels": kinds.idle_labels(api),
     }
-    found = await asyncio.gather(*map(_collect, checks.values()))
-    return dict(zip(checks, found, strict=True))
 
 
 async def _collect(check: Findings) -> list[Finding]:

@@ -35,6 +35,11 @@ def advice(deployments: list[Json], configuration: Json | None, monitoring: bool
     if len(images) != 1:
         return INSTALL
     [image] = images
+    if release := annotations_of(deployments[0]).get("meta.helm.sh/release-name"):
+        namespace = annotations_of(deployments[0]).get("meta.helm.sh/release-namespace", NAMESPACE)
+        return (
+            f"run `helm upgrade {shlex.quote(release)} manifests -n {shlex.quote(namespace)} --reuse-values`"
+        )
     own_certificate = any(word.startswith("--cert-dir") for c in containers for word in c.get("args", ()))
     if own_certificate or (configuration and CERT_MANAGER_ANNOTATION in annotations_of(configuration)):
         return (

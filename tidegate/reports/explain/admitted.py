@@ -45,9 +45,9 @@ def pods(view: View, report: JobReport) -> list[str]:
     for pod in present:
         pod_set = job.pod_set_at(pod.position)
         if pod.worker or pod.member:
-            by_doing.setdefault((pod_set.noun, _doing(report, pod)), []).append(pod)
+            by_doing.setdefault((pod_set.noun, doing(report, pod)), []).append(pod)
         else:
-            lines.append(f"{pod_set.noun} {_doing(report, pod)}{_where(view, pod)}")
+            lines.append(f"{pod_set.noun} {doing(report, pod)}{_where(view, pod)}")
     if report.state is State.ADMITTED:
         made = Counter(pod.position.pod_set for pod in present)
         for number, pod_set in enumerate(job.pod_sets):
@@ -55,10 +55,10 @@ def pods(view: View, report: JobReport) -> list[str]:
                 lines.append(
                     f"{counted(missing, pod_set.noun) if pod_set.called else pod_set.noun} not created yet"
                 )
-    for (noun, doing), alike in by_doing.items():
+    for (noun, what), alike in by_doing.items():
         prefix = "" if job.workers.called else f"{job.name}-"
         names = [pod.name.removeprefix(prefix) + _where(view, pod) for pod in alike]
-        lines.append(f"{counted(len(alike), noun)} {doing}: {listed(names, capacity.MOST)}")
+        lines.append(f"{counted(len(alike), noun)} {what}: {listed(names, capacity.MOST)}")
     return lines
 
 
@@ -69,7 +69,7 @@ def _where(view: View, pod: Pod) -> str:
     return f" on {pod.node} (a node that is not ready)" if node and not node.ready else f" on {pod.node}"
 
 
-def _doing(report: JobReport, pod: Pod) -> str:
+def doing(report: JobReport, pod: Pod) -> str:
     if pod.terminating:
         return "leaving"
     if pod.finished:

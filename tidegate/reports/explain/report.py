@@ -8,6 +8,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS, PODS
 from admission.controller.observer import key_of
+from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
@@ -18,7 +19,7 @@ from admission.planner import queries
 from admission.planner.queries import JobReport
 from tidegate.kubectl import list_if_allowed
 from tidegate.leases import warn_if_leaderless
-from tidegate.naming import JobName, find_managed_job, shortest
+from tidegate.naming import Found, JobName, find_managed_job, shortest
 from tidegate.reports.explain import admitted, capacity, fair_share, waiting
 from tidegate.reports.explain.waiting import objects_of
 from tidegate.reports.snapshot import JOBS, Snapshot
@@ -35,29 +36,51 @@ class Report(NamedTuple):
 
 async def explain(api: Api, name: JobName, namespace: str) -> Report:
     job, snapshot = await find_managed_job(api, name, namespace), Snapshot()
-    kind, key = job.kind, job.key
-    for item in job.objects:  # A user may be allowed to get it, but not to list it.
+    put_job(snapshot, job)  # A user may be allowed to get it, but not to list it.
+    await snapshot.load(api, namespace)
+    report = queries.report(snapshot.view, job.key)
+    if report is None or report.gone:
+        raise ClusterError(f"{job.kind.title} {job.name} is being deleted")
+    events = await events_of(api, report)
+    await warn_if_leaderless(api)
+    return describe(snapshot, report, events)
+
+
+def put_job(snapshot: Snapshot, job: Found) -> None:
+    kind = job.kind
+    for item in job.objects:
         try:
             kind.parse(item)
         except InvalidField as error:
             raise ClusterError(f"Tidegate cannot read {kind.title} {job.name}: {error}") from error
         put = snapshot.observer.put_pod if kind.resource is PODS else partial(snapshot.observer.put_job, kind)
         put(key_of(item), item)
-    await snapshot.load(api, namespace)
-    report = queries.report(snapshot.view, key)
-    if report is None or report.gone:
-        raise ClusterError(f"{kind.title} {job.name} is being deleted")
+
+
+async def events_of(api: Api, report: JobReport) -> list[Json] | None:
+    """The oldest first. None if the user may not list them."""
+    kind, namespace = KINDS[report.key.kind], report.job.namespace
     own = f"involvedObject.uid={kind.subject(report.job)['uid']}"
-    events = await list_if_allowed(api, EVENTS, namespace, fields=own)
-    if events is not None and report.state is State.ADMITTED:
+    if (events := await list_if_allowed(api, EVENTS, namespace, fields=own)) is None:
+        return None
+    if report.state is State.ADMITTED:
         created = {pod.position.pod_set for pod in report.pods}
         for number, selector in kind.creation_failures(report.job).items():
             if number not in created and own not in selector:
                 events += await list_if_allowed(api, EVENTS, namespace, fields=selector) or []
-    await warn_if_leaderless(api)
+    # Time stamps are whole seconds, so the order of writing settles ties.
+    events.sort(key=lambda event: (moment_of(event), int(event["metadata"]["resourceVersion"])))
+    return [each for each in events if each.get("reason") not in kind.echoes]
 
+
+def moment_of(event: Json) -> float:
+    stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
+    return parse_time(stamp) or 0
+
+
+def describe(snapshot: Snapshot, report: JobReport, events: list[Json] | None) -> Report:
     sections = {
-        "job": [f"{namespace}/{shortest(key)}"],
+        "job": [f"{report.job.namespace}/{shortest(report.key)}"],
         "user": [report.job.user] if report.job.user else [],
         "queue": [
             report.job.queue
@@ -71,9 +94,7 @@ async def explain(api: Api, name: JobName, namespace: str) -> Report:
         **_particulars(snapshot, report),
         "fairShare": fair_share.describe(snapshot, report) if report.waiting or report.status.grant else [],
         "requeues": list(_requeues(report)),
-        "events": _events(
-            [each for each in events or () if each.get("reason") not in kind.echoes], snapshot.now
-        ),
+        "events": [_event(each, snapshot.now) for each in (events or [])[-EVENTS_SHOWN:]],
         "notSeen": list(_not_seen(snapshot, report, events is not None)),
     }
     return Report(summarize(snapshot, report), {name: lines for name, lines in sections.items() if lines})
@@ -84,9 +105,8 @@ def _state(snapshot: Snapshot, report: JobReport) -> str:
     if grant := report.status.grant:
         return f"Admitted {format_duration(snapshot.now - grant.admitted_at)} ago, after a wait of {wait}"
     if report.state is State.QUEUED:
-        position = snapshot.positions.get(report.key)
-        place = f", number {position} of {len(snapshot.lines[report.job.queue])} in line" if position else ""
-        return f"Queued for {wait}{place}"
+        place = snapshot.places.get(report.key)
+        return f"Queued for {wait}" + (f", number {place[0]} of {place[1]} in line" if place else "")
     if report.state is State.FINISHED:
         return f"Finished: it {'succeeded' if report.job.succeeded else 'failed'}"
     return report.state
@@ -117,22 +137,13 @@ def _requeues(report: JobReport) -> Iterator[str]:
         yield f"{report.status.requeues}, the last because {last.message} ({last.cause})"
 
 
-def _events(events: list[Json], now: float) -> list[str]:
-    def moment(event: Json) -> float:
-        stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-        return parse_time(stamp) or 0
-
-    # Time stamps are whole seconds, so the order of writing settles ties.
-    events = sorted(events, key=lambda event: (moment(event), int(event["metadata"]["resourceVersion"])))
-    return [
-        f"{format_duration(now - moment(event))} ago, {event.get('reason')}: {event.get('message', '')}"
-        for event in events[-EVENTS_SHOWN:]
-    ]
+def _event(event: Json, now: float) -> str:
+    return f"{format_duration(now - moment_of(event))} ago, {event.get('reason')}: {event.get('message', '')}"
 
 
 def _not_seen(snapshot: Snapshot, report: JobReport, saw_events: bool) -> Iterator[str]:
     hidden = sorted(kind.plural for kind in (*snapshot.denied, *(() if saw_events else (EVENTS,))))
-    elsewhere = [kind.plural for kind in JOBS if kind in snapshot.partial]
+    elsewhere = [kind.plural for kind in JOBS if kind in snapshot.confined]
     if hidden:
         yield f"you may not list {', '.join(hidden)}"
     if elsewhere:

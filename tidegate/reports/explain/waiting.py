@@ -11,7 +11,7 @@ from admission.model.words import amount_of, counted, pool_or_cluster
 from admission.planner import queries
 from admission.planner.queries import Explainer, JobReport, PoolFit
 from tidegate.reports.explain import capacity
-from tidegate.reports.snapshot import Snapshot
+from tidegate.reports.snapshot import FOR_ORDER, Snapshot
 
 _SHORTAGES = (Reason.INSUFFICIENT_QUOTA, Reason.INSUFFICIENT_NODES, Reason.FRAGMENTED, Reason.SCALE_UP_FAILED)
 _RELABEL = f"`kubectl label {{objects}} -n {{namespace}} --overwrite {keys.QUEUE}=QUEUE`"
@@ -58,14 +58,16 @@ def sections(snapshot: Snapshot, report: JobReport) -> dict[str, list[str]]:
 
 
 def _ahead(snapshot: Snapshot, report: JobReport) -> list[str]:
-    if (position := snapshot.positions.get(report.key)) is None:
+    if (position := snapshot.position(report.key)) is None:
         return []
+    if position > 1 and not snapshot.sees_all(FOR_ORDER):
+        return [f"{counted(position - 1, 'job')} in its queue"]
     return capacity.at_most(
         [
             f"{other.key}: {counted(other.resolved.demand.workers, 'worker')}, "
             f"priority {other.resolved.priority}, "
             f"waiting for {format_duration(snapshot.now - other.status.queued_at)} ({other.status.reason})"
-            for other in snapshot.lines[report.job.queue][: position - 1]
+            for other in snapshot.lines.get(report.job.queue, [])[: position - 1]
         ]
     ) or ["nobody in its queue"]
 

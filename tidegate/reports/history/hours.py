@@ -29,7 +29,7 @@ def _names(uses: Tally, by: str) -> list[str]:
         names = [user or UNKNOWN_USER for user in holders["user"]]
     else:
         names = job_names(uses) if by == "job" else [path[-1] for path in holders["path"]]
-    for row in (holders["queue"] == "").nonzero()[0].tolist():
+    for row in ((holders["queue"] == "") & ~(uses.observed & (by == "job"))).nonzero()[0].tolist():
         names[row] = UNMANAGED + holders["namespace"][row]
     return names
 
@@ -40,7 +40,8 @@ def hours_by(uses: Tally, by: str) -> Table:
     group = numbered(names, holders["pool"], holders["resource"], unmanaged.tolist())
     hours, guaranteed, evicted, failed = (np.bincount(group, each) for each in uses[2:])
     rows, many = last_of_each(group), len(group) + uses.job.max(initial=0)
-    jobs = np.bincount(np.unique(group * many + uses.job) // max(1, many)) * ~unmanaged[rows]
+    pairs = np.unique((group * many + uses.job)[~unmanaged | uses.observed])
+    jobs = np.bincount(pairs // max(1, many), minlength=len(rows))
     figures = (hours, guaranteed, (hours - guaranteed) * ~unmanaged[rows], evicted, failed)
     order = np.lexsort((-hours.round(6), unmanaged[rows]))
     rows = rows[order]

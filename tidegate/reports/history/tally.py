@@ -25,12 +25,18 @@ _HOUR = 3600 * 1000 * ONE  # as amount times milliseconds
 class Tally(NamedTuple):
     """Columns, with a row for each holder in each series. Figures are hours of its pool's resource."""
 
-    holders: dict[str, NDArray[Any]]  # as recorded; its queue's `whole_path`, and its `path` up to a depth
+    holders: dict[str, NDArray[Any]]  # as recorded; its queue's `whole_path` and `path`; its `peak`
     job: Numbers  # the same for all rows of one job
     hours: Floats
     guaranteed: Floats
     evicted: Floats
     failed: Floats
+
+    @property
+    def observed(self) -> NDArray[np.bool_]:
+        """The rows of workloads that no queue managed."""
+        holders = self.holders
+        return np.asarray((holders["queue"] == "") & (holders["kind"] == "") & (holders["name"] != ""))
 
     def where(self, chosen: NDArray[Any]) -> "Tally":
         if chosen.dtype == bool and chosen.all():
@@ -61,12 +67,12 @@ def last_of_each(numbers: Numbers) -> Numbers:
 
 def tally(all_series: Iterable[Series], since: float, until: float, depth: int | None = None) -> Tally:
     """With a `depth`, a queue below that counts as its ancestor there, and against that one's guarantee."""
-    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path", "whole_path")}
+    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path", "whole_path", "peak")}
     parts = [np.zeros((4, 0))]
     for series in all_series:
         begin, end = (1000 * (each - series.begins) for each in (since, min(until, series.until)))
         if end > max(0, begin):
-            holders = series.tables["holders"] | _paths(series, depth)
+            holders = series.tables["holders"] | _paths(series, depth) | {"peak": _peaks(series)}
             parts.append(_sums(series, holders, max(0, begin), end))
             for name, column in columns.items():
                 column += holders[name]
@@ -103,6 +109,18 @@ def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
     guaranteed_time = _guaranteed_time(accounts[which], moments, by, steps, end)
     times = (end - moments, guaranteed_time, end - np.maximum(moments, stopped_at[which]))
     return np.array([*(np.bincount(which, by * each, size) / _HOUR for each in times), stop])
+
+
+def _peaks(series: Series) -> list[int]:
+    """The most that each holder has held. Only an observed workload needs it, having no declared size."""
+    holders, changes = series.tables["holders"], series.tables["changes"]
+    peaks = np.zeros(len(holders["name"]), np.int64)
+    if any(name and not kind for name, kind in zip(holders["name"], holders["kind"], strict=True)):
+        order = np.lexsort((changes["by"], changes["at"], changes["holder"]))
+        which, by = (np.array(changes[each], np.int64)[order] for each in ("holder", "by"))
+        totals = np.concatenate(([0], by.cumsum()))
+        np.maximum.at(peaks, which, totals[1:] - totals[which.searchsorted(which)])
+    return list(peaks.tolist())
 
 
 def _paths(series: Series, depth: int | None) -> Table:

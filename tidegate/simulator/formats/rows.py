@@ -10,7 +10,7 @@ from tidegate.simulator.table import Header, Mender
 
 REQUIRED = ("name", "submit_seconds", "gpus", "run_seconds")
 SHAPING = ("min_gpus", "max_gpus", "queue", "priority", "gpus_per_worker")
-OPTIONAL = (*SHAPING, "time_limit_seconds", "restartable", "user")
+OPTIONAL = (*SHAPING, "time_limit_seconds", "restartable", "user", "namespace")
 SPAN = ("start_time", "end_time")  # in place of run_seconds
 COLUMNS = (*REQUIRED, *OPTIONAL, *SPAN, "nodes")
 TABLE = "table"  # the name of the format of a file that is no recognised history
