@@ -1,4 +1,4 @@
-"""How long each view of `tidegate web` takes to open in Chromium, on a cluster that another benchmark has made."""
+"""How long each view of `tidegate web` takes to open in Chromium, on the cluster of another benchmark."""
 
 import time
 

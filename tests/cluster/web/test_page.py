@@ -124,7 +124,7 @@ def test_a_user_is_shown_only_what_they_may_see_and_only_while_they_may(box, tid
     box.submit(mpijob("classified", 1, namespace="secret"))
     box.submit(mpijob("mine", 1))
     ada = cli_as("ada", "view")
-    wait_for(lambda: ada("jobs", None).exit_code == 0)
+    wait_for(lambda: not box.kubectl("get", "mpijobs", kubeconfig=ada.kubeconfig, check=False).returncode)
     _, address = serve(ada.kubeconfig)
 
     page.goto(f"{address}/jobs")

@@ -69,7 +69,7 @@ def test_help_lists_every_command(run):
         ("jobs -n ../nodes", "is not a name"),
         ("jobs -o yaml", "'json', 'wide'"),
         ("jobs --kubeconfig nothing", "does not exist"),
-        ("pause", "Missing argument"),
+        ("pause", "give either JOB"),
         ("release", "exactly one of"),
         ("release train --all", "exactly one of"),
         ("release train -A", "-A does not go with"),
