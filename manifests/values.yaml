@@ -4,13 +4,13 @@ image:
   tag: ""  # Default: the chart's appVersion.
   digest: ""  # In place of the tag.
   pullPolicy: ""  # Default: Kubernetes's own.
-imagePullSecrets: []  # As in a pod: [{name: registry}]
+imagePullSecrets: []  # As in a pod: [{name: registry}], in tidegate-system
 
 # Only record: no webhooks, and no right to change a job or pod.
 observe: false
 
 # Each key is laid over the Deployment's own: replicas, resources, nodeSelector, tolerations, affinity, env
-# and extraArgs, such as [--usage-days, "30"].
+# and extraArgs, such as [--usage-days, "30"]. resources replaces both the requests and the limits.
 controller: {}
 webhooks: {}
 

@@ -19,13 +19,22 @@ _UNDERSTOOD = {"apiVersion", "kind", "resources", "configMapGenerator"}
 
 
 def objects(
-    image: str | None = None, webhook_url: str | None = None, monitoring: bool = False, observe: bool = False
+    image: str | None = None,
+    webhook_url: str | None = None,
+    monitoring: bool = False,
+    observe: bool = False,
+    record_workloads: bool = False,
 ) -> list[Json]:
     """Everything to apply, in an order that works on an empty cluster."""
     install = list(_observing() if observe else _build(MANIFESTS / "base"))
     if monitoring:
         install += _build(MANIFESTS / "monitoring")
     for obj in install:
+        if record_workloads and (obj["kind"], obj["metadata"]["name"]) == (
+            "Deployment",
+            "tidegate-controller",
+        ):
+            obj["spec"]["template"]["spec"]["containers"][0]["args"].append("--record-workloads")
         if image and obj["kind"] == "Deployment":
             for container in obj["spec"]["template"]["spec"]["containers"]:
                 container["image"] = image

@@ -22,7 +22,8 @@ class _Loader(yaml.SafeLoader):
         return {str(key): value for key, value in mapping.items() if value is not None}
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # as kubectl reads it
+for _tag in ("timestamp", "value"):  # kubectl reads a date, and a lone =, as text.
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def read_objects(text: str) -> Iterator[tuple[str, Json]]:

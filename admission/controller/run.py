@@ -46,17 +46,22 @@ PAUSE_AFTER_FAULT = 1.0  # lets the writes that were cut short land
 
 class Controller:
     def __init__(
-        self, api: Api, lease_seconds: int, usage_days: int = USAGE_DAYS, observe: bool = False
+        self,
+        api: Api,
+        lease_seconds: int,
+        usage_days: int = USAGE_DAYS,
+        observe: bool = False,
+        workloads: bool = False,
     ) -> None:
         """With `observe` it plans nothing, and writes only usage records and the policies' status."""
         self.api, self.view, self._observe = api, View(dry_runs=not observe), observe
         self.ledger, self._usage_days = Ledger(self.view, time.time()), usage_days
         self._recorder: Recorder | None = None
-        self.observer = Observer(self.view, self.ledger, workloads=observe)
+        self.observer = Observer(self.view, self.ledger, workloads=observe or workloads)
         self.watches = [self._watch(feed) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
         self.lease = Lease(api, self._on_leadership, lease_seconds)
-        self.gauges = Gauges(self.view, self.watches, lambda: self.lease.held)
+        self.gauges = Gauges(self.view, self.watches, lambda: self.lease.held, observe)
         api.guard = self.lease.check
         self._due = asyncio.Event()
         self._term_changed = asyncio.Event()

@@ -71,6 +71,10 @@ def _limits_users(policy: QueuePolicy) -> bool:
     return policy.max_jobs_per_user < math.inf or any(quota.per_user for quota in policy.quotas)
 
 
+def with_descendants(name: str, policies: Mapping[str, QueuePolicy]) -> frozenset[str]:
+    return frozenset((name, *(each.name for each in policies.values() if name in each.ancestors)))
+
+
 def depth_first(placed: Mapping[str, QueuePolicy]) -> Iterator[QueuePolicy]:
     """Each queue before its children, and siblings by name."""
     waiting = sorted((name for name, policy in placed.items() if not policy.ancestors), reverse=True)

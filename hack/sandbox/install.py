@@ -71,16 +71,16 @@ class Tidegate:
         self.webhooks: list[Replica] = []
         self._service: StandInService | None = None
         self._serial = itertools.count()
-        self.apply(observe)
+        self.apply(observe=observe)
 
     @property
     def controller(self) -> Replica:
         """The newest replica."""
         return self.controllers[-1]
 
-    def apply(self, observe: bool = False) -> None:
+    def apply(self, *options: str, observe: bool = False) -> None:
         option = "--observe" if observe else f"--webhook-url=https://127.0.0.1:{self.webhook_port}"
-        manifests = self.cli("manifests", option).stdout
+        manifests = self.cli("manifests", option, *options).stdout
         self.box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
         for resource in ("queuepolicies", "capacitypools", "usagerecords"):
             self.box.api.path(resource)

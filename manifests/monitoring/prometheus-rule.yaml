@@ -59,7 +59,7 @@ spec:
         description: Jobs are not affected. The usage since the last record is lost if the leader stops.
         runbook_url: docs/runbook.md#tidegateusagenotrecorded
     - alert: TidegateWebhooksDown
-      expr: absent(tidegate_certificate_expiry_timestamp_seconds)
+      expr: absent(tidegate_certificate_expiry_timestamp_seconds) unless on () tidegate_observing == 1
       for: 5m
       labels: {severity: critical}
       annotations:

@@ -55,7 +55,7 @@ groups:
       runbook_url: docs/runbook.md#tidegateusagenotrecorded
   # Every webhook replica exports this metric, so the rule depends on no scrape job's name.
   - alert: TidegateWebhooksDown
-    expr: absent(tidegate_certificate_expiry_timestamp_seconds)
+    expr: absent(tidegate_certificate_expiry_timestamp_seconds) unless on () tidegate_observing == 1
     for: 5m
     labels: {severity: critical}
     annotations:

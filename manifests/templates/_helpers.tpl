@@ -22,7 +22,7 @@
 {{- with .root.Values.image.pullPolicy }}{{ $_ := set $container "imagePullPolicy" . }}{{ end -}}
 {{- with .root.Values.imagePullSecrets }}{{ $_ := set $.pod "imagePullSecrets" . }}{{ end -}}
 {{- $_ := mergeOverwrite .pod (deepCopy (pick .values "nodeSelector" "tolerations" "affinity")) -}}
-{{- $_ := mergeOverwrite $container (deepCopy (pick .values "resources" "env")) -}}
+{{- range $name, $value := pick .values "resources" "env" }}{{ $_ := set $container $name $value }}{{ end -}}
 {{- end -}}
 
 {{- define "tidegate.editDeployment" -}}

@@ -13,9 +13,14 @@ submitted in between; by then the chart's roles, and perhaps its namespace, have
 {{- $like := $controller.spec.template.spec -}}
 {{- $_ := merge $pod (pick $like "securityContext" "nodeSelector" "volumes" "enableServiceLinks") -}}
 {{- $_ := merge $container (pick (first $like.containers) "securityContext" "resources" "volumeMounts") -}}
-{{- include "tidegate.editPod" (dict "root" . "pod" $pod "values" (.Values.controller | default dict)) -}}
+{{- include "tidegate.editPod" (dict "root" . "pod" $pod "values" (omit (.Values.controller | default dict) "resources")) -}}
 
-{{- range $phase, $namespace := dict "pre-delete" "tidegate-system" "post-delete" .Release.Namespace }}
+{{- $phases := dict "pre-delete" "tidegate-system" -}}
+{{- if or (eq .Release.Namespace "tidegate-system") (not .Values.imagePullSecrets) -}}
+  {{- $_ := set $phases "post-delete" .Release.Namespace -}}
+{{- end }}
+
+{{- range $phase, $namespace := $phases }}
 ---
 apiVersion: v1
 kind: ServiceAccount

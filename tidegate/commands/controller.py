@@ -1,5 +1,7 @@
 """`tidegate controller`."""
 
+from typing import Any
+
 import click
 
 from admission.cluster.api import connect
@@ -27,20 +29,19 @@ from tidegate.options import ADDRESS, run
     help="How long usage records are kept. 0 writes and deletes none.",
 )
 @click.option("--observe", is_flag=True, help="Govern nothing, and record every GPU workload.")
-def command(
-    metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int, observe: bool
-) -> None:
+@click.option(
+    "--record-workloads", "workloads", is_flag=True, help="Record each unmanaged workload while governing."
+)
+def command(metrics_listen: tuple[str, int] | None, **settings: Any) -> None:
     """Run the admission controller."""
     setup_logging()
-    run(_serve(metrics_listen, lease_seconds, usage_days, observe))
+    run(_serve(metrics_listen, settings))
 
 
-async def _serve(
-    metrics_listen: tuple[str, int] | None, lease_seconds: int, usage_days: int, observe: bool
-) -> None:
+async def _serve(metrics_listen: tuple[str, int] | None, settings: dict[str, Any]) -> None:
     async with connect() as api:
         await preflight(api)
-        controller = Controller(api, lease_seconds, usage_days, observe)
+        controller = Controller(api, **settings)
         async with serve_probes(
             metrics_listen, controller.unhealthy, controller.unready, controller.gauges.sample
         ):

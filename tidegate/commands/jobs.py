@@ -72,6 +72,7 @@ _WIDE: Columns = {
 
 def _states(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> frozenset[str]:
     known = {word.lower(): word.value for words in (State, Reason, Outcome) for word in words}
+    known["waiting"] = State.QUEUED
     words = [word.strip() for each in given for word in each.split(",")]
     if unknown := [word for word in words if word.lower() not in known]:
         fix = f"write {', '.join(State)}, or a reason such as Running or Failed"
@@ -122,7 +123,7 @@ def command(
             where = f"namespace {scope}" if scope else "every namespace"
             say(f"You may not list {', '.join(denied)} in {where}, so those are left out.", err=True)
         await warn_if_leaderless(api)
-        jobs = [job for job in _selected(snapshot, selector).values() if wanted.matches(job)]
+        jobs = wanted.among(_selected(snapshot, selector).values(), snapshot)
         columns = (_NAMESPACE if all_namespaces else {}) | _COLUMNS
         columns |= (_STARTS if any(job["startsBy"] for job in jobs) else {}) | (_WIDE if output else {})
         if watch:
@@ -143,8 +144,12 @@ def _rows(columns: Columns, jobs: list[Json]) -> list[list[object]]:
     return [[cell(job) for cell in columns.values()] for job in jobs]
 
 
+def _name(job: Json) -> tuple[str, str, str]:
+    return job["namespace"], job["name"], job["kind"]
+
+
 def _selected(snapshot: Snapshot, selector: str | None) -> dict[tuple[str, str, str], Json]:
-    jobs = {(job["namespace"], job["name"], job["kind"]): job for job in summarize_all(snapshot)}
+    jobs = {_name(job): job for job in summarize_all(snapshot)}
     chosen = {(key.namespace, key.name, KINDS[key.kind].title) for key in snapshot.selected.values()}
     return {name: job for name, job in jobs.items() if name in chosen} if selector else jobs
 
@@ -164,7 +169,7 @@ async def _watch(live: Live, selector: str | None, wanted: JobFilter, columns: C
                 )
             if snapshot := live.current():
                 jobs = _selected(snapshot, selector)
-                listed = {name: job for name, job in jobs.items() if wanted.matches(job)}
+                listed = {_name(job): job for job in wanted.among(jobs.values(), snapshot)}
                 news = [job for name, job in listed.items() if _facts(job) != _facts(shown.get(name, {}))]
                 news += (jobs.get(name, job | _DELETED) for name, job in shown.items() if name not in listed)
                 shown = listed

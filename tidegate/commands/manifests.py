@@ -46,8 +46,15 @@ def _is_https_origin(url: str) -> bool:
 @click.option(
     "--observe", is_flag=True, help="Only record: no webhooks, and no right to change a job or pod."
 )
-def command(image: str | None, webhook_url: str | None, monitoring: bool, observe: bool) -> None:
+@click.option(
+    "--record-workloads", is_flag=True, help="Go on recording each unmanaged workload, as --observe does."
+)
+def command(
+    image: str | None, webhook_url: str | None, monitoring: bool, observe: bool, record_workloads: bool
+) -> None:
     """Print the install, for `kubectl apply --server-side -f -`."""
     if observe and webhook_url:
         raise click.UsageError("--observe installs no webhooks; leave out --webhook-url")
-    click.echo(install.to_yaml(install.objects(image, webhook_url, monitoring, observe)), nl=False)
+    click.echo(
+        install.to_yaml(install.objects(image, webhook_url, monitoring, observe, record_workloads)), nl=False
+    )

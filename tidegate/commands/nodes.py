@@ -61,6 +61,7 @@ def _print_pool(pool: Json, nodes: list[Json]) -> None:
 
     size = f"{amount(pool['capacity'])} {pool['resource']} on {counted(pool['nodes'], 'node')}"
     waiting = counted(sum(pool["waiting"].values()), "job")
+    waiting += f" and {counted(n, 'unmanaged workload')}" if (n := pool["waitingUnmanaged"]) else ""
     asked = f", {counted(pool['requestedNodes'], 'node')} asked for" if pool["requestedNodes"] else ""
     say(f"Pool {pool['name']}: {size}, {part_of_pool(pool['used'])} in use, {waiting} waiting{asked}")
     rows = []

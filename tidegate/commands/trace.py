@@ -23,8 +23,10 @@ def command(since: str, until: str | None, pool: str | None, context: str | None
     A job that still runs is as long as it has run so far.
     """
     begin, end = period(since, until)
-    trace = as_trace(tally(read_history(context, begin, end), begin, end).only("pool", pool), begin)
+    series = read_history(context, begin, end)
+    trace = as_trace(tally(series, begin, end).only("pool", pool), begin)
     click.echo(to_csv(trace), nl=False)
+    begin = max(begin, series[0].begins) if series else begin
     say(
         f"{counted(len(trace['name']), 'job')} ran from {format_time(begin)} to {format_time(end)}.", err=True
     )

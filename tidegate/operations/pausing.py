@@ -7,12 +7,15 @@ import click
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
+from admission.cluster.resources import QUEUE_POLICIES
 from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
+from admission.model.policies import QueuePolicy
+from admission.model.queue_tree import in_trees, with_descendants
 from admission.model.reasons import Reason, State
-from tidegate.kubectl import NAME, F, ask, namespace_option, selector_option
+from tidegate.kubectl import NAME, F, ask, list_if_allowed, namespace_option, selector_option
 from tidegate.naming import JOB, Found, JobName, find_managed_job, qualified, select_jobs
 from tidegate.terminal import say
 
@@ -33,7 +36,7 @@ def choice_options(command: F) -> F:
         click.option("-A", "--all-namespaces", is_flag=True, help="With -l, --queue or --user: everywhere."),
         namespace_option,
         click.option("--user", help="The jobs that this user has submitted."),
-        click.option("--queue", type=NAME, help="This queue's jobs."),
+        click.option("--queue", type=NAME, help="The jobs of this queue and its descendants."),
         selector_option,
         click.argument("jobs", metavar="[JOB]...", type=JOB, nargs=-1),
     ):
@@ -67,15 +70,17 @@ def set_paused(choice: Choice, context: str | None, *, paused: bool, hold: bool 
 async def _matching(api: Api, choice: Choice, paused: bool) -> list[Found]:
     """Those that wait are paused first, or they would start on the nodes that the others leave."""
     namespace = None if choice.all_namespaces else choice.namespace or api.namespace
+    stored = await list_if_allowed(api, QUEUE_POLICIES) if choice.queue else None
+    parents = {each["metadata"]["name"]: each["spec"].get("parent") for each in stored or ()}
+    tree = in_trees({name: QueuePolicy(name, parent=parent) for name, parent in parents.items()})
+    queues = with_descendants(choice.queue or "", tree)
 
     def is_wanted(item: Json) -> bool:
         labels, annotations = labels_of(item), annotations_of(item)
         if labels[keys.STATE] == State.FINISHED or not (paused or annotations.get(keys.PAUSED) == "true"):
             return False
-        return choice.queue in (None, labels.get(keys.QUEUE)) and choice.user in (
-            None,
-            annotations.get(keys.USER),
-        )
+        in_queue = not choice.queue or labels.get(keys.QUEUE) in queues
+        return in_queue and choice.user in (None, annotations.get(keys.USER))
 
     def order(job: Found) -> tuple[bool, str]:
         item = job.objects[0]

@@ -19,7 +19,7 @@ DENIED = (
     "ask an administrator for the ClusterRole tidegate-cluster-reader"
 )
 _WHY = {
-    Use.HELD: "that job is starting, or is owed more than is free",
+    Use.HELD: "kept for that job until its pods can start",
     Use.FRAGMENTED: "the gaps are too small for any waiting pod",
     Use.UNSUITABLE: "taints, labels or size keep every waiting pod off",
     Use.CORDONED: "closed to new pods until uncordoned",

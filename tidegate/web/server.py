@@ -92,7 +92,9 @@ def application(source: Source, listen: tuple[str, int]) -> web.Application:
         download = {"Content-Disposition": f'attachment; filename="tidegate-usage-by-{by}.csv"'}
         return web.Response(text=to_csv(table), content_type="text/csv", headers=download)
 
-    app = web.Application(middlewares=[only_its_own_host])
+    app = web.Application(
+        middlewares=[only_its_own_host, web.normalize_path_middleware(append_slash=False, remove_slash=True)]
+    )
     app.on_response_prepare.append(add_headers)
     for page in _PAGES:
         app.router.add_get(page, _file(STATIC / "index.html"))

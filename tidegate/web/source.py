@@ -77,7 +77,7 @@ class Source:
         if (snapshot := self._live.current()) is None:
             return None
         if (report := views.find_report(snapshot, namespace, kind, name)) is None:
-            return {"hidden": f"there is no {kind} {name} that you may see in namespace {namespace}"}
+            return {"hidden": f"namespace {namespace} has no {kind} {name} that is managed and yours to see"}
         steps = sizes(report.job, series, events or (), snapshot.now)
         return views.job(snapshot, report, events) | {"sizes": steps, "now": snapshot.now}
 
@@ -94,7 +94,8 @@ class Source:
 
     async def usage(self, query: Query) -> Json:
         period = query.get("since") or DEFAULT_PERIOD
-        if self._usage and self._usage[0] == period and time.time() < self._usage[1] + FRESH_FOR:
+        away = self._live.stale_for is not None  # Asking would only keep the banner waiting.
+        if self._usage and self._usage[0] == period and (away or time.time() < self._usage[1] + FRESH_FOR):
             return self._usage[2]
         try:
             tables, problems = await self.hours(period, "queue", "user")

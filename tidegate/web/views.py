@@ -41,6 +41,7 @@ def _row(snapshot: Snapshot, report: JobReport) -> Json:
         *(snapshot.pools[e.pool].resource for e in report.policy.quotas if e.pool in snapshot.pools),
     }
     size = grant.gpus if grant else whole(max(map(demand.charge, resources)))
+    size = None if report.job.blocker or report.state is State.FINISHED else size
     return summarize(snapshot, report) | {"gpus": size, "path": _path(report.key)}
 
 
@@ -176,10 +177,10 @@ def jobs(snapshot: Snapshot, query: Query) -> Json:
     )
     everything = summarize_all(snapshot) + _workloads(snapshot)
     order: list[str] = [State.ADMITTED, State.QUEUED, State.PAUSED, UNMANAGED, State.FINISHED]
-    found = sorted(filter(wanted.matches, everything), key=lambda job: job["state"] == State.FINISHED)
+    found = sorted(wanted.among(everything, snapshot), key=lambda job: job["state"] == State.FINISHED)
     states = Counter(job["state"] for job in found)
     if state := query.get("state"):
-        found = list(filter(JobFilter(states=frozenset([state])).matches, found))
+        found = JobFilter(states=frozenset([state])).among(found, snapshot)
     pages, asked = max(1, -(-len(found) // PAGE)), query.get("page", "")
     page = min(pages, max(1, int(asked))) if asked.isdecimal() and len(asked) < 10 else 1
     return {

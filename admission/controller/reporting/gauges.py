@@ -18,6 +18,7 @@ from admission.planner.view import View
 
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "leader": ("1 on the replica that decides.", ()),
+    "observing": ("1 on a controller that only records.", ()),
     "view_fresh": ("1 while every watch is loaded and current.", ()),
     "watch_age_seconds": ("Time since a watch was last known to be current.", ("resource",)),
     "waiting_jobs": ("Jobs that wait.", ("queue", "reason")),
@@ -50,7 +51,10 @@ Samples = defaultdict[str, defaultdict[tuple[str, ...], float]]
 
 
 class Gauges(Collector):
-    def __init__(self, view: View, watches: list[Watch], leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, view: View, watches: list[Watch], leading: Callable[[], bool], observing: bool = False
+    ) -> None:
+        self._observing = observing
         self._view, self._watches, self._leading = view, watches, leading
         self._samples: dict[str, defaultdict[tuple[str, ...], float]] = {}
 
@@ -58,6 +62,7 @@ class Gauges(Collector):
         """In slices, so that a large cluster does not hold the event loop. Passes may run in between."""
         samples: Samples = defaultdict(lambda: defaultdict(float))
         samples["leader"][()] = self._leading()
+        samples["observing"][()] = self._observing
         samples["view_fresh"][()] = all(watch.fresh for watch in self._watches)
         for watch in self._watches:
             samples["watch_age_seconds"][watch.resource.plural,] = watch.age

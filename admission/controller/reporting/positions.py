@@ -30,7 +30,7 @@ LEAST_PAUSE, PAUSE_AFTER_ERROR = 2.0, 30.0
 CPU_SHARE = 0.02
 LARGEST = 900_000  # characters
 # However long such a job waits, it does not start, so it is ahead of nobody.
-_OUT_OF_LINE = (
+OUT_OF_LINE = (
     Reason.INVALID,
     Reason.INCOMPLETE,
     Reason.QUEUE_NOT_FOUND,
@@ -44,7 +44,7 @@ def lines_of(reports: Iterable[JobReport], observer: Observer, now: float) -> di
     """Each queue's waiting jobs, in the order in which they are considered. Kueue keeps its own."""
     lines: dict[str, list[JobReport]] = {}
     for each in sorted(reports, key=lambda each: each.rank):
-        if each.waiting and each.status.reason not in _OUT_OF_LINE and not each.policy.local_queue:
+        if each.waiting and each.status.reason not in OUT_OF_LINE and not each.policy.local_queue:
             lines.setdefault(each.job.queue, []).append(each)
     fair = {queue: half_life for queue, line in lines.items() if (half_life := line[0].policy.half_life)}
     loads = {queue: defaultdict[str, float](float) for queue in fair}

@@ -109,8 +109,13 @@ def _waiting_shapes(cluster: ClusterState) -> dict[str, set[Shape]]:
     for gang in {(each.job.queue, each.demand): each for each in waiting}.values():
         for pool in filter(None, cluster.pools_for(gang)):
             shapes[pool].update(gang.demand.shapes)
+    unmanaged = dict.fromkeys(e.pod.info_with_devices.shape for e in cluster.foreign.unschedulable.values())
     for pool, own in shapes.items():
-        own.update(each.pod.info_with_devices.shape for each in cluster.foreign.unschedulable.values())
+        own.update(
+            e
+            for e in islice(unmanaged, MOST_SHAPES)
+            if feasible_nodes(cluster, e, pool, Scenario.NO_PODS).total
+        )
         own -= {each for each in own if not each.amount(cluster.pools.resource(pool))}
     return shapes
 

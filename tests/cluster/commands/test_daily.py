@@ -11,7 +11,7 @@ import yaml
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import foreign_pod, mpijob
-from sandbox.kinds import batch_job, pod_group
+from sandbox.kinds import batch_job, plain_pod, pod_group, replicas_of
 from sandbox.processes import Process
 from tests.support.steps import add_queue, elastic, wait_training
 
@@ -61,9 +61,15 @@ def test_explain_says_what_would_happen_to_a_file_and_creates_nothing(box, tideg
     assert ask(mpijob("new", 4))["verdict"] == "NeverFits"
     assert ask(mpijob("new", queue=None))["verdict"] == "Unmanaged"
     lost = ask(batch_job("new", queue="reserch"))
-    assert lost["reason"] == "QueueNotFound" and "reserch" in lost["explanation"]["warnings"][0]
+    assert (lost["verdict"], lost["position"]) == ("Blocked", None) and "reserch" in lost["explanation"][
+        "warnings"
+    ][0]
     assert "would be refused" in ask(mpijob("new", annotations={keys.TIME_LIMIT: "soon"}), code=1)
     assert "has no job" in ask({"apiVersion": "v1", "kind": "ConfigMap"}, code=1)
+    assert ask(replicas_of("Deployment", "serve", 2, plain_pod("any")))["verdict"] == "Starts"
+    assert "used twice" in ask(mpijob("new"), mpijob("new"), code=1)
+    assert "correct it" in ask(batch_job("new", 10**30), code=1)
+    assert "unknown field" in ask(batch_job("new") | {"sepc": {}}, code=1)
     assert not box.api.list("mpijobs") and not box.api.list("pods")
 
     wait_training(box.submit(elastic("grows", 1, 3)), 3)
@@ -72,6 +78,8 @@ def test_explain_says_what_would_happen_to_a_file_and_creates_nothing(box, tideg
     assert "default/grows would be shrunk for it" in shrinks["explanation"]["outcome"]
     waits = ask(mpijob("new", 3))
     assert (waits["verdict"], waits["reason"], waits["position"]) == ("Waits", "InsufficientNodes", 1)
+    box.submit(pod_group("pair")).wait_running(2)
+    assert ask(*pod_group("pair"))["verdict"] == "Waits"
 
 
 def test_a_user_sees_their_position_behind_jobs_that_they_may_not_see(box, tidegate, cli_as):
@@ -96,7 +104,8 @@ def test_a_user_sees_their_position_behind_jobs_that_they_may_not_see(box, tideg
 def test_jobs_are_chosen_by_label_state_and_queue(box, tidegate, cli):
     box.add_nodes(1)
     add_queue(box)
-    add_queue(box, "other")
+    add_queue(box, "department")
+    add_queue(box, "other", parent="department")
     sweep = {"labels": {"sweep": "lr"}}
     runs = box.submit(mpijob("runs", 1, **sweep)).wait_running()
     waits = box.submit(batch_job("waits", 1, **sweep))
@@ -110,9 +119,9 @@ def test_jobs_are_chosen_by_label_state_and_queue(box, tidegate, cli):
 
     assert cli("pause -l sweep").stdout.startswith("job/waits paused\nmpijob/runs paused")
     assert (runs.state, waits.state) == ("Paused", "Paused") and "starts" not in waits.status
-    assert cli("pause -A --queue other --hold").stdout == "default/mpijob/huge held\n"
+    assert cli("pause -A --queue department --hold").stdout == "default/mpijob/huge held\n"
     cli("resume --queue research")
-    assert names(cli, "--state paused") == ["huge"]
+    assert names(cli, "--state paused") == names(cli, "--queue department") == ["huge"]
     assert "No paused job matches" in cli("resume --queue research").stderr
 
 

@@ -68,8 +68,8 @@ def test_a_full_cluster_as_the_administrator_and_a_user_see_it(box, tidegate, cl
     assert "has room for 1" in narrow["reason"]
     assert narrow["needs"] == whole["needs"]
     assert "nodes" in narrow["notSeen"] and "outside namespace team" in narrow["notSeen"]
-    assert not {"free", "ruledOut", "heldBy", "ahead"} & narrow.keys()
-    assert user.json("jobs -n team")["items"][0]["position"] is None
+    assert not {"free", "ruledOut", "heldBy"} & narrow.keys() and "urgent" not in str(narrow)
+    wait_for(lambda: user.json("jobs -n team")["items"][0]["position"] == 2)
     assert "tidegate-queue-reader" in user.error("queues")
     assert "name a namespace of yours with -n" in user.error("jobs -A")
     for line in ("explain first", "pause mine -n team"):

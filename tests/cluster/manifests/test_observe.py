@@ -73,9 +73,10 @@ def test_it_records_every_workload_changes_none_and_becomes_the_full_install(tmp
 
         before = train.uids
         tidegate.stop_controllers()
-        tidegate.apply()
+        tidegate.apply("--record-workloads")
         tidegate.start()
         box.add_namespace("vision", {keys.DEFAULT_QUEUE: "eyes"})
         box.submit(mpijob("queued", 1, queue=None, namespace="vision")).wait_reason("Running")
         assert box.submit(mpijob("not-yet", 1, queue=None)).state is None and train.uids == before
-        assert recorded().items() >= sizes.items()
+        sizes |= {"default/mpijob/not-yet": [8] * 3, "vision/queued": [8] * 3}
+        wait_for(lambda: recorded() == sizes, timeout=60)

@@ -10,7 +10,7 @@ import urllib3
 import yaml
 
 from sandbox import binaries
-from sandbox.builders import mpijob, queue_policy
+from sandbox.builders import capacity_pool, foreign_pod, mpijob, queue_policy
 from sandbox.client import ApiError
 from tidegate.install import MANIFESTS
 from webhooks.serving import certificates
@@ -120,7 +120,7 @@ def rules_are_loaded_and_none_would_page(prometheus):
 def panels_have_data(prometheus):
     for query in QUERIES:
         series = prometheus.query(query)
-        assert series or "errors" in query, query
+        assert series or "errors" in query or "failing" in query, query
         for labels in re.findall(r"by \((?:le,? ?)?(.*?)\)", query):
             assert all(set(re.findall(r"\w+", labels)) <= each["metric"].keys() for each in series), query
     return True
@@ -141,6 +141,9 @@ def test_the_rules_the_panels_and_the_manual_name_the_metrics_that_exist(tidegat
 def test_prometheus_sees_health_and_then_each_fault(box, tidegate, prometheus):
     prometheus.scrape(tidegate.controller, *tidegate.webhooks)
     box.add_nodes(3)
+    box.api.create(capacity_pool("rented", {"rented": "yes"}, autoscaling={"maxNodes": 1}))
+    box.add_node("rented", labels={"rented": "yes"})
+    box.api.create(foreign_pod("notebook", node="rented"))
     box.api.create(queue_policy("research", guaranteed=3))
     box.submit(mpijob("runs", workers=2)).wait_running()
     box.wait_for(lambda: rules_are_loaded_and_none_would_page(prometheus))

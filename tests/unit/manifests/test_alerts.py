@@ -108,6 +108,7 @@ CASES = [
     Case("NodeFailing", "it is avoided", 3, {FAILING: "1x3"},
          fires("warning", "Node n has failed several jobs, so all avoid it for now.", node="n")),
     Case("NodeFailing", "the jobs turn out to be at fault", 3, {FAILING: "1 stale"}),
+    Case("WebhooksDown", "it only observes", 20, {"tidegate_observing": "1x20"}),
     Case("NodesNotComing", "the cloud is out of stock", 20, {GIVEN_UP: "0x15 1x5"},
          fires("warning", "A request for nodes in pool p was given up in the last hour.", pool="p")),
     Case("NodesNotComing", "the next request was met", 90, {GIVEN_UP: "0x15 1x75"}),

@@ -56,3 +56,10 @@ def test_a_node_that_every_waiting_pod_is_kept_off_is_unsuitable():
     world.submit("runs", 1)
     world.settle().submit("waits", 1)
     assert uses(world) == {"queue runs": 8, "unsuitable": 8}
+
+
+@pytest.mark.parametrize(("gpus", "idle"), [(6, "fragmented"), (16, "free")])
+def test_somebody_elses_waiting_pod_counts_if_any_node_could_take_it(gpus, idle):
+    world = half_used()
+    world.foreign("pending", gpus)
+    assert uses(world) == {"queue small": 10, idle: 6}

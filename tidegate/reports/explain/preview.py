@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
+from admission.controller.reporting.positions import OUT_OF_LINE
 from admission.kinds.batch.trainjob import TRAIN_JOB
 from admission.model import keys
 from admission.model.errors import InvalidField
@@ -64,6 +65,9 @@ def _report(snapshot: Snapshot, submission: Submission, changes: list[Change]) -
             }
             said["notSeen"] = [each for each in said.get("notSeen", ()) if each.startswith("you may not")]
             summary |= dict.fromkeys(("state", "reason", "message", "position", "pool", "window", "startsBy"))
+        elif verdict[0] in ("NeverFits", "Blocked"):
+            said = {name: lines for name, lines in said.items() if name not in ("starts", "ahead")}
+            summary["position"] = None
         elif verdict[0] == "Starts":
             said = {name: lines for name, lines in said.items() if name not in ("reason", "quota")}
     sections = {
@@ -90,12 +94,13 @@ def _verdict(snapshot: Snapshot, report: JobReport) -> tuple[str, str]:
         return "Starts", f"it would start at once, in {pool_or_cluster(grant.pool)}"
     if reason is Reason.MAKING_ROOM:
         return "MakesRoom", "it would start once other pods have made room for it"
-    if reason is Reason.NEVER_FITS:
-        return "NeverFits", "it would never start"
-    place = snapshot.places.get(report.key)
-    return "Waits", "it would wait" + (
-        f", behind {counted(place[0] - 1, 'job')} in its queue" if place else ""
-    )
+    if reason in OUT_OF_LINE:
+        return (
+            "NeverFits" if reason is Reason.NEVER_FITS else "Blocked",
+            "it would not start, however long it waited",
+        )
+    ahead = (snapshot.position(report.key) or 1) - 1
+    return "Waits", "it would wait" + (f", behind {counted(ahead, 'job')} in its queue" if ahead else "")
 
 
 def _victims(key: JobKey, changes: list[Change]) -> Iterator[str]:

@@ -52,7 +52,7 @@ export function job(data) {
     heading([it.name, badge(it)], h("p.faint", `${it.kind} in ${it.namespace} · `, it.user && `by ${it.user} · `, queueLink(it.queue, data.queues))),
     h(
       "div.tiles",
-      tile(number(it.gpus ?? 0), it.state === "Admitted" ? "GPUs now" : "GPUs to start"),
+      it.gpus !== null && tile(number(it.gpus), it.state === "Admitted" ? "GPUs now" : "GPUs to start"),
       it.state === "Queued" && [tile(it.position ?? "–", "place in line"), tile(startsBy(it), "starts by")],
       it.waitSeconds !== null && tile(duration(it.waitSeconds), "waited"),
       it.runSeconds > 0 && [tile(duration(it.runSeconds), it.timeLimitSeconds ? `run, of ${duration(it.timeLimitSeconds)}` : "run"), tile(number(it.gpuSeconds / 3600), "GPU hours")],

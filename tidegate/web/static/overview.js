@@ -42,6 +42,7 @@ function poolCard(pool, queues) {
     });
   const facts = [
     `${number(pool.capacity)} ${unit(pool.resource)} on ${counted(pool.nodes, "node")}`,
+    pool.waitingUnmanaged && `${counted(pool.waitingUnmanaged, "unmanaged workload")} waiting`,
     pool.maxNodes !== null && `may grow to ${pool.maxNodes}`,
     pool.requestedNodes && `${pool.requestedNodes} asked for`,
   ];

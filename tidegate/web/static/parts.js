@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 const PLAIN = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
-const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const SMALL = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const LARGE = new Intl.NumberFormat("en", { notation: "compact" });
 const COLOURS = 10;
 

@@ -32,7 +32,7 @@ function tree(data, chosen) {
     queue.problems.map((problem) => h("small.problem", `${problem.reason}: ${problem.message}`)),
   ];
   const count = (field, state) => (queue) =>
-    queue[field] && data.queues.includes(queue.name) ? h("a", { href: link({ queue: queue.name, state }, "/jobs") }, queue[field]) : queue[field];
+    queue[field] ? h("a", { href: link({ queue: queue.name, state }, "/jobs") }, queue[field]) : queue[field];
   return card(
     "Use against guarantees",
     h("ul.legend", h("li", h("span.swatch.solid"), "Guaranteed"), h("li", h("span.swatch.borrowed"), "Borrowed"), h("li", h("span.tick"), "Guarantee")),
@@ -46,7 +46,7 @@ function tree(data, chosen) {
 export function queues(data) {
   const chosen = query().get("queue");
   const none = data.hidden ? empty("Not yours to see", sentence(data.hidden)) : empty("There are no queues yet", "An administrator makes one by creating a QueuePolicy.");
-  const all = link({ state: "Queued", queue: data.queues.includes(chosen) ? chosen : "" }, "/jobs");
+  const all = link({ state: "Queued", queue: chosen }, "/jobs");
   return [
     heading("Queues"),
     data.tree.length ? tree(data, chosen) : none,
