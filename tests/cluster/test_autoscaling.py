@@ -51,6 +51,7 @@ def test_a_gang_gets_just_the_nodes_that_it_lacks_and_nothing_else_keeps_them(bo
     assert job.events("ScalingUp") and tidegate.controller.metric("tidegate_scale_ups_total", pool="cloud")
 
 
+@pytest.mark.slow
 @CLASSES
 def test_partial_nodes_are_kept_until_it_gives_up_and_it_asks_again(box, tidegate, cli, how):
     add_pool(box, timeout="7s", **how)

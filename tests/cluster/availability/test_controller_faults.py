@@ -6,6 +6,8 @@ from admission.model import keys
 from sandbox.builders import foreign_pod, mpijob, queue_policy
 from sandbox.client import ApiError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(box, install, proxy):

@@ -1,5 +1,7 @@
 """An upgrade as the Deployments carry it out: the manifests again, and then one replica at a time."""
 
+import pytest
+
 from admission.model import keys
 from sandbox import wait_for
 from sandbox.builders import mpijob
@@ -12,6 +14,7 @@ def versions(job):
     return job.get()["metadata"]["generation"], job.state, job.status, pods
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_writes_nothing_to_any_job_or_pod(box, install):
     install.stop_controllers()
     first, second = (install.start_controller(wait=False) for _ in range(2))

@@ -98,6 +98,7 @@ def test_one_job_or_one_queue_with_tidegate_up(box, tidegate, cli, cli_as):
     assert "it was released" in cli.error("explain waiting")
 
 
+@pytest.mark.slow
 def test_jobs_in_every_state_with_tidegate_down_and_then_uninstalled(cli_on, cut_short):
     with Sandbox() as box:
         tidegate, cli = Tidegate(box).start(), cli_on(box.kubeconfig)

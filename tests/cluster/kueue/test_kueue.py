@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 from click.testing import CliRunner
 
@@ -21,6 +22,8 @@ from tests.support.kueue_peer import elastic, launcher_uid, true_conditions
 from tests.support.steps import alive, catch_up
 from tidegate.cli import main
 from tidegate.install import MANIFESTS
+
+pytestmark = pytest.mark.slow
 
 
 def leaving(job):

@@ -114,7 +114,7 @@ RIGHTS = [
      ["watch nodes", "delete pods a/b", f"patch {MPIJOBS} a/b", f"patch {QUEUES}/status /q",
       f"update {LEASES} tidegate-system/tidegate-controller", "patch workloads.kueue.x-k8s.io/status a/b"],
      ["get secrets tidegate-system/tidegate-webhooks-tls", "list configmaps",
-      "create pods/exec a/b", "create pods/binding a/b", "patch nodes /n",
+      "create pods/exec a/b", "create pods/binding a/b", "delete nodes /n",
       f"create {MPIJOBS} a/", f"delete {MPIJOBS} a/b",
       f"patch {QUEUES} /q", f"update {LEASES} tidegate-system/other", f"create {LEASES} kube-system/",
       f"patch {CONFIGURATIONS} /tidegate", "patch clusterqueues.kueue.x-k8s.io /q"]),
