@@ -26,7 +26,7 @@ def numbers_in(path):
 
 
 def node_of(pod):
-    return pod["spec"]["nodeName"]
+    return pod["spec"].get("nodeName")
 
 
 def starts(job):

@@ -27,7 +27,7 @@ def test_it_records_every_workload_changes_none_and_becomes_the_full_install(tmp
         ]
         assert all("tidegate.io" in line or line.startswith("selfsubject") for line in writable)
 
-        box.add_nodes(6)
+        box.add_nodes(8)
         box.add_namespace("vision")
         train = box.submit(mpijob("train", 2, queue=None, command=horovodrun(1, 4))).wait_running()
         box.submit(batch_job("sweep", 3, gpus=4, namespace="vision"))  # Its label does nothing yet.
@@ -61,7 +61,7 @@ def test_it_records_every_workload_changes_none_and_becomes_the_full_install(tmp
             yaml.safe_dump_all([queue_policy(), queue_policy("eyes", 2, namespaceSelector=own)])
         )
         trace.write_text(cli("trace").stdout)
-        replayed = cli.json(f"simulate {trace} --nodes 6 --gpus-per-node 8 --policy {policy}")
+        replayed = cli.json(f"simulate {trace} --nodes 8 --gpus-per-node 8 --policy {policy}")
         assert {job["name"]: job["queue"] for job in replayed["jobs"]} == {
             name: "eyes" if name.startswith("vision") else "research" for name in sizes
         }
