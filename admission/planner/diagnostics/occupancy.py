@@ -86,7 +86,7 @@ def _owed(cluster: ClusterState, now: float) -> Iterator[tuple[Gang, str]]:
             starved = now >= gang.status.queued_at + patience
             for pool in cluster.pools_for(gang)[:1] if reason in (*_PROMISED, *_LACKING) else ():
                 usage = cluster.quotas.peek(gang.job.queue, pool)
-                if starved or reason in _PROMISED or usage.within_guarantee(cluster.charge(gang, pool)):
+                if starved or reason in _PROMISED or cluster.charge(gang, pool) <= usage.most_owed:
                     yield gang, pool
             if reason in _LACKING:  # A queue holds nodes for one such gang at a time.
                 break

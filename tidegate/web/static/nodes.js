@@ -1,15 +1,29 @@
 import { h } from "./dom.js";
-import { USES, card, choices, colour, counted, empty, heading, link, mark, number, query, sentence, swatch, unit, width } from "./parts.js";
+import { COLOURS, USES, card, choices, colour, counted, empty, heading, link, mark, number, query, sentence, swatch, unit, width } from "./parts.js";
 
 const NAMED_UP_TO = 200; // nodes. More are drawn small.
 const MOST_IN_LEGEND = 12;
 const MARKS = { failing: "!", notReady: "×", terminating: "×", cordoned: "–", maintenance: "–", held: "H", unmanaged: "U" };
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
+let jobColours = new Map();
+
+/** A job keeps its colour while others come and go. A new one gets the one that is used least. */
+function colourJobs(jobs) {
+  const known = jobColours;
+  const uses = Array(COLOURS).fill(0);
+  jobColours = new Map(jobs.filter((job) => known.has(job)).map((job) => [job, known.get(job)]));
+  for (const index of jobColours.values()) uses[index] += 1;
+  for (const job of jobs.filter((each) => !known.has(each))) {
+    jobColours.set(job, uses.indexOf(Math.min(...uses)));
+    uses[jobColours.get(job)] += 1;
+  }
+}
+
 function readShares(data, byJob) {
-  const jobs = [...new Set(data.shares.map(([use, , job]) => use === "queue" && job).filter(Boolean))].sort();
+  colourJobs([...new Set(data.shares.filter(([use]) => use === "queue").map(([, , job]) => job))]);
   return data.shares.map(([use, name, job, path]) => {
-    const fill = byJob ? colour(job, jobs.length < 100 ? jobs : []) : colour(name, data.queues);
+    const fill = byJob ? `var(--c${jobColours.get(job)})` : colour(name, data.queues);
     const words = use === "queue" ? `${job} (${name})` : [USES[use].toLowerCase(), name].filter(Boolean).join(use === "held" ? " for " : " ");
     return { use, path, job, words, key: byJob ? job : name, fill: use === "queue" ? fill : `var(--${use})` };
   });

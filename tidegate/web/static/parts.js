@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const PLAIN = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const SMALL = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const LARGE = new Intl.NumberFormat("en", { notation: "compact" });
-const COLOURS = 10;
+export const COLOURS = 10;
 
 export const USES = {
   queue: "Queues",
@@ -53,7 +53,7 @@ export function link(changes, path) {
 }
 
 /** By its place among `names`, so that few of them never share a colour. */
-export function colour(name, names = []) {
+export function colour(name, names) {
   let index = names.indexOf(name);
   if (index < 0) index = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 7);
   return `var(--c${index % COLOURS})`;
