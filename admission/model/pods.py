@@ -73,7 +73,7 @@ class Pod:
     deleted_at: float | None = None
     deadline: float | None = None  # when the kubelet will have stopped it, once it is deleted
     version: int = field(default=0, compare=False)
-    workload: str = ""  # of somebody else's pod, while Tidegate only observes; it then has `created` too
+    workload: str = ""  # of somebody else's pod, while workloads are recorded; it then has `created` too
 
     # The rest is read only for a member of a gang.
     job: JobKey | None = None

@@ -1,5 +1,7 @@
 """The chart's whole life under the real Helm, with a job that runs and one that waits throughout."""
 
+import pytest
+
 from admission.model import keys
 from sandbox import binaries, wait_for
 from sandbox.builders import mpijob, queue_policy
@@ -8,8 +10,23 @@ from sandbox.processes import output_of
 from sandbox.real_nodes.releases import CHECKOUT, Release
 from tests.support.training import PATIENCE
 
+CHART = CHECKOUT / "manifests"
 
-def test_install_upgrade_roll_back_and_uninstall(real_box, install, tmp_path):
+
+@pytest.fixture
+def release(real_box):
+    """Nothing is installed before the test or after it.
+
+    Helm would leave other tests its claim on the CRDs' fields, and a Lease that has yet to run out.
+    """
+    release = Release()
+    real_box.load(release.archive())
+    real_box.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=release.manifests())
+    yield release
+    real_box.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=release.manifests())
+
+
+def test_install_upgrade_roll_back_and_uninstall(real_box, release, install, tmp_path):
     def helm(*args):
         place = [f"--kubeconfig={real_box.kubeconfig}", f"--namespace={keys.NAMESPACE}"]
         return output_of("env", f"HOME={tmp_path}", binaries.helm(), *args, *place, "--timeout=3m")
@@ -18,13 +35,10 @@ def test_install_upgrade_roll_back_and_uninstall(real_box, install, tmp_path):
         wait_for(install.rolled_out, "the Deployments to roll out", PATIENCE)
         return install.pods("controller")[0]["spec"]["containers"][0]["args"]
 
-    release, chart = Release(), CHECKOUT / "manifests"
-    real_box.load(release.archive())
-    real_box.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=release.manifests())
     helm(
         "install",
         "tidegate",
-        chart,
+        CHART,
         "--create-namespace",
         f"--set-string=image.tag={release.image.partition(':')[2]}",
     )
@@ -35,7 +49,7 @@ def test_install_upgrade_roll_back_and_uninstall(real_box, install, tmp_path):
     waits.wait_reason("InsufficientQuota")
     pods = runs.uids
 
-    helm("upgrade", "tidegate", chart, "--reuse-values", "--set=controller.extraArgs={--usage-days=30}")
+    helm("upgrade", "tidegate", CHART, "--reuse-values", "--set=controller.extraArgs={--usage-days=30}")
     assert "--usage-days=30" in arguments()
     helm("rollback", "tidegate", "1")
     assert "--usage-days=30" not in arguments()
