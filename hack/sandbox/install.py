@@ -79,9 +79,10 @@ class Tidegate:
         return self.controllers[-1]
 
     def apply(self, *options: str, observe: bool = False) -> None:
+        """Takes back the fields that an earlier test has edited. Of two `--webhook-url`, the last counts."""
         option = "--observe" if observe else f"--webhook-url=https://127.0.0.1:{self.webhook_port}"
         manifests = self.cli("manifests", option, *options).stdout
-        self.box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
+        self.box.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=manifests)
         for resource in ("queuepolicies", "capacitypools", "usagerecords"):
             self.box.api.path(resource)
 

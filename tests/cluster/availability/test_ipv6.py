@@ -23,9 +23,8 @@ def ipv6_loopback():
 def test_the_api_server_calls_and_trusts_webhooks_at_an_ipv6_address(box, install):
     address = f"[::1]:{install.webhook_port}"
     install.stop_webhooks()
-    manifests = install.cli("manifests", "--webhook-url", f"https://{address}").stdout
     try:
-        box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
+        install.apply("--webhook-url", f"https://{address}")
         install.start_webhooks(args=["--listen", address])
         assert box.submit(mpijob("train")).state == "Queued"
     finally:

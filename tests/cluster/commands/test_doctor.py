@@ -95,16 +95,13 @@ def test_nothing_runs_and_the_certificate_is_wrong(box, install, cli, monkeypatc
 
 def test_following_the_advice_restores_a_lost_webhook_configuration_as_it_was(box, install, cli):
     url = f"https://127.0.0.1:{install.webhook_port}"
-
-    def apply(*options):
-        box.kubectl("apply", "--server-side", "-f", "-", stdin=install.cli(*options).stdout)
-
     install.stop_webhooks()
     try:
-        apply("manifests", "--image", "example.com/tidegate:7", "--webhook-url", url)
+        install.apply("--image", "example.com/tidegate:7")
         box.api.delete("mutatingwebhookconfigurations", "tidegate")
         advice = troubles(cli)["certificate"]
-        apply(*advice.partition("; run `tidegate ")[2].partition(" | ")[0].split())
+        manifests = install.cli(*advice.partition("; run `tidegate ")[2].partition(" | ")[0].split()).stdout
+        box.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
         pod = box.api.get("deployments", "tidegate-webhooks", keys.NAMESPACE)["spec"]["template"]["spec"]
         hooks = box.api.get("mutatingwebhookconfigurations", "tidegate")["webhooks"]
     finally:
