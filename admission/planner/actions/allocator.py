@@ -329,7 +329,7 @@ class Allocator:
         fits = might_fit(self.cluster, demand, pool, scenario)
         if fits and demand.workers and (reserved := self.reservations.against(borrower=borrower)) is not None:
             nodes = feasible_nodes(self.cluster, demand.worker, pool, scenario)
-            fits = int(nodes.fits[~reserved[nodes.rows]].sum()) >= demand.workers
+            fits = nodes.total_outside(reserved) >= demand.workers
         if not fits:
             self._no_room.add(key)
         return fits

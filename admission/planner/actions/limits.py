@@ -10,7 +10,7 @@ from admission.planner.state.nodes import Scenario
 
 
 def obey_limits(cycle: Cycle) -> None:
-    for usage in [each for each in cycle.cluster.quotas.with_branches() if each.spare]:
+    for usage in sorted(cycle.cluster.quotas.above_limits, key=lambda each: -len(each.path)):
         # While a pool shows no nodes, as when device plugins restart, a limit in nodes has no known worth.
         for account in (*(each for user, each in usage.users.items() if user), usage):
             if account.spare and account.left(Scenario.VACATED) < 0 and cycle.cluster.pools[usage.pool].nodes:

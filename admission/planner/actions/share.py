@@ -198,6 +198,7 @@ class _Sharing:
                 claim, steady_at = claim_of(need_of(gang, policy, self.cycle.now)), sharer.size * pauses
                 least, most = (each * sharer.unit for each in sizes)
                 self._claimants[gang] = Claimant(least, most, claim, steady_at * sharer.unit)
+        self.cycle.cache.spend(sum(2 * (len(usage.path) - 1) for usage in requests))
         for gang, amount in fair_extras(budget, requests, self._claimants).items():
             sharer = self.sharers[gang]
             sharer.fair = self._growths[gang].minimum + (amount / sharer.unit if sharer.unit else 0)

@@ -10,7 +10,7 @@ from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
 
 # Once queues are parked: for turns in which nothing starts, and for all turns, finished or not.
-EFFORT_PER_PASS, ALL_EFFORT_PER_PASS = 3000, 4000
+EFFORT_PER_PASS, ALL_EFFORT_PER_PASS = 3000, 2000
 LEAST_PROGRESS = 800  # of the first kind
 EFFORT_PER_QUEUE = 4  # that is parked, for keeping its place
 

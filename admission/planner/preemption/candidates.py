@@ -76,6 +76,7 @@ def spare_workers(
             streams[leaf] = _from_queue(cycle, leaf, may_shrink)
         if candidate := next(streams[leaf], None):
             yield candidate
+        cycle.cache.spend(len(leaf.path) - 1)
         for usage in leaf.path:
             taken[usage] += candidate.charge if candidate else 0
             if candidate or heaps.get(usage):

@@ -2,20 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
+from itertools import tee
+from typing import NamedTuple
 
-from admission.planner.preemption.candidates import (
-    Candidate,
-    eviction_of,
-    guarded_last,
-    lost_work,
-    spare_workers,
-)
+from admission.planner.preemption.candidates import Candidate, guarded_last, spare_workers
+from admission.planner.preemption.eviction_order import Lenders, in_order
 from admission.planner.preemption.totals import ReclaimableTotals
 from admission.planner.quota.usage import Entitlement, QuotaUsage
-from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 
 
@@ -33,6 +27,15 @@ class Preemptor(NamedTuple):
     displaces_below: float = -math.inf  # Other people's pods of a lower priority give way to its pods.
     starved: bool = False
     may_evict: bool = True  # False leaves only spare workers and those pods.
+
+
+class _Fork(NamedTuple):
+    """Where another leaf's path parts from the preemptor's."""
+
+    level: int  # the last on the preemptor's own side
+    above: tuple[QuotaUsage, ...]  # the other's ancestors on its side
+    lends: bool  # All of those are above their guarantees without their spare workers.
+    borrows: bool  # All are with them.
 
 
 def _only(queues: Container[str] | None, usages: Iterable[QuotaUsage]) -> Iterable[QuotaUsage]:
@@ -61,7 +64,8 @@ class PreemptionPolicy:
         self._may_evict = preemptor.may_evict and not queue.local_queue  # Kueue does its own evicting.
         self._outranked: list[QuotaUsage] = []  # its queue's, where that has gangs of a lower priority
         self._outranked_charge = 0
-        self._ranked: dict[frozenset[str] | None, list[tuple[Gang, QuotaUsage, int]]] = {}
+        self._orders: dict[Hashable, Iterator[Candidate]] = {}
+        self._forks: dict[QuotaUsage | None, _Fork] = {}  # by parent
         for own in cluster.quotas.of_queue(usage.queue) if queue.preempts and self._may_evict else ():
             levels = totals.evictable(own).by_priority if own.has_gang_below(preemptor.priority) else {}
             if lower := [n for level, n in levels.items() if level < preemptor.priority]:
@@ -77,8 +81,16 @@ class PreemptionPolicy:
         """Once all its queue's lower priorities were evicted."""
         return self.usage.entitlement(self.charge - self._outranked_charge)
 
-    def _is_entitled_against(self, other: QuotaUsage, entitlement: Entitlement) -> bool:
-        return entitlement[len(self.usage.apart_from(other)) - 1]
+    def _fork(self, other: QuotaUsage) -> _Fork:
+        if (fork := self._forks.get(parent := other.parent)) is None:
+            above = parent.apart_from(self.usage) if parent else ()
+            fork = self._forks[parent] = _Fork(
+                len(self.usage.apart_from(parent) if parent else self.usage.path) - 1,
+                above,
+                all(each.above_guarantee for each in above),
+                all(each.borrowed(Scenario.VACATED) > 0 for each in above),
+            )
+        return fork
 
     def max_charge(self) -> MaxCharge:
         """Adds up what it could have in each role, and takes the best, up to its queue's limit.
@@ -88,6 +100,7 @@ class PreemptionPolicy:
         gangs there. On top of either: its own queue's gangs of a lower priority, whose quota it takes over.
         """
         totals, usage = self.totals, self.usage
+        totals.cycle.cache.spend(4 * (len(usage.path) - 1))
         as_borrower: float = totals.free + totals.displaceable(self.preemptor.displaces_below) + usage.spare
         as_entitled = as_reclaimer = -math.inf
         for number, level in enumerate(usage.path):
@@ -109,14 +122,28 @@ class PreemptionPolicy:
             return True
         if not self.usage.pool or usage.pool != self.usage.pool:
             return bool(self.usage.pool) and not usage.pool
-        ours = self.usage.apart_from(usage)
-        if entitlement[len(ours) - 1]:
+        fork = self._fork(usage)
+        if entitlement[fork.level]:
             return True
-        theirs = usage.apart_from(self.usage)
-        larger = theirs[-1].share(Scenario.VACATED) > ours[-1].share(Scenario.VACATED)
-        return (larger or self.preemptor.starved) and all(e.borrowed(Scenario.VACATED) > 0 for e in theirs)
+        if not (fork.borrows and usage.borrowed(Scenario.VACATED) > 0):
+            return False
+        ours, theirs = self.usage.path[fork.level], usage.path[len(fork.above)]
+        return self.preemptor.starved or theirs.share(Scenario.VACATED) > ours.share(Scenario.VACATED)
 
-    def spare_candidates(self, entitlement: Entitlement, among: Container[str] | None) -> Iterator[Candidate]:
+    def _once(
+        self, order: Iterator[Candidate], among: Collection[str] | None, *key: bool
+    ) -> Iterator[Candidate]:
+        """A search reads each order many times. Only the first generator that it is given is run."""
+        whole_key = None if among is None else frozenset(among), key
+        self._orders[whole_key], copy = tee(self._orders.get(whole_key, order))
+        return copy
+
+    def spare_candidates(
+        self, entitlement: Entitlement, among: Collection[str] | None
+    ) -> Iterator[Candidate]:
+        return self._once(self._spare(entitlement, among), among, *entitlement)
+
+    def _spare(self, entitlement: Entitlement, among: Container[str] | None) -> Iterator[Candidate]:
         """Those that are charged to no pool come first, and those in its queue's other pools last."""
         cycle, own = self.totals.cycle, self.usage
         in_pool = self.totals.with_spare if own.pool else ()
@@ -148,56 +175,25 @@ class PreemptionPolicy:
         return needed
 
     def eviction_candidates(self, among: Collection[str] | None) -> Iterator[Candidate]:
-        """Borrowers' gangs before its own queue's; each queue's lowest priority; then the least work lost.
+        """Gangs whose eviction would exceed a PodDisruptionBudget come after all others."""
+        return guarded_last(self.totals.cycle.cluster, self._once(self._evictions(among), among))
 
-        In a tree, near relatives go first, unless they and the preemptor both fit an ancestor's guarantee.
-        Gangs whose eviction would exceed a PodDisruptionBudget come after all others.
-        """
-        if (ranked := self._ranked.get(key := None if among is None else frozenset(among))) is None:
-            ranked = self._ranked[key] = self._rank(among)
-        self.totals.cycle.cache.spend(len(ranked) // 8)
-        return guarded_last(self.totals.cycle.cluster, (eviction_of(*each) for each in ranked))
+    def _evictions(self, among: Collection[str] | None) -> Iterator[Candidate]:
+        own = _only(among, self._outranked)
+        yield from in_order(self.totals, self._lenders(among), own, self.preemptor.priority)
 
-    def _rank(self, among: Collection[str] | None) -> list[tuple[Gang, QuotaUsage, int]]:
-        totals, cluster = self.totals, self.totals.cycle.cluster
-        ranked: list[tuple[tuple[Any, ...], Gang, QuotaUsage, int]] = []
-        best = self.best_entitlement
-        others = _only(among, totals.borrowers) if self._may_evict and any(best) else ()
-        borrowers = [
-            each
-            for each in others
-            if each is not self.usage and self._is_entitled_against(each, best) and each.lends_to(self.usage)
-        ]
-        for usage in _only(among, (*borrowers, *self._outranked)):
-            evictable, own = totals.evictable(usage), usage.queue == self.usage.queue
-            levels, theirs = sorted(evictable.by_priority), usage.apart_from(self.usage) or (usage,)
-            borrowed = usage.borrowed(Scenario.AT_MINIMUM)
-            shared = usage.path[len(theirs) :]
-            kinship = any(self.charge <= each.unused_guarantee for each in shared), -len(shared)
-            in_order = sorted(
-                (levels.index(gang.priority), lost_work(totals.cycle, gang, charge), gang.key, gang, charge)
-                for gang, charge in evictable.gangs.items()
-                if not own or gang.priority < self.preemptor.priority
-            )
-            for level, lost, key, gang, charge in in_order:
-                # Once the earlier ones cover what a queue borrows, a gang can only replace one of them.
-                order = (True, False, gang.priority) if own else (False, borrowed <= 0, kinship, level)
-                ranked.append(((*order, lost, key), gang, usage, charge))
-                borrowed -= charge
-        cluster.cache.spend(len(ranked) // 2)
-        ranked.sort(key=itemgetter(0))
-        # The same holds for what its ancestors borrow.
-        first, covered, left = [], [], dict[QuotaUsage, float]()
-        for (own, is_covered, *_), gang, usage, charge in ranked:
-            above = () if own or not usage.parent else usage.apart_from(self.usage)[1:]
-            for each in above:
-                left.setdefault(each, each.borrowed(Scenario.AT_MINIMUM))
-            if own or is_covered or any(left[each] <= 0 for each in above):
-                covered.append((gang, usage, charge))
-            else:
-                first.append((gang, usage, charge))
-                left.update((each, left[each] - charge) for each in above)
-        return first + covered
+    def _lenders(self, among: Collection[str] | None) -> list[Lenders]:
+        """Near relatives first, unless they and the preemptor both fit an ancestor's guarantee."""
+        best, by_level = self.best_entitlement, dict[int, Lenders]()
+        for each in _only(among, self.totals.borrowers) if self._may_evict and any(best) else ():
+            fork = self._fork(each)
+            if best[fork.level] and fork.lends and each is not self.usage:
+                by_level.setdefault(fork.level, {})[each] = fork.above
+
+        def kinship(level: int) -> tuple[bool, int]:
+            return any(self.charge <= each.unused_guarantee for each in self.usage.path[level + 1 :]), level
+
+        return [by_level[level] for level in sorted(by_level, key=kinship)]
 
     def violation(self, targets: Sequence[Candidate]) -> Candidate | None:
         """A target that these rules forbid, given the others.
@@ -224,7 +220,8 @@ class PreemptionPolicy:
             usage = target.usage
             if usage is None or usage.queue == self.usage.queue or not usage.pool:
                 return True
-            entitled, theirs = self._is_entitled_against(usage, entitlement), usage.apart_from(self.usage)
+            fork = self._fork(usage)
+            entitled, theirs = entitlement[fork.level], (usage, *fork.above)
             taken, scenario = (evicted, Scenario.AT_MINIMUM) if target.evicts else (shrunk, Scenario.VACATED)
             borrows = all(each.borrowed(scenario) > taken[each] for each in theirs)
             if target.evicts:

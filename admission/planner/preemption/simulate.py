@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add, sub
 from typing import NamedTuple
 
@@ -72,17 +72,23 @@ class Simulation:
     @cached_property
     def queues_in_the_way(self) -> set[str] | None:
         """No other queue has a candidate that matters. None unless that is quick to find out."""
-        cluster, rows = self.cluster, self.useful_nodes.nonzero()[0]
-        if (
-            self.lacks_resource_quota
-            or self._has_rules
-            or self._exceeded
-            or 4 * len(rows) > len(cluster.cache.nodes) - SMALL_CLUSTER
-        ):
+        return self._queues_on(self.useful_nodes, Preemptibility.FIXED)
+
+    @cached_property
+    def queues_with_spare_in_the_way(self) -> set[str] | None:
+        """The same for spare workers, most of which may be on reserved nodes."""
+        free = partial(self.cluster.table.free, "pods")
+        has_spare = free(Scenario.AT_MINIMUM) > free(Scenario.VACATED)
+        return self._queues_on(self.useful_nodes & has_spare, Preemptibility.SPARE)
+
+    def _queues_on(self, nodes: Mask, least: Preemptibility) -> set[str] | None:
+        cluster, rows = self.cluster, nodes.nonzero()[0]
+        too_many = 4 * len(rows) > len(cluster.cache.nodes) - SMALL_CLUSTER
+        if self.lacks_resource_quota or self._has_rules or self._exceeded or too_many:
             return None
         cluster.cache.spend(len(rows) // 2)
-        nodes = (cluster.cache.nodes[cluster.table.names[row]] for row in rows.tolist())
-        gangs = {each.gang for node in nodes for each in node.assignments}
+        states = (cluster.cache.nodes[cluster.table.names[row]] for row in rows.tolist())
+        gangs = {each.gang for node in states for each in node.assignments if each.preemptibility >= least}
         return {cluster.gangs[key].job.queue for key in gangs if key}
 
     def matters(self, candidate: Candidate) -> bool:
@@ -106,7 +112,16 @@ class Simulation:
         with Transaction(self.cluster) as transaction:
             self._remove(transaction, candidates)
             self.cluster.cache.spend(16)
-            return might_fit(self.cluster, self._demand, self.request.pool, scenario)
+            return self._might_fit(scenario)
+
+    def _might_fit(self, scenario: Scenario) -> bool:
+        cluster, demand, pool = self.cluster, self._demand, self.request.pool
+        fits = might_fit(cluster, demand, pool, scenario)
+        if fits and demand.workers and (closed := self.request.closed_nodes(cluster)) is not None:
+            return (
+                feasible_nodes(cluster, demand.worker, pool, scenario).total_outside(closed) >= demand.workers
+            )
+        return fits
 
     def run(self, candidates: Iterable[Candidate], evicted: Sequence[Candidate] = ()) -> Preemption | None:
         """Those in `evicted` are targets in any case."""
@@ -151,8 +166,9 @@ class Simulation:
         if max(lacking) > 0:
             return None
         self.cluster.cache.spend(20)
-        fits = might_fit(self.cluster, self._demand, self.request.pool, Scenario.VACATED)
-        return place(transaction, self.request, Scenario.VACATED) if fits else None
+        return (
+            place(transaction, self.request, Scenario.VACATED) if self._might_fit(Scenario.VACATED) else None
+        )
 
     def _remove_until_it_fits(
         self, transaction: Transaction, candidates: Iterable[Candidate], lacking: Lack

@@ -11,7 +11,6 @@ first, is spared if shrinking can make up for it.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, combinations, islice
 
 from admission.planner.preemption.candidates import (
@@ -83,17 +82,16 @@ class _TargetSearch:
         offered = (each for each in candidates() if each.gang not in gone and simulation.matters(each))
         return simulation.run(policy.allowed_in_order(offered, evicted), evicted)
 
-    @cached_property
-    def _queues(self) -> set[str] | None:
-        """Those worth looking at. Its own queue's gangs can free its guarantee, wherever they are."""
-        in_the_way = self._simulation.queues_in_the_way
-        return None if in_the_way is None else {self._policy.usage.queue, *in_the_way}
+    def _and_own(self, queues: set[str] | None) -> set[str] | None:
+        """Its own queue's gangs can free its guarantee, wherever they are."""
+        return None if queues is None else {self._policy.usage.queue, *queues}
 
     def _spare(self, entitlement: Entitlement) -> Iterator[Candidate]:
-        return self._policy.spare_candidates(entitlement, self._queues)
+        queues = self._and_own(self._simulation.queues_with_spare_in_the_way)
+        return self._policy.spare_candidates(entitlement, queues)
 
     def _evictable(self) -> Iterator[Candidate]:
-        return self._policy.eviction_candidates(self._queues)
+        return self._policy.eviction_candidates(self._and_own(self._simulation.queues_in_the_way))
 
     def _with_foreign_pods(self, workers: Iterable[Candidate]) -> Iterable[Candidate]:
         """A pod of a negative priority is there only to fill idle nodes. Any other outranks spare workers."""
@@ -217,13 +215,11 @@ class _TargetSearch:
                         yield evictions
 
     def sparing_victims(self, found: Preemption) -> Preemption:
-        if len(found.evictions) > 2 * FEW_GANGS:
+        if not 1 < len(found.evictions) <= 2 * FEW_GANGS:
             return found
-        order = (
-            {each.gang: number for number, each in enumerate(self._evictable())}
-            if len(found.evictions) > 1
-            else {}
-        )
+        victims = {each.gang for each in found.evictions}
+        ranked = (each.gang for each in self._evictable() if each.gang in victims)
+        order = {gang: number for number, gang in enumerate(islice(ranked, len(victims)))}
         for victim in sorted(found.evictions, key=lambda each: -order.get(each.gang, 0)):
             self._renew_effort()
             rest = [each for each in found.evictions if each.gang is not victim.gang]
@@ -239,7 +235,7 @@ class _TargetSearch:
         largest = max(each.charge for each in evictions)
         cheaper = (
             each
-            for each in self._evictable()
+            for each in self._policy.eviction_candidates({e.usage.queue for e in evictions if e.usage})
             if each.charge >= largest and _class_of(each) in classes and self._lost_work(each) < lost
             if within_budgets(self._cluster, each, Counter()) and not self._policy.violation([each])
         )

@@ -21,6 +21,7 @@ class ReclaimableTotals:
         self.with_spare = [usage for usage in self.usages if usage.spare]  # the largest share first
         self.with_spare.sort(key=lambda usage: -usage.share(Scenario.VACATED))
         self.spare = sum(usage.spare for usage in self.with_spare)
+        cycle.cache.spend(len(self.usages) // 16)
         self._displaceable: dict[float, int] = {}
         # By parent, over its children.
         self._borrowed_spare: dict[QuotaUsage | None, tuple[list[float], list[int]]] = {}

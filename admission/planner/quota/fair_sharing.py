@@ -33,6 +33,8 @@ def _level(amount: float, requests: dict[_T, tuple[float, float, float]]) -> dic
 
     One that is above its share with that alone is left out, and the others are levelled again.
     """
+    if amount <= 0:
+        return {}
     while True:
         total = amount + sum(has for _, _, has in requests.values())
         levelled = water_fill(total, {key: (most + has, by) for key, (most, by, has) in requests.items()})
@@ -92,7 +94,8 @@ def _within_user_limits(requests: dict[QuotaUsage, dict[Gang, float]]) -> dict[Q
         requests = {usage: dict(gangs) for usage, gangs in requests.items()}
     for account, usages in limited.items():
         wanted = {gang: requests[usage][gang] for gang, usage in usages.items()}
-        for gang, amount in _among_gangs(account.left(Scenario.AT_MINIMUM), wanted, {}).items():
+        left = account.left(Scenario.AT_MINIMUM)
+        for gang, amount in _among_gangs(left, wanted, {}).items() if sum(wanted.values()) > left else ():
             requests[usages[gang]][gang] = amount
     return requests
 

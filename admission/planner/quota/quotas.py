@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from admission.model.keys import JobKey
 from admission.model.policies import QueuePolicy
 from admission.model.recent_use import UseKey
-from admission.planner.quota.charges import Charges, QuotaKey
+from admission.planner.quota.charges import Charge, Charges, QuotaKey
 from admission.planner.quota.recent_use import Meters
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
+from admission.planner.state.nodes import Scenario
 from admission.planner.state.pools import Pools
 from admission.planner.state.tables import enter
 
@@ -32,6 +33,7 @@ class Quotas:
         self._by_queue: dict[str, list[QuotaUsage]] = {}
         self._by_pool: dict[str, list[QuotaUsage]] = {}
         self._roots: dict[str, list[QuotaUsage]] = {}
+        self.above_limits: dict[QuotaUsage, None] = {}  # by itself or by one of its users
         self._admitted: dict[tuple[str, str], dict[Gang, None]] = {}  # where a user's jobs are limited
 
     def __iter__(self) -> Iterator[QuotaUsage]:
@@ -111,7 +113,7 @@ class Quotas:
                 self._leaves[key].enter(gang)
             return False
         for key, charge in old.items():
-            self._leaves[key].book(charge, -1)
+            self._book_on(self._leaves[key], charge, -1)
             self._leaves[key].leave(gang)
         self._charges.pop(gang.key, None)
         self._book(gang, charges)
@@ -122,10 +124,19 @@ class Quotas:
     def _book(self, gang: Gang, charges: Charges) -> None:
         for key, charge in charges.items():
             usage = self.usage(*key)
-            usage.book(charge, +1)
+            self._book_on(usage, charge, +1)
             usage.enter(gang)
         if charges:
             self._charges[gang.key] = gang, charges
+
+    def _book_on(self, leaf: QuotaUsage, charge: Charge, sign: int) -> None:
+        leaf.book(charge, sign)
+        for usage in leaf.path:
+            users = usage.users.values() if usage in self.above_limits else (usage.users.get(charge.user),)
+            if any(each and each.left(Scenario.VACATED) < 0 for each in (usage, *users)):
+                self.above_limits[usage] = None
+            else:
+                self.above_limits.pop(usage, None)
 
     def _put_holder(self, gang: Gang, awaits: bool) -> None:
         """A stored grant counts until the write that ends it is answered."""

@@ -72,11 +72,18 @@ class Pace:
     """Puts a step that was costly the last time off to the next whole second, for one run to serve many."""
 
     def __init__(self) -> None:
-        self._costly, self._due_at = False, math.inf
+        self.effort = 0  # of its last run
+        self._due_at, self._is_put_off = math.inf, False
 
     def due_at(self, now: float) -> float:
-        self._due_at = min(self._due_at, math.floor(now) + 1 if self._costly else now)
+        self._due_at = min(self._due_at, math.floor(now) + 1 if self.effort > COSTLY_STEP else now)
         return self._due_at
 
+    def put_off(self) -> bool:
+        """False if it has been since its last run."""
+        was, self._is_put_off = self._is_put_off, True
+        return not was
+
     def note_run(self, effort: int, unfinished: bool) -> None:
-        self._costly, self._due_at = effort > COSTLY_STEP, self._due_at if unfinished else math.inf
+        self.effort, self._is_put_off = effort, False
+        self._due_at = self._due_at if unfinished else math.inf

@@ -44,6 +44,9 @@ class Feasible:
         kept = mask[self.rows]
         return Feasible(self.rows[kept], self.fits[kept])
 
+    def total_outside(self, mask: Mask) -> int:
+        return int(self.fits[~mask[self.rows]].sum())
+
     def by_row(self, size: int) -> Numbers:
         fits = np.zeros(size, np.int64)
         fits[self.rows] = self.fits
