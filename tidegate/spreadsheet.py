@@ -41,6 +41,8 @@ def _quoted(text: str) -> str:
 def _cells(column: list[Any]) -> Iterable[str]:
     if not isinstance(next((each for each in column if each is not None), None), str):
         return orjson.dumps(column).decode()[1:-1].replace("null", "").split(",")[: len(column)]
+    if all(column) and all(map(_PLAIN.fullmatch, column)):
+        return column
     shown = {each: _quoted(as_text(each)) if each else "" for each in set(column)}
     return map(shown.__getitem__, column)
 

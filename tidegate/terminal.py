@@ -36,22 +36,29 @@ class LogFilter:
         return _CONTROL.sub(lambda found: found[1] or safe(found[0]), text[:cut]).encode()
 
 
-def _cells(rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [["-" if cell is None else safe(str(cell)) for cell in row] for row in rows]
+def _cells(values: Iterable[object]) -> list[str]:
+    cells = ["-" if each is None else str(each) for each in values]
+    return cells if "".join(cells).isprintable() else list(map(safe, cells))
 
 
 def print_rows(rows: Iterable[Sequence[object]], widths: list[int]) -> None:
-    for row in _cells(rows):
+    for row in map(_cells, rows):
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> list[int]:
     """None is shown as a dash. Returns the columns' widths, for further rows."""
-    cells = _cells(rows)
-    widths = [
-        max(len(header) + 2, *map(len, column), 0) for header, *column in zip(headers, *cells, strict=True)
-    ]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headers, *cells)))
+    return print_columns(headers, list(zip(*rows, strict=True)) or [()] * len(headers))
+
+
+def print_columns(headers: Sequence[str], columns: Iterable[Iterable[object]]) -> list[int]:
+    """As `print_table`."""
+    cells = list(map(_cells, columns))
+    widths = [max(len(name) + 2, *map(len, each), 0) for name, each in zip(headers, cells, strict=True)]
+    lines = map(
+        "  ".join(f"%-{width}s" for width in widths).__mod__, [tuple(headers), *zip(*cells, strict=True)]
+    )
+    click.echo("\n".join(map(str.rstrip, lines)))
     return widths
 
 

@@ -76,6 +76,7 @@ def run() -> Iterator[tuple[str, Figures]]:
             for line in (
                 "usage",
                 "usage --by user",
+                "usage --by job",
                 "usage --by job -o csv",
                 "usage --by job -o json",
                 "trace",

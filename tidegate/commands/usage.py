@@ -1,8 +1,11 @@
 """`tidegate usage`: who has had how many GPU hours."""
 
+from itertools import compress, count
+from typing import Any
+
 import click
 
-from admission.model.keys import Json
+from admission.accounting.records import Table
 from admission.model.times import format_time
 from tidegate.kubectl import NAME, cluster_options
 from tidegate.periods import period, period_options
@@ -10,7 +13,7 @@ from tidegate.reports.history.hours import FIGURES, GROUPINGS, UNMANAGED, as_row
 from tidegate.reports.history.loading import read_history
 from tidegate.reports.history.tally import tally
 from tidegate.spreadsheet import to_csv
-from tidegate.terminal import print_json, print_table, say
+from tidegate.terminal import print_columns, print_json, say
 
 _HEADERS = "POOL HOURS GUARANTEED BORROWED EVICTED FAILED-STARTS JOBS"
 
@@ -51,21 +54,22 @@ def command(
     elif output == "csv":
         click.echo(to_csv(table), nl=False)
     elif table["name"]:
-        print_table([by.upper(), *_HEADERS.split()], map(_cells, as_rows(table)))
+        print_columns([by.upper(), *_HEADERS.split()], _cells(table))
         recorded = f"{format_time(max(begin, series[0].begins))} to {format_time(min(end, series[-1].until))}"
         say(f"(hours of {', '.join(sorted(set(table['resource'])))}, from {recorded})")
     else:
         say(f"No usage is recorded from {format_time(begin)} to {format_time(end)}.", err=True)
 
 
-def _cells(row: Json) -> list[object]:
-    figures = [f"{row[name]:,.2f}" if row[name] < 100 else f"{row[name]:,.0f}" for name in FIGURES]
-    if not row["unmanaged"]:
-        return [row["name"], row["pool"], *figures, row["jobs"]]
-    return [
-        UNMANAGED + row["name"].removeprefix(UNMANAGED),
-        row["pool"],
-        figures[0],
-        *[None] * 4,
-        row["jobs"] or None,
+def _cells(table: Table) -> list[list[Any]]:
+    """By column. Of unmanaged pods, only the hours are known."""
+    names, jobs = list(table["name"]), list(table["jobs"])
+    figures: list[list[Any]] = [
+        [f"{hours:,.0f}" if hours >= 100 else f"{hours:.2f}" if hours else "0.00" for hours in table[name]]
+        for name in FIGURES
     ]
+    for row in compress(count(), table["unmanaged"]):
+        names[row], jobs[row] = UNMANAGED + names[row].removeprefix(UNMANAGED), jobs[row] or None
+        for column in figures[1:]:
+            column[row] = None
+    return [names, table["pool"], *figures, jobs]

@@ -7,7 +7,8 @@ import numpy as np
 from admission.accounting.records import Table
 from admission.model.keys import JobKey, Json
 from tidegate.naming import shortest
-from tidegate.reports.history.tally import Tally, last_of_each, numbered
+from tidegate.reports.history.columns import Coded, Mask, Numbers, last_of_each, numbered
+from tidegate.reports.history.tally import Tally
 
 GROUPINGS = ("queue", "user", "namespace", "job")
 FIGURES = ("hours", "guaranteedHours", "borrowedHours", "evictedHours", "failedStartHours")
@@ -15,45 +16,52 @@ UNKNOWN_USER, UNMANAGED = "(not recorded)", "(unmanaged) "
 
 
 def job_names(uses: Tally) -> list[str]:
-    holders = uses.holders
-    prefixes = {kind: shortest(JobKey("", "", kind)) if kind else "" for kind in set(holders["kind"])}
-    parts = zip(holders["namespace"], holders["kind"], holders["name"], strict=True)
-    return [f"{namespace}/{prefixes[kind]}{name}" for namespace, kind, name in parts]
+    prefixes = uses.texts["kind"].map(lambda kind: shortest(JobKey("", "", kind)) if kind else "")
+    parts = zip(uses.texts["namespace"].tolist(), prefixes.tolist(), uses.texts["name"].tolist(), strict=True)
+    return [f"{namespace}/{prefix}{name}" for namespace, prefix, name in parts]
 
 
-def _names(uses: Tally, by: str) -> list[str]:
-    holders = uses.holders
-    if by == "namespace":
-        return list(holders["namespace"])
-    if by == "user":
-        names = [user or UNKNOWN_USER for user in holders["user"]]
-    else:
-        names = job_names(uses) if by == "job" else [path[-1] for path in holders["path"]]
-    for row in ((holders["queue"] == "") & ~(uses.observed & (by == "job"))).nonzero()[0].tolist():
-        names[row] = UNMANAGED + holders["namespace"][row]
-    return names
+def _named(uses: Tally, by: str) -> Coded:
+    if by == "queue":
+        return uses.texts["path"].map(lambda path: path[-1])
+    return uses.texts[by].map(lambda name: name or UNKNOWN_USER) if by == "user" else uses.texts[by]
+
+
+def _groups(uses: Tally, by: str, nameless: Mask) -> Numbers:
+    """Rows that are `nameless` go by their namespace."""
+    texts = uses.texts
+    names = [texts[each] for each in ("namespace", "kind", "name")] if by == "job" else [_named(uses, by)]
+    parts = (np.where(nameless, texts["namespace"].codes, each.codes) for each in names)
+    return numbered(*parts, texts["pool"], texts["resource"], nameless, uses.unmanaged)
 
 
 def hours_by(uses: Tally, by: str) -> Table:
     """The largest first, and then the unmanaged pods of each namespace."""
-    holders, names, unmanaged = uses.holders, _names(uses, by), uses.holders["queue"] == ""
-    group = numbered(names, holders["pool"], holders["resource"], unmanaged.tolist())
-    hours, guaranteed, evicted, failed = (np.bincount(group, each) for each in uses[2:])
-    rows, many = last_of_each(group), len(group) + uses.job.max(initial=0)
-    pairs = np.unique((group * many + uses.job)[~unmanaged | uses.observed])
-    jobs = np.bincount(pairs // max(1, many), minlength=len(rows))
+    unmanaged, observed = uses.unmanaged, uses.observed
+    group = _groups(uses, by, nameless := unmanaged & ~(observed & (by == "job")))
+    hours, guaranteed, evicted, failed = (np.bincount(group, each) for each in uses[3:])
+    rows, counted = last_of_each(group), (~unmanaged | observed).nonzero()[0]
+    one_for_each_job = counted[last_of_each(numbered(group[counted], uses.job[counted]))]
+    jobs = np.bincount(group[one_for_each_job], minlength=len(rows))
     figures = (hours, guaranteed, (hours - guaranteed) * ~unmanaged[rows], evicted, failed)
     order = np.lexsort((-hours.round(6), unmanaged[rows]))
-    rows = rows[order]
-    table: Table = {"name": [names[row] for row in rows.tolist()]}
-    table |= {column: holders[column][rows].tolist() for column in ("pool", "resource")}
+    shown = uses.where(rows := rows[order])
+
+    names = job_names(shown) if by == "job" else _named(shown, by).tolist()
+    if by != "namespace":
+        marked = nameless[rows].nonzero()[0]
+        for row, namespace in zip(marked.tolist(), shown.texts["namespace"][marked].tolist(), strict=True):
+            names[row] = UNMANAGED + namespace
+    table: Table = {"name": names} | {column: shown.texts[column].tolist() for column in ("pool", "resource")}
     for name, values in zip(FIGURES, figures, strict=True):
         table[name] = np.where(values > 0, values.round(6), 0.0)[order].tolist()
-    table |= {"jobs": jobs[order].tolist(), "unmanaged": unmanaged[rows].tolist()}
+    table |= {"jobs": jobs[order].tolist(), "unmanaged": shown.unmanaged.tolist()}
     if by == "queue":
-        table["parent"] = [path[-2] if len(path) > 1 else None for path in holders["path"][rows]]
+        table["parent"] = shown.texts["path"].map(lambda path: path[-2] if len(path) > 1 else None).tolist()
     elif by == "job":
-        table |= {column: [each or None for each in holders[column][rows]] for column in ("queue", "user")}
+        table |= {
+            each: shown.texts[each].map(lambda text: text or None).tolist() for each in ("queue", "user")
+        }
     return table
 
 

@@ -4,20 +4,20 @@ A change by some amount at some moment adds that amount for all the time that is
 sum here is one weighted count over the changes.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from itertools import count
+from collections.abc import Iterable
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from admission.accounting.entries import KUEUES, Stop
-from admission.accounting.records import Series, Table
+from admission.accounting.records import Series
 from admission.model.quantities import ONE
+from tidegate.reports.history.columns import Coded, Floats, Mask, Numbers, numbered
 
-Floats = NDArray[np.float64]
-Numbers = NDArray[np.int64]
+_TEXTS = ("namespace", "pool", "resource", "name", "kind", "queue", "user")
+_NUMBERS = ("submitted", "start", "saves", "least", "most", "perWorker", "priority", "timeLimit")
 _STOPS: dict[str, int] = {Stop.EVICTED: 2, Stop.FAILED_START: 3}  # Any other is 1, and none is 0.
 _HOUR = 3600 * 1000 * ONE  # as amount times milliseconds
 
@@ -25,7 +25,8 @@ _HOUR = 3600 * 1000 * ONE  # as amount times milliseconds
 class Tally(NamedTuple):
     """Columns, with a row for each holder in each series. Figures are hours of its pool's resource."""
 
-    holders: dict[str, NDArray[Any]]  # as recorded; its queue's `whole_path` and `path`; its `peak`
+    texts: dict[str, Coded]  # as recorded, and its queue's `whole_path` and `path`
+    numbers: dict[str, Floats]  # as recorded, and its `peak`
     job: Numbers  # the same for all rows of one job
     hours: Floats
     guaranteed: Floats
@@ -33,68 +34,59 @@ class Tally(NamedTuple):
     failed: Floats
 
     @property
-    def observed(self) -> NDArray[np.bool_]:
+    def unmanaged(self) -> Mask:
+        return self.texts["queue"].equals("")
+
+    @property
+    def observed(self) -> Mask:
         """The rows of workloads that no queue managed."""
-        holders = self.holders
-        return np.asarray((holders["queue"] == "") & (holders["kind"] == "") & (holders["name"] != ""))
+        return self.unmanaged & self.texts["kind"].equals("") & ~self.texts["name"].equals("")
 
     def where(self, chosen: NDArray[Any]) -> "Tally":
-        if chosen.dtype == bool and chosen.all():
-            return self
-        holders = {name: column[chosen] for name, column in self.holders.items()}
-        return Tally(holders, self.job[chosen], *(column[chosen] for column in self[2:]))
+        texts = {name: column[chosen] for name, column in self.texts.items()}
+        numbers = {name: column[chosen] for name, column in self.numbers.items()}
+        return Tally(texts, numbers, self.job[chosen], *(column[chosen] for column in self[3:]))
 
     def only(self, column: str, value: str | None) -> "Tally":
-        return self if value is None else self.where(self.holders[column] == value)
+        return self if value is None else self.where(self.texts[column].equals(value))
 
     def under(self, queue: str | None) -> "Tally":
         """With its descendants."""
-        paths = self.holders["whole_path"]
-        return self.where(np.array([queue in path for path in paths], bool)) if queue else self
-
-
-def numbered(*columns: Iterable[Hashable]) -> Numbers:
-    """From 0, in the order of their first appearance. Rows that are equal in these get the same number."""
-    numbers = defaultdict[Hashable, int](count().__next__)
-    return np.fromiter(map(numbers.__getitem__, zip(*columns, strict=True)), np.int64)
-
-
-def last_of_each(numbers: Numbers) -> Numbers:
-    rows = np.zeros(numbers.max(initial=-1) + 1, np.int64)
-    np.maximum.at(rows, numbers, np.arange(len(numbers)))
-    return rows
+        return self.where(self.texts["whole_path"].test(lambda path: queue in path)) if queue else self
 
 
 def tally(all_series: Iterable[Series], since: float, until: float, depth: int | None = None) -> Tally:
     """With a `depth`, a queue below that counts as its ancestor there, and against that one's guarantee."""
-    columns: Table = {name: [] for name in (*Series(0, 0).tables["holders"], "path", "whole_path", "peak")}
-    parts = [np.zeros((4, 0))]
+    tables, paths, parts = [], list[Coded](), [np.zeros((5, 0))]
     for series in all_series:
-        begin, end = (1000 * (each - series.begins) for each in (since, min(until, series.until)))
+        begin, end = (round(1000 * (each - series.begins), 2) for each in (since, min(until, series.until)))
         if end > max(0, begin):
-            holders = series.tables["holders"] | _paths(series, depth) | {"peak": _peaks(series)}
-            parts.append(_sums(series, holders, max(0, begin), end))
-            for name, column in columns.items():
-                column += holders[name]
-    hours, guaranteed, after_stop, stop = np.concatenate(parts, axis=1)
-    job = numbered(*(columns[each] for each in ("namespace", "name", "kind", "submitted")))
-    start = numbered(job.tolist(), columns["start"], columns["pool"])
+            tables.append(series.tables["holders"])
+            paths.append(_paths(series))
+            queues = paths[-1].map(lambda path: path[:depth][-1])
+            parts.append(np.vstack((_sums(series, queues, max(0, begin), end), _peaks(series))))
+    hours, guaranteed, after_stop, stop, peak = np.concatenate(parts, axis=1)
+    texts = {name: Coded.of(chain(*(each[name] for each in tables))) for name in _TEXTS}
+    texts["whole_path"] = Coded.of(chain(*(each.tolist() for each in paths)))
+    texts["path"] = texts["whole_path"].map(lambda path: path[:depth])
+    numbers = {name: np.fromiter(chain(*(each[name] for each in tables)), float) for name in _NUMBERS}
+    job = numbered(texts["namespace"], texts["name"], texts["kind"], numbers["submitted"])
+    start = numbered(job, numbers["start"], texts["pool"])
 
     # A start may go on for days before its stop, and for a while after it.
     stopped_in = np.full(len(start), len(start))
     np.minimum.at(stopped_in, start[stop > 0], (stop > 0).nonzero()[0])
     stop = np.append(stop, 0)[stopped_in[start]]
     after_stop = np.where(np.arange(len(start)) > stopped_in[start], hours, after_stop)
-    evicted = np.where(np.array(columns["saves"], bool), after_stop, hours) * (stop == _STOPS[Stop.EVICTED])
-    arrays = {name: np.fromiter(column, object, len(column)) for name, column in columns.items()}
+    evicted = np.where(numbers["saves"], after_stop, hours) * (stop == _STOPS[Stop.EVICTED])
     failed = hours * (stop == _STOPS[Stop.FAILED_START])
-    return Tally(arrays, job, hours, guaranteed, evicted, failed).where(hours > 1e-9)
+    return Tally(texts, numbers | {"peak": peak}, job, hours, guaranteed, evicted, failed).where(hours > 1e-9)
 
 
-def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
+def _sums(series: Series, queues: Coded, begin: float, end: float) -> Floats:
     """For each holder: its hours, those that were guaranteed, those after its stop, and that stop."""
     changes, endings, stated = (series.tables[name] for name in ("changes", "endings", "guarantees"))
-    size = len(holders["path"])
+    size, pools = len(queues.codes), series.tables["holders"]["pool"]
     stopped_at, stop = np.full(size, end), np.zeros(size)
     ended_at, ended = np.array(endings["at"], np.float64), np.array(endings["holder"], np.int64)
     stops = np.array([_STOPS.get(each, 1) for each in endings["stop"]])
@@ -102,8 +94,7 @@ def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
 
     which, by = np.array(changes["holder"], np.int64), np.array(changes["by"], np.float64)
     moments = np.clip(np.array(changes["at"], np.float64), begin, end)
-    queues = [path[-1] for path in holders["path"]]
-    accounts = numbered(queues + stated["queue"], holders["pool"] + stated["pool"])
+    accounts = numbered(Coded.of(queues.tolist() + stated["queue"]), Coded.of(pools + stated["pool"]))
     amounts = [np.inf if each == KUEUES else each for each in stated["amount"]]
     steps = np.column_stack((accounts[size:], np.clip(stated["at"], begin, end), amounts))
     guaranteed_time = _guaranteed_time(accounts[which], moments, by, steps, end)
@@ -111,24 +102,22 @@ def _sums(series: Series, holders: Table, begin: float, end: float) -> Floats:
     return np.array([*(np.bincount(which, by * each, size) / _HOUR for each in times), stop])
 
 
-def _peaks(series: Series) -> list[int]:
+def _peaks(series: Series) -> Numbers:
     """The most that each holder has held. Only an observed workload needs it, having no declared size."""
     holders, changes = series.tables["holders"], series.tables["changes"]
     peaks = np.zeros(len(holders["name"]), np.int64)
-    if any(name and not kind for name, kind in zip(holders["name"], holders["kind"], strict=True)):
+    if "" in compress(holders["kind"], holders["name"]):
         order = np.lexsort((changes["by"], changes["at"], changes["holder"]))
         which, by = (np.array(changes[each], np.int64)[order] for each in ("holder", "by"))
         totals = np.concatenate(([0], by.cumsum()))
         np.maximum.at(peaks, which, totals[1:] - totals[which.searchsorted(which)])
-    return list(peaks.tolist())
+    return peaks
 
 
-def _paths(series: Series, depth: int | None) -> Table:
-    stated, queues = series.tables["guarantees"], series.tables["holders"]["queue"]
+def _paths(series: Series) -> Coded:
+    stated = series.tables["guarantees"]
     parents = dict(zip(stated["queue"], stated["parent"], strict=True))
-    whole = {queue: _path(queue, parents) for queue in set(queues)}
-    cut = {queue: path[:depth] for queue, path in whole.items()}
-    return {"path": [cut[each] for each in queues], "whole_path": [whole[each] for each in queues]}
+    return Coded.of(series.tables["holders"]["queue"]).map(lambda queue: _path(queue, parents))
 
 
 def _path(queue: str, parents: dict[str, str]) -> tuple[str, ...]:
