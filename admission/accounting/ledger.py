@@ -233,7 +233,9 @@ class Ledger:
         for start in list(self._starts.get(key, {}).values()):
             if start.stop and start.holder not in self.amounts:
                 if start.stop in (Stop.EVICTED, Stop.FAILED_START):
-                    self.losses.append(Loss(at, start.holder, start.stop, -start.moment_sum))
+                    self.losses.append(
+                        Loss(max(at, self._open_from), start.holder, start.stop, -start.moment_sum)
+                    )
                 del self._starts[key][start.holder]
                 if not self._starts[key]:
                     del self._starts[key]

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from functools import partial
 
-from admission.accounting.entries import KUEUES, Stop
+from admission.accounting.counts import QUOTAS, UNMANAGED, seconds_between
+from admission.accounting.entries import KUEUES
 from admission.accounting.journal import Journal
 from admission.accounting.ledger import Ledger
 from admission.accounting.records import DAY, DAY_LABEL, day_of, days_between
@@ -15,7 +15,6 @@ from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.resources import USAGE_RECORDS
 from admission.controller.reporting import metrics
 from admission.model.keys import Json
-from admission.model.quantities import ONE
 from admission.model.times import parse_time
 from admission.planner import queries
 from admission.planner.view import View
@@ -103,27 +102,11 @@ class Recorder:
         self._stored_until = journal.until
 
     def _count(self, now: float) -> None:
-        ledger, since, self._counted_until = self._ledger, self._counted_until, now
-        held, at = Counter[tuple[str, str]](), dict[tuple[str, str], float]()
-        for holder, amount in ledger.amounts_at(since).items():
-            held[holder.queue, holder.pool] += amount
-
-        def count_until(key: tuple[str, str], moment: float) -> None:
-            seconds, at[key] = max(0.0, moment - at.get(key, since)) / ONE, moment
-            if not key[0]:
-                metrics.UNMANAGED_SECONDS.labels(key[1]).inc(held[key] * seconds)
-                return
-            guarantee, _ = guarantee_of(self._view, *key)
-            within = held[key] if guarantee == KUEUES else min(held[key], guarantee)
-            metrics.GPU_SECONDS.labels(*key, "guaranteed").inc(within * seconds)
-            metrics.GPU_SECONDS.labels(*key, "borrowed").inc((held[key] - within) * seconds)
-
-        for change in sorted((each for each in ledger.changes if each.at > since), key=lambda each: each.at):
-            count_until(key := (change.holder.queue, change.holder.pool), change.at)
-            held[key] += change.by
-        for key in held:
-            count_until(key, now)
-        for moment, holder, stop, seconds in ledger.losses:
-            if moment > since:
-                cause = "eviction" if stop is Stop.EVICTED else "failed_start"
-                metrics.LOST_SECONDS.labels(holder.queue, holder.pool, cause).inc(max(0.0, seconds) / ONE)
+        counts = seconds_between(self._ledger, partial(guarantee_of, self._view), self._counted_until, now)
+        self._counted_until = now
+        for (queue, pool, what), seconds in counts.items():
+            if what == UNMANAGED:
+                metrics.UNMANAGED_SECONDS.labels(pool).inc(seconds)
+            else:
+                counter = metrics.GPU_SECONDS if what in QUOTAS else metrics.LOST_SECONDS
+                counter.labels(queue, pool, what).inc(seconds)

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from admission.accounting import journal
+from admission.accounting.counts import seconds_between
 from admission.accounting.journal import Journal
 from admission.accounting.ledger import Ledger
 from admission.accounting.records import read_series
@@ -38,6 +39,7 @@ class Books:
     def __init__(self, world):
         self.world, self.records, self.writes, self.truth, self._since = world, {}, 0, Counter(), {}
         put_pod, remove, put_job, delete = world.put_pod, world.remove, world.put_job, world.delete
+        self.counted, self._counted_until = Counter(), world.now
         restart, write = world.restart, world.react
 
         def watched(change, note, name_of):
@@ -84,7 +86,13 @@ class Books:
     def record(self):
         self.world.now += 0.002
         self.ledger.settle()
-        self.ledger.close_until(self.world.now)
+        self.ledger.close_until(now := self.world.now)
+        guarantees = partial(guarantee_of, self.world.view)
+        for (_, _, what), seconds in seconds_between(
+            self.ledger, guarantees, self._counted_until, now
+        ).items():
+            self.counted[what] += seconds / HOUR
+        self._counted_until = now
         for record in self.journal.advance(self.world.now):
             self.records[record["metadata"]["name"]], self.writes = record, self.writes + 1
         self.ledger.forget_before(self.journal.until)
@@ -252,6 +260,41 @@ def test_in_any_storm_the_records_agree_with_the_pods(seed, monkeypatch):
         assert row["guaranteedHours"] + row["borrowedHours"] == pytest.approx(row["hours"], abs=1e-4)
     for job in recorded.keys() | books.truth.keys() - {None}:
         assert recorded[job] == pytest.approx(books.truth[job], abs=0.01), job
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_in_any_storm_the_counters_agree_with_the_records(seed):
+    storm, pick = TreeStorm(seed), random.Random(seed)
+    restart, books = storm.world.restart, Books(world := storm.world)
+
+    def fail_over():
+        """To a replica that has followed the pods all along."""
+        restart()
+        books.ledger._view = world.view
+        books.journal._guarantees = partial(guarantee_of, world.view)
+        world.view.sync(world.now)
+
+    world.restart = fail_over
+    for _ in range(100):
+        storm.disturb(), storm.step()
+        books.record()
+        world.now += pick.choice([0, 1, 5, 2000])
+        books.record()
+    for name in list(world.pods):
+        world.remove(name)
+    books.record()
+    uses = books.uses()
+    ours, theirs = uses.where(~uses.unmanaged), uses.where(uses.unmanaged)
+    recorded = {
+        "guaranteed": ours.guaranteed,
+        "borrowed": ours.hours - ours.guaranteed,
+        "eviction": ours.evicted,
+        "failed_start": ours.failed,
+        "unmanaged": theirs.hours,
+    }
+    assert ours.hours.sum() > 1
+    for what, hours in recorded.items():
+        assert books.counted[what] == pytest.approx(hours.sum(), abs=0.01), what
 
 
 def test_the_trace_replays_what_ran():
