@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeVar
 from admission.accounting.ledger import Ledger
 from admission.capacity.autoscaler.marks import Marks, marks_on
 from admission.cluster import resources
+from admission.cluster.api import Api
 from admission.cluster.resources import Resource
+from admission.cluster.watch import Watch
 from admission.controller.reporting import metrics
 from admission.kinds.assembly import Assembly
 from admission.kinds.base import JobKind
@@ -47,6 +49,28 @@ class Feed(NamedTuple):
     def optional(self) -> bool:
         """Whether a cluster may not serve it."""
         return self.resource in (*resources.FOR_DEVICES, *resources.OPERATORS_JOBS)
+
+    def watch(
+        self,
+        api: Api,
+        after_each: Callable[[], None],
+        namespace: str | None = None,
+        kind: type[Watch] = Watch,
+    ) -> Watch:
+        def put(key: Key, item: Json | None) -> None:
+            self.put(key, item)
+            after_each()
+
+        return kind(
+            api,
+            self.resource,
+            on_put=lambda item: put(key_of(item), item),
+            on_delete=lambda namespace, name: put((namespace, name), None),
+            labels=self.labels,
+            namespace=namespace,
+            optional=self.optional,
+            begins_from_cache=True,
+        )
 
 
 class Reported(NamedTuple):

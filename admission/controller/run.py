@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,11 +14,10 @@ from admission.capacity.kueue.bridge import Bridge
 from admission.cluster.api import Api
 from admission.cluster.lease import Lease
 from admission.cluster.resources import FOR_DEVICES
-from admission.cluster.watch import Watch
 from admission.controller.collector import freeze_what_lasts
 from admission.controller.complaints import hear_complaints
 from admission.controller.dry_runs import DryRunner
-from admission.controller.observer import Feed, Observer, key_of
+from admission.controller.observer import Observer
 from admission.controller.recorder import EVERY, Recorder
 from admission.controller.reporting import metrics
 from admission.controller.reporting.conditions import Conditions
@@ -28,8 +26,8 @@ from admission.controller.reporting.events import Announcer
 from admission.controller.reporting.gauges import Gauges
 from admission.controller.reporting.positions import Positions
 from admission.controller.reporting.reasons import Reporter
+from admission.controller.waiting import wait_until
 from admission.controller.writer import Writer
-from admission.model.keys import Json, Key
 from admission.planner.faults import PlanningFault
 from admission.planner.plan import plan
 from admission.planner.view import View
@@ -58,7 +56,7 @@ class Controller:
         self.ledger, self._usage_days = Ledger(self.view, time.time()), usage_days
         self._recorder: Recorder | None = None
         self.observer = Observer(self.view, self.ledger, workloads=observe or workloads)
-        self.watches = [self._watch(feed) for feed in self.observer.feeds]
+        self.watches = [feed.watch(api, self._note_event) for feed in self.observer.feeds]
         self.announcer = Announcer(api)
         self.lease = Lease(api, self._on_leadership, lease_seconds)
         self.gauges = Gauges(self.view, self.watches, lambda: self.lease.held, observe)
@@ -66,21 +64,9 @@ class Controller:
         self._due = asyncio.Event()
         self._term_changed = asyncio.Event()
 
-    def _watch(self, feed: Feed) -> Watch:
-        def put(key: Key, item: Json | None) -> None:
-            feed.put(key, item)
-            if self.view.changed:
-                self._due.set()
-
-        return Watch(
-            self.api,
-            feed.resource,
-            on_put=lambda item: put(key_of(item), item),
-            on_delete=lambda namespace, name: put((namespace, name), None),
-            labels=feed.labels,
-            optional=feed.optional,
-            begins_from_cache=True,
-        )
+    def _note_event(self) -> None:
+        if self.view.changed:
+            self._due.set()
 
     def _on_leadership(self, held: bool) -> None:
         self._term_changed.set()
@@ -228,8 +214,4 @@ class Controller:
                 for follower in followers:
                     follower.due.set()
                 await asyncio.sleep(min(took, 1.0))  # Watches, writes and the Lease get half of the time.
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(
-                        None if decided.wake_at == math.inf else decided.wake_at - time.time()
-                    ):
-                        await self._due.wait()
+                await wait_until(self._due, decided.wake_at)

@@ -28,6 +28,11 @@ def in_trees(written: Mapping[str, QueuePolicy]) -> dict[str, QueuePolicy]:
     return {name: placed[name] for name in written}
 
 
+def bare_trees(parents: Mapping[str, str | None]) -> dict[str, QueuePolicy]:
+    """Only the queues' places, for a reader to whom nothing else in the policies matters."""
+    return in_trees({name: QueuePolicy(name, parent=parent) for name, parent in parents.items()})
+
+
 def _break_at(name: str, written: Mapping[str, QueuePolicy]) -> Problem | None:
     if not (parent := written[name].parent):
         return None

@@ -12,8 +12,7 @@ from admission.model import keys
 from admission.model.errors import InvalidField
 from admission.model.keys import Json
 from admission.model.metadata import annotations_of, labels_of
-from admission.model.policies import QueuePolicy
-from admission.model.queue_tree import in_trees, with_descendants
+from admission.model.queue_tree import bare_trees, with_descendants
 from admission.model.reasons import Reason, State
 from tidegate.kubectl import NAME, F, ask, list_if_allowed, namespace_option, selector_option
 from tidegate.naming import JOB, Found, JobName, find_managed_job, qualified, select_jobs
@@ -72,8 +71,7 @@ async def _matching(api: Api, choice: Choice, paused: bool) -> list[Found]:
     namespace = None if choice.all_namespaces else choice.namespace or api.namespace
     stored = await list_if_allowed(api, QUEUE_POLICIES) if choice.queue else None
     parents = {each["metadata"]["name"]: each["spec"].get("parent") for each in stored or ()}
-    tree = in_trees({name: QueuePolicy(name, parent=parent) for name, parent in parents.items()})
-    queues = with_descendants(choice.queue or "", tree)
+    queues = with_descendants(choice.queue or "", bare_trees(parents))
 
     def is_wanted(item: Json) -> bool:
         labels, annotations = labels_of(item), annotations_of(item)

@@ -9,8 +9,6 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.preflight import preflight
 from admission.cluster.watch import ROUND_SECONDS, Watch
-from admission.controller.observer import Feed, key_of
-from admission.model.keys import Json, Key
 from tidegate.reports.snapshot import Snapshot
 
 TICK = 0.25
@@ -66,7 +64,9 @@ class Live:
                 continue
             self.error = None
             self._watches = [
-                self._watch(e, snapshot) for e in snapshot.feeds if e.resource in snapshot.scopes
+                feed.watch(self._api, self._note_event, snapshot.scopes[feed.resource], _WatchOrPoll)
+                for feed in snapshot.feeds
+                if feed.resource in snapshot.scopes
             ]
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(each.run()) for each in self._watches]
@@ -76,21 +76,8 @@ class Live:
                     task.cancel()
             self._snapshot, self._watches = None, []
 
-    def _watch(self, feed: Feed, snapshot: Snapshot) -> Watch:
-        def put(key: Key, item: Json | None) -> None:
-            self._changed = True
-            feed.put(key, item)
-
-        return _WatchOrPoll(
-            self._api,
-            feed.resource,
-            on_put=lambda item: put(key_of(item), item),
-            on_delete=lambda namespace, name: put((namespace, name), None),
-            labels=feed.labels,
-            namespace=snapshot.scopes[feed.resource],
-            optional=feed.optional,
-            begins_from_cache=True,
-        )
+    def _note_event(self) -> None:
+        self._changed = True
 
     async def _keep_up(self, snapshot: Snapshot) -> None:
         """So that a report has little to take in first."""

@@ -1,9 +1,8 @@
 """How full the queues and pools are. It is read from their status, so it takes no right to see a job."""
 
 from admission.model.keys import Json
-from admission.model.policies import QueuePolicy
 from admission.model.quantities import clamped
-from admission.model.queue_tree import depth_first, in_trees
+from admission.model.queue_tree import bare_trees, depth_first
 
 BAR = 20
 LEGEND = "# used within the guarantee, + borrowed, - guaranteed but unused, . may be borrowed"
@@ -50,7 +49,7 @@ def queue_usage(policy: Json) -> Json:
 def as_tree(queues: list[Json]) -> list[tuple[str, Json]]:
     """Each queue before its children, with the lines that lead to its name."""
     by_name = {each["name"]: each for each in queues}
-    placed = in_trees({name: QueuePolicy(name, parent=each["parent"]) for name, each in by_name.items()})
+    placed = bare_trees({name: each["parent"] for name, each in by_name.items()})
     drawn, indents = [], dict[str, str]()
     for policy in depth_first(placed):
         lines = indents[policy.name] = ""

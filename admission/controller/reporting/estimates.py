@@ -1,11 +1,12 @@
 """Keeps each waiting job's `startsBy` true. It works behind admissions, and at a bounded rate."""
 
 import asyncio
+import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from admission.controller.reporting.events import Announcer
+from admission.controller.waiting import wait_until
 from admission.controller.writer import Writer
 from admission.model.keys import JobKey
 from admission.model.patches import JobUpdate
@@ -47,10 +48,9 @@ class Estimator:
             found, spent = await self._forecast()
             finished = await self._write(found)
             await asyncio.sleep(max(LEAST_PAUSE, spent / CPU_SHARE))
-            first = min((each.starts_by for each in found.values() if each.starts_by), default=None)
-            with suppress(TimeoutError):  # An estimate must not stand when its time has passed.
-                async with asyncio.timeout(first and first - time.time() if finished else 0):
-                    await self.due.wait()
+            # An estimate must not stand when its time has passed.
+            first = min((each.starts_by for each in found.values() if each.starts_by), default=math.inf)
+            await wait_until(self.due, first if finished else 0)
 
     async def _forecast(self) -> tuple[dict[JobKey, Estimate], float]:
         """Also returns the time that it took."""

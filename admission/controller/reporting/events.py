@@ -13,6 +13,7 @@ from admission.cluster.api import Api
 from admission.cluster.errors import ClusterError
 from admission.cluster.resources import EVENTS
 from admission.controller.reporting import metrics
+from admission.controller.waiting import wait_until
 from admission.kinds.registry import KINDS
 from admission.model import keys
 from admission.model.jobs import Job
@@ -75,9 +76,7 @@ class Announcer:
                 self._quiet.set()
 
     async def lull(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LONGEST_DEFERRAL):
-                await self._quiet.wait()
+        await wait_until(self._quiet, time.time() + LONGEST_DEFERRAL)
 
     def announce(self, change: Change) -> None:
         for event in change.events:

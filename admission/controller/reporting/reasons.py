@@ -1,11 +1,12 @@
 """Keeps each waiting job's reason true. It works behind admissions, and at a bounded rate."""
 
 import asyncio
+import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from admission.controller.reporting.events import BATCH, Announcer
+from admission.controller.waiting import wait_until
 from admission.controller.writer import Writer
 from admission.model.jobs import Job
 from admission.model.keys import JobKey
@@ -37,9 +38,7 @@ class Reporter:
             await self._announcer.lull()
             spent, changes, again_at = await self._sweep()
             await asyncio.sleep(max(0.05, spent / CPU_SHARE, min(changes, REWRITES_PER_SWEEP) / 20))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(again_at and again_at - time.time()):
-                    await self.due.wait()
+            await wait_until(self.due, again_at or math.inf)
 
     async def _sweep(self) -> tuple[float, int, float | None]:
         """Returns the thinking time to make up for, the rewrites made, and when those put off are due."""
