@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import click
 import orjson
@@ -62,7 +63,19 @@ def print_columns(headers: Sequence[str], columns: Iterable[Iterable[object]]) -
     return widths
 
 
-def print_json(document: object) -> None:
+def _as_json(document: object) -> bytes:
     text = orjson.dumps(document, option=orjson.OPT_INDENT_2)  # many times faster, but it escapes less
-    plain = text.isascii() and b"\x7f" not in text
-    click.echo(text.decode() if plain else json.dumps(document, indent=2))
+    return text if text.isascii() and b"\x7f" not in text else json.dumps(document, indent=2).encode()
+
+
+def print_json(document: object) -> None:
+    click.echo(_as_json(document))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """As `print_json`, without holding all of a long list at once."""
+    rest, before = iter(items), b"["
+    while some := list(islice(rest, 1000)):
+        click.echo(before + _as_json(some)[1:-2], nl=False)
+        before = b","
+    click.echo(b"[]" if before == b"[" else b"\n]")

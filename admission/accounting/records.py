@@ -10,8 +10,9 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import accumulate, groupby, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -74,6 +75,36 @@ def render(begins: float, page: int, until: float, data: str) -> Json:
     }
 
 
+class Page(NamedTuple):
+    name: str
+    begins: float
+    number: int
+    until: float
+    version: int
+    tables: dict[str, Table] | None  # None if they cannot be read
+
+
+def read_page(record: Json) -> Page:
+    spec = record["spec"]
+    begins, until = (parse_time(spec[each]) or 0.0 for each in ("from", "until"))
+    tables = _decode(spec["data"]) if spec["version"] == VERSION else None
+    return Page(record["metadata"]["name"], begins, spec["page"], until, spec["version"], tables)
+
+
+def _decode(data: str) -> dict[str, Table] | None:
+    try:
+        stored = orjson.loads(zlib.decompress(base64.b64decode(data)))
+        tables = {name: {c: stored[name][c] for c in columns} for name, columns in _TABLES.items()}
+        for table in tables.values():
+            table |= {
+                column: list(accumulate(table[column], initial=0))[1:] for column in table.keys() & _AS_STEPS
+            }
+        even = all(len(set(map(len, each.values()))) == 1 for each in tables.values())
+        return tables if even else None
+    except (ValueError, LookupError, TypeError, zlib.error):
+        return None
+
+
 @dataclass
 class Series:
     """Times in its tables are milliseconds after `begins`."""
@@ -84,46 +115,39 @@ class Series:
         default_factory=lambda: {name: {each: [] for each in columns} for name, columns in _TABLES.items()}
     )
 
-    def add(self, spec: Json) -> None:
+    def add(self, page: Page) -> None:
         """Raises ValueError, with what is wrong, and is then unchanged."""
-        if spec["version"] != VERSION:
-            raise ValueError(f"has format {spec['version']}; upgrade Tidegate")
-        try:
-            stored = orjson.loads(zlib.decompress(base64.b64decode(spec["data"])))
-            page = {name: {c: stored[name][c] for c in columns} for name, columns in _TABLES.items()}
-            for table in page.values():
-                table |= {column: list(accumulate(table[column])) for column in table.keys() & _AS_STEPS}
-            known = len(self.tables["holders"]["name"]) + len(page["holders"]["name"])
-            even = all(len(set(map(len, table.values()))) == 1 for table in page.values())
-            whole = even and max([-1, *page["changes"]["holder"], *page["endings"]["holder"]]) < known
-        except (ValueError, LookupError, TypeError, zlib.error):
-            whole = False
-        if not whole:
+        if page.version != VERSION:
+            raise ValueError(f"has format {page.version}; upgrade Tidegate")
+        if page.tables is None or not self._knows_holders(page.tables):
             raise ValueError("is damaged; restore it from a backup")
-        for name, table in page.items():
+        for name, table in page.tables.items():
             for column, values in table.items():
                 self.tables[name][column] += values
-        self.until = max(self.until, parse_time(spec["until"]) or 0.0)
+        self.until = max(self.until, page.until)
+
+    def _knows_holders(self, more: dict[str, Table]) -> bool:
+        known = len(self.tables["holders"]["name"]) + len(more["holders"]["name"])
+        return all(max(more[each]["holder"], default=-1) < known for each in ("changes", "endings"))
 
 
 def read_series(records: Iterable[Json]) -> tuple[list[Series], list[str]]:
+    return join_pages(map(read_page, records))
+
+
+def join_pages(pages: Iterable[Page]) -> tuple[list[Series], list[str]]:
     """In order, each ending where the next begins at the latest. Also says what could not be read."""
-    pages: dict[float, list[Json]] = {}
-    for record in records:
-        pages.setdefault(parse_time(record["spec"]["from"]) or 0.0, []).append(record)
     found, problems = [], []
-    for begins in sorted(pages):
+    for begins, own in groupby(sorted(pages, key=attrgetter("begins", "number")), attrgetter("begins")):
         series = Series(begins, begins)
-        for number, record in enumerate(sorted(pages[begins], key=lambda each: each["spec"]["page"])):
+        for number, page in enumerate(own):
             try:
-                if record["spec"]["page"] != number:
+                if page.number != number:
                     raise ValueError("follows a page that is missing; restore that from a backup")
-                series.add(record["spec"])
+                series.add(page)
             except ValueError as error:
                 lacking = f"left out from {format_time(series.until)}"
-                problems.append(
-                    f"that day's usage is {lacking}: UsageRecord {record['metadata']['name']} {error}"
-                )
+                problems.append(f"that day's usage is {lacking}: UsageRecord {page.name} {error}")
                 break
         found += [series] if series.until > begins else []
     for earlier, later in pairwise(found):

@@ -13,7 +13,7 @@ from tidegate.reports.history.hours import FIGURES, GROUPINGS, UNMANAGED, as_row
 from tidegate.reports.history.loading import read_history
 from tidegate.reports.history.tally import tally
 from tidegate.spreadsheet import to_csv
-from tidegate.terminal import print_columns, print_json, say
+from tidegate.terminal import print_columns, print_json_list, say
 
 _HEADERS = "POOL HOURS GUARANTEED BORROWED EVICTED FAILED-STARTS JOBS"
 
@@ -47,15 +47,17 @@ def command(
     """
     begin, end = period(since, until)
     series = read_history(context, begin, end)
+    covered = (max(begin, series[0].begins), min(end, series[-1].until)) if series else ()
     uses = tally(series, begin, end, depth).under(queue).only("user", user).only("namespace", namespace)
+    del series  # The output can use its memory.
     table = hours_by(uses, by)
     if output == "json":
-        print_json(as_rows(table))
+        print_json_list(as_rows(table))
     elif output == "csv":
         click.echo(to_csv(table), nl=False)
     elif table["name"]:
         print_columns([by.upper(), *_HEADERS.split()], _cells(table))
-        recorded = f"{format_time(max(begin, series[0].begins))} to {format_time(min(end, series[-1].until))}"
+        recorded = " to ".join(map(format_time, covered))
         say(f"(hours of {', '.join(sorted(set(table['resource'])))}, from {recorded})")
     else:
         say(f"No usage is recorded from {format_time(begin)} to {format_time(end)}.", err=True)

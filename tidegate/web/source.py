@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 from admission.accounting.records import DAY, Series, Table
 from admission.cluster.api import Api
@@ -103,6 +104,6 @@ class Source:
             return {"hidden": str(error), "since": period}
         answer: Json = {"since": period, "problems": problems}
         for by, table in zip(("queue", "user"), tables, strict=True):
-            answer[by] = {"rows": (rows := as_rows(table))[:MOST_ROWS], "total": len(rows)}
+            answer[by] = {"rows": list(islice(as_rows(table), MOST_ROWS)), "total": len(table["name"])}
         self._usage = period, time.time(), answer
         return answer

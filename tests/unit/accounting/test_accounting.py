@@ -30,7 +30,7 @@ HOUR = 3600
 
 
 def rows_by(uses, by):
-    return as_rows(hours_by(uses, by))
+    return list(as_rows(hours_by(uses, by)))
 
 
 class Books:
@@ -321,12 +321,19 @@ def test_records_of_version_1_stay_readable():
     assert (figures, problems) == ([("ann", 16, 16), ("bo", 8, 0), ("(unmanaged) default", 6, 0)], [])
 
 
+def with_changes(**columns):
+    tables = orjson.loads(zlib.decompress(base64.b64decode(stored()[0]["spec"]["data"])))
+    tables["changes"] = {"at": [0], "holder": [0], "by": [1]} | columns
+    return {"data": base64.b64encode(zlib.compress(orjson.dumps(tables))).decode()}
+
+
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
         ({"version": 2}, "has format 2; upgrade Tidegate"),
         ({"data": "?"}, "is damaged"),
         ({"data": base64.b64encode(zlib.compress(orjson.dumps({"holders": 1}))).decode()}, "is damaged"),
+        *((with_changes(holder=each), "is damaged") for each in ([99], ["0"], [0, 0])),
         ({"page": 1}, "follows a page that is missing"),
     ],
 )

@@ -1,5 +1,6 @@
 """The figures of `tidegate usage`, as columns."""
 
+from collections.abc import Iterator
 from itertools import repeat
 
 import numpy as np
@@ -65,5 +66,5 @@ def hours_by(uses: Tally, by: str) -> Table:
     return table
 
 
-def as_rows(table: Table) -> list[Json]:
-    return list(map(dict, map(zip, repeat(list(table)), zip(*table.values(), strict=True))))
+def as_rows(table: Table) -> Iterator[Json]:
+    return map(dict, map(zip, repeat(list(table)), zip(*table.values(), strict=True)))

@@ -1,10 +1,11 @@
 """Fetches the records of a period."""
 
+import asyncio
 import gc
 
 import click
 
-from admission.accounting.records import Series, days_between, read_series
+from admission.accounting.records import Series, days_between, join_pages, read_page
 from admission.cluster.api import Api
 from admission.cluster.errors import ApiError, ClusterError
 from admission.cluster.preflight import INSTALL
@@ -14,9 +15,12 @@ from tidegate.terminal import say
 
 
 async def load_series(api: Api, since: float, until: float) -> tuple[list[Series], list[str]]:
+    """Records are decoded in threads, while the server prepares the next."""
     try:
-        pages = api.pages(USAGE_RECORDS, labels=days_between(since, until), size=100)
-        return read_series([record async for page in pages for record in page["items"]])
+        read, decoding = asyncio.get_running_loop().run_in_executor, []
+        async for part in api.pages(USAGE_RECORDS, labels=days_between(since, until), size=100):
+            decoding += [read(None, read_page, each) for each in part["items"]]
+        return join_pages(await asyncio.gather(*decoding))
     except ApiError as error:
         if error.status in (403, 404) and not await api.discover(USAGE_RECORDS):
             raise ClusterError(
