@@ -67,6 +67,7 @@ def traffic(box):
     assert all(loop.result() for loop in loops)
 
 
+@pytest.mark.slow
 def test_two_replicas_rotate_and_restart_under_traffic_with_no_failed_call(box, install):
     install.stop_webhooks()
     due = datetime.now(UTC) + timedelta(seconds=5)

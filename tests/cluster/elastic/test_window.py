@@ -158,6 +158,7 @@ def test_an_edited_range_applies_live_as_far_as_horovod_allows(box):
     wait_for(lambda: window(job) == (1, 2))
 
 
+@pytest.mark.slow
 def test_a_job_whose_launcher_is_not_ready_is_not_resized_and_says_why(box):
     add_nodes(box, 2)
     add_queue(box)

@@ -2,12 +2,16 @@
 
 import csv
 import io
+import json
 
+import numpy as np
 import pytest
 
 from tidegate.periods import parse_period_end
+from tidegate.reports.history.columns import Coded, numbered
 from tidegate.reports.usage import as_tree
 from tidegate.spreadsheet import to_csv, without_guard
+from tidegate.terminal import print_json_list
 
 NOW = 1_800_000_000  # 2027-01-15T08:00:00Z
 
@@ -77,3 +81,14 @@ def test_the_tree_has_every_queue_once_even_those_in_a_cycle():
     drawn = as_tree([{"name": name, "parent": parent} for name, parent in parents.items()])
     lines = ["lost", "top", "├─ a", "│  └─ a1", "└─ b", "   └─ b1", "x", "y"]
     assert [lead + queue["name"] for lead, queue in drawn] == lines
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 2500])
+def test_a_list_that_is_printed_in_parts_is_one_document(count, capsys):
+    rows = [{"name": "\x9b" if number == 1500 else f"j{number}", "hours": 1.5} for number in range(count)]
+    print_json_list(iter(rows))
+    assert capsys.readouterr().out == json.dumps(rows, indent=2) + "\n"
+
+
+def test_rows_are_told_apart_when_their_columns_have_too_many_combinations_for_one_number():
+    assert numbered(Coded.of("abcb"), *[np.full(4, 2**22 - 1)] * 3).tolist() == [0, 1, 2, 1]

@@ -23,6 +23,11 @@ def test_no_gang_is_refused_and_nobody_is_evicted_without_need(trees):
     compare(range(100), trees)
 
 
+def test_nor_when_only_the_queues_in_the_way_are_looked_at_as_on_a_large_cluster(monkeypatch):
+    monkeypatch.setattr("admission.planner.preemption.simulate.SMALL_CLUSTER", -1000)
+    compare(range(2100, 2160), trees=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("trees", [False, True])
 def test_nor_in_two_thousand_more_cases(trees):

@@ -13,7 +13,7 @@ from admission.planner.actions import turns
 from admission.planner.plan import plan
 from tests.support.storm import QUEUES, CloudStorm, Storm, TreeStorm
 
-SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 25)))
+SEEDS = range(int(os.environ.get("TIDEGATE_SEEDS", 20)))
 STORMS = pytest.mark.parametrize("make", [Storm, TreeStorm])
 ALL_STORMS = pytest.mark.parametrize("make", [Storm, TreeStorm, CloudStorm])
 

@@ -71,3 +71,11 @@ def test_a_parked_queue_learns_of_a_new_borrower_and_then_all_is_quiet():
     world.wait(600).queue("research", 0, minRuntime="0s")
     assert world.wait(LONGEST).sizes() == {"j5": 1}
     assert world.wait(7200).wake_at == float("inf") and queries.dirty_keys(world.view) == []
+
+
+def test_sharing_that_is_too_costly_for_any_pass_still_happens(monkeypatch):
+    monkeypatch.setattr("admission.planner.cycle.EFFORT_PER_PASS", 2)
+    world = World(nodes=4)
+    world.submit("stretchy", 1, up_to=4)
+    assert world.settle().sizes() == {"stretchy": 1}
+    assert world.wait(600).sizes() == {"stretchy": 4}
