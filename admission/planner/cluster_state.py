@@ -369,8 +369,8 @@ class ClusterState:
             self._reread_notices()
         if self.quotas.refresh(self.queues, self.pools, now):
             self._growth, self.parking, self.version = {}, Parking(self.table), self.version + 1
-        if self.meters.review(now):  # Parked queues see it at their next turn.
-            self.dirty.touch()
+        for queue, _, _ in self.meters.review(now):
+            self.parking.unpark(queue)
             self.version += 1
 
     def rebuild(self, subject: Subject | None, now: float) -> None:

@@ -71,13 +71,10 @@ class Cycle:
         return moment <= self.now
 
     def at_its_pace(self, pace: Pace, step: Callable[[], None], *, at_once: bool = False) -> None:
-        """A costly step that would make a long pass too long waits for the next, but only once."""
+        """Unless `at_once`, a step that would make a long pass too long waits for the next, but only once."""
         if at_once or self.is_due(pace.due_at(self.now)):
-            began = self.cache.effort
-            if (
-                began - self._began > max(EFFORT_PER_PASS - pace.effort, EFFORT_PER_PASS // 2)
-                and pace.put_off()
-            ):
+            began, most = self.cache.effort, max(EFFORT_PER_PASS - pace.effort, EFFORT_PER_PASS // 2)
+            if not at_once and began - self._began > most and pace.put_off():
                 self.wake(self.now)
                 return
             step()

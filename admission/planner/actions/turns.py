@@ -9,9 +9,8 @@ from admission.planner.faults import working_on
 from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
 
-# Once queues are parked: for turns in which nothing starts, and for all turns, finished or not.
-EFFORT_PER_PASS, ALL_EFFORT_PER_PASS = 3000, 2000
-LEAST_PROGRESS = 800  # of the first kind
+EFFORT_PER_PASS = 2000  # for all turns, once queues are parked
+LEAST_PROGRESS = 800  # for turns in which nothing starts, before a pass may end early
 EFFORT_PER_QUEUE = 4  # that is parked, for keeping its place
 
 
@@ -32,12 +31,12 @@ class Turns:
     def take_all(self) -> bool:
         """Always the queue whose next gang comes first. Returns whether every turn was finished."""
         self._cluster.cache.spend(EFFORT_PER_QUEUE * len(self._parking.queues))
-        cycle, until = self._cycle, self._cluster.cache.effort + ALL_EFFORT_PER_PASS
+        cycle, until = self._cycle, self._cluster.cache.effort + EFFORT_PER_PASS
         self._begin()
         order, finished = None, True
         while self._live or self._may_have_room():
             # The next pass goes on behind the queues that this one has parked.
-            long = self._effort > EFFORT_PER_PASS or self._cluster.cache.effort > until
+            long = self._cluster.cache.effort > until
             if cycle.has_done_enough or (long and self._effort > LEAST_PROGRESS * self._parking.urgency):
                 cycle.wake(cycle.now)
                 finished = False

@@ -58,10 +58,10 @@ class Meters(dict[UseKey, Meter]):
     def next_review(self) -> float:
         return min(self._reviews.values(), default=math.inf)
 
-    def review(self, now: float) -> bool:
-        """Lets time pass. Returns whether that has changed any meter."""
+    def review(self, now: float) -> list[UseKey]:
+        """Lets time pass. Returns the meters that it has changed."""
         if not self._reviews or self.next_review > now:
-            return False
+            return []
         due = {half_life for half_life, moment in self._reviews.items() if moment <= now}
         for half_life in due:
             period = max(1.0, half_life // MOST_REVIEWS, min(60.0, half_life // FEWEST_REVIEWS))
@@ -71,4 +71,4 @@ class Meters(dict[UseKey, Meter]):
             (meter := self[key]).review(now)
             if key[2] is not None and not meter.use.held and meter.past < NEGLIGIBLE:
                 del self[key]
-        return bool(reviewed)
+        return reviewed

@@ -73,9 +73,20 @@ def test_a_parked_queue_learns_of_a_new_borrower_and_then_all_is_quiet():
     assert world.wait(7200).wake_at == float("inf") and queries.dirty_keys(world.view) == []
 
 
+def test_parked_queues_under_fair_share_come_to_rest():
+    world = World(nodes=1, guaranteed=0)
+    world.submit("running")
+    world.queue("all", 0, fairShare={"halfLife": "10m"})
+    for index in range(FEW_QUEUES + 8):
+        world.queue(f"q{index}", 0, parent="all", reserveAfter="0s")
+        world.settle().submit(f"j{index}", queue=f"q{index}")
+    assert world.wait(900).wake_at == float("inf")
+
+
 def test_sharing_that_is_too_costly_for_any_pass_still_happens(monkeypatch):
     monkeypatch.setattr("admission.planner.cycle.EFFORT_PER_PASS", 2)
-    world = World(nodes=4)
+    monkeypatch.setattr("admission.planner.cycle.Cycle.has_done_enough", False)
+    world = World(nodes=2)
     world.submit("stretchy", 1, up_to=4)
-    assert world.settle().sizes() == {"stretchy": 1}
+    world.wait(600).node("n8"), world.node("n9")
     assert world.wait(600).sizes() == {"stretchy": 4}
