@@ -9,8 +9,8 @@ from admission.planner.faults import working_on
 from admission.planner.state.gang import Rank
 from admission.planner.state.parking import FEW_QUEUES, Order, Parked, Turn
 
-EFFORT_PER_PASS = 2000  # for all turns, once queues are parked
-LEAST_PROGRESS = 800  # for turns in which nothing starts, before a pass may end early
+EFFORT_PER_PASS = 1400  # for all turns, once queues are parked
+LEAST_PROGRESS = 500  # for turns in which nothing starts, before a pass may end early
 EFFORT_PER_QUEUE = 4  # that is parked, for keeping its place
 
 
