@@ -187,7 +187,7 @@ class _Walk:
 
         def added_to(account: Account) -> int:
             entries, amounts = self._charged[account]
-            return self._charge - int(amounts @ gone[entries])
+            return self._charge - int(amounts[gone[entries]].sum())  # `@` would set BLAS threads spinning.
 
         reclaims = self._reclaimed_at is not self._gone_at
         if reclaims and any(added_to(each) <= each.unused_guarantee for each in self._usage.path):

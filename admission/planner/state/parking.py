@@ -21,6 +21,7 @@ from admission.planner.state.pending import Scope
 
 FEW_QUEUES = 32
 SHORTEST, LONGEST = 20.0, 60.0
+GOING_ON = 6
 
 
 class Order(NamedTuple):
@@ -71,6 +72,7 @@ class Parking:
         self._gained_in = np.zeros(0, np.int64)  # by row: the pass in which the node last gained room
         self._room: list[Numbers] = []
         self._unfinished = self._most_parked = 0  # passes in a row that ended early, and parked no more
+        self._ended_early = False
 
     def park(self, queue: str, turn: Turn, now: float) -> None:
         self._parked += 1
@@ -96,10 +98,14 @@ class Parking:
 
     @property
     def urgency(self) -> int:
-        """Grows if the queues that are unparked again and again use up every pass."""
-        return 1 << (self._unfinished // 16)
+        """A pass that goes on from another does more, since each pays for keeping all queues' places.
+
+        It grows further if the queues that are unparked again and again use up every pass.
+        """
+        return (GOING_ON if self._ended_early else 1) << (self._unfinished // 16)
 
     def end_pass(self, finished: bool) -> None:
+        self._ended_early = not finished
         gained = finished or len(self.queues) > self._most_parked
         self._unfinished = 0 if gained else self._unfinished + 1
         self._most_parked = 0 if finished else max(self._most_parked, len(self.queues))

@@ -5,6 +5,7 @@ only for noting those.
 """
 
 import math
+from array import array
 from itertools import product
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ class Timeline:
         self._changed: dict[JobKey, None] = {}
         self._entered: dict[JobKey, tuple[object, list[int]]] = {}
         self._accounts: dict[tuple[tuple[str, ...], str, str], int] = {}  # by path, pool and lane
-        self._accounts_in: dict[UseKey, list[int]] = {}
+        self._accounts_in: dict[UseKey, array[int]] = {}
         self._unused: list[int] = []
         self._assignments: list[Assignment | None] = []
         self._values = np.zeros((len(_COLUMNS), 0))
@@ -73,7 +74,7 @@ class Timeline:
         if (number := self._accounts.get(key := (path, gang.pool, user))) is None:
             number = self._accounts[key] = len(self._accounts)
             for queue, whose in product(path, (None, user)):
-                self._accounts_in.setdefault((queue, gang.pool, whose), []).append(number)
+                self._accounts_in.setdefault((queue, gang.pool, whose), array("q")).append(number)
         return number
 
     # Reading. Call `refresh` first.
@@ -88,12 +89,12 @@ class Timeline:
             self._numbers[name] = self.column(name).astype(np.int64)
         return self._numbers[name]
 
-    def accounts_in(self, key: UseKey) -> list[int]:
-        return self._accounts_in.get(key, [])
+    def accounts_in(self, *keys: UseKey) -> Numbers:
+        return np.frombuffer(b"".join([self._accounts_in.get(key, b"") for key in keys]), np.int64)
 
     def charged_to(self, *keys: UseKey) -> Mask:
         """The entries that count in any of these accounts."""
-        accounts = [number for key in keys for number in self.accounts_in(key)]
+        accounts = self.accounts_in(*keys)
         if len(accounts) == 1:
             same: Mask = self.numbers("account") == accounts[0]
             return same
