@@ -12,32 +12,27 @@ from admission.model.pods import Pod
 from admission.model.policies import CapacityPool, QueuePolicy, Quota
 from admission.model.queue_tree import in_trees
 from admission.model.reasons import State
-from admission.model.rules import NO_RULES
-from admission.model.shapes import PodInfo
 from admission.model.termination import KARPENTER
 from admission.planner.faults import SET_ASIDE_FOR, Subject
 from admission.planner.quota.charges import charges_of
 from admission.planner.quota.growth import Growth, growth_of
 from admission.planner.quota.quotas import Quotas
 from admission.planner.quota.recent_use import Meters
-from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.backoff import Pace, SearchBackoff
 from admission.planner.state.cache import NodeCache
 from admission.planner.state.failing_nodes import FailingNodes
 from admission.planner.state.feasibility import Feasibility
 from admission.planner.state.foreign_pods import ForeignPods
-from admission.planner.state.gang import Gang, Rank, is_stuck
+from admission.planner.state.gang import Gang, is_stuck
 from admission.planner.state.gangs import DirtyGangs, Gangs
 from admission.planner.state.kueue import KueueState
 from admission.planner.state.maintenance import Maintenance
 from admission.planner.state.node_table import NodeTable
-from admission.planner.state.nodes import Scenario
 from admission.planner.state.operator_progress import OperatorProgress
 from admission.planner.state.parking import Parking
 from admission.planner.state.pending import PendingEntry, PendingQueues
 from admission.planner.state.pools import Pools
 from admission.planner.state.prospective import ProspectiveNodes
-from admission.planner.state.resource_quotas import Shortage
 from admission.planner.state.scaling import Scaling
 from admission.planner.state.spare_workers import mark_spare_workers, workers_away
 from admission.planner.state.surroundings import Readers, Surroundings
@@ -128,36 +123,12 @@ class ClusterState:
             asked = {name for name in asked if self.pools.resource(name) in binding}
         return [pool for pool in self.open_pools(self.queue_policy(gang)) if pool in asked] if asked else [""]
 
-    def usages_for(self, gang: Gang) -> list[QuotaUsage]:
-        return [self.quotas.usage(gang.job.queue, pool) for pool in self.pools_for(gang)]
-
     def charge(self, gang: Gang, pool: str) -> int:
         """What the gang, at its minimum, would add to its queue's usage there."""
         return gang.demand.charge(self.pools.resource(pool))
 
     def lane_of(self, gang: Gang) -> str:
         return gang.job.user if self.queue_policy(gang).by_user else ""
-
-    def load_of(self, queue: str, user: str) -> float:
-        """Under fair share, a queue's users go by this, the lowest first."""
-        return sum(usage.load_of(user, Scenario.AT_MINIMUM) for usage in self.quotas.of_queue(queue))
-
-    def place_of(self, gang: Gang) -> tuple[int, float, Rank]:
-        """Among its queue's waiting gangs. The lowest goes first."""
-        fair = self.queue_policy(gang).half_life
-        return -gang.priority, self.load_of(gang.job.queue, gang.job.user) if fair else 0.0, gang.rank
-
-    def available(self, gang: Gang, pool: str, scenario: Scenario) -> float:
-        """What is left for a gang below all limits, its user's too."""
-        return self.quotas.peek(gang.job.queue, pool).available(scenario, gang.job.user)
-
-    def is_at_user_limit(self, gang: Gang, pool: str, scenario: Scenario = Scenario.AT_MINIMUM) -> bool:
-        """Whether a waiting gang must wait for its own user's jobs."""
-        queue, user = gang.job.queue, self.lane_of(gang)
-        return bool(user) and (
-            self.quotas.job_limit_reached(queue, user) is not None
-            or self.charge(gang, pool) > self.quotas.peek(queue, pool).available_to(user, scenario)
-        )
 
     def growth(self, gang: Gang) -> list[Growth]:
         """In its own pool, and then in each that its queue has for spare workers."""
@@ -170,48 +141,6 @@ class ClusterState:
                     usage = self.quotas.usage(gang.job.queue, pool)
                     known.append(growth_of(gang, usage, policy, resource, reservation))
         return known
-
-    def may_ask(self, gang: Gang, pool: str, now: float) -> bool:
-        """For more nodes."""
-        return pool in self.prospective.models and not gang.shortfall_in(pool, now)
-
-    def shortage_of(self, gang: Gang, scenario: Scenario, *others: Gang) -> Shortage | None:
-        """What its namespace's ResourceQuotas lack for the gang at its minimum, beside those of them."""
-        if gang.key.namespace not in self.cache.resource_quotas.namespaces:
-            return None
-        sets = (
-            pair
-            for it in (gang, *others)
-            for pair in zip(it.resolved.pod_infos, it.job.pod_sets, strict=True)
-        )
-        return self.cache.resource_quotas.shortage(
-            [(info, each.min) for info, each in sets if each.min], scenario
-        )
-
-    def is_repelled(self, info: PodInfo) -> bool:
-        """Whether any pod's anti-affinity selects such a pod."""
-        for term, _ in self.cache.pods.terms_against(info):
-            if term.selects(
-                info.namespace, info.labels, self.surroundings.namespaces.get(info.namespace, {})
-            ):
-                return True
-        return False
-
-    def is_special(self, gang: Gang, now: float) -> bool:
-        """Whether its history, labels, name or user set it apart from the other gangs with its demand."""
-        if gang.failures.avoid or gang.status.shortfalls or not gang.may_evict(now):
-            return True
-        pools = self.pools_for(gang) if self.lane_of(gang) else ()
-        if any(self.is_at_user_limit(gang, pool, Scenario.NOW) for pool in pools):
-            return True
-        own = (gang.key.name,)
-        for info in gang.resolved.pod_infos:
-            named = (term for term in info.rules.terms() if any(each.values == own for each in term.selector))
-            if self.is_repelled(info) or (
-                info.rules is not NO_RULES and self.cache.pods.candidates_for(named)[0]
-            ):
-                return True
-        return False
 
     def lost_at(self, gang: Gang, pod: Pod) -> float | None:
         """When a pod is given up, if its node is not ready. A deleted job's queue is on its pods."""

@@ -4,6 +4,7 @@ from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.turns import Turns
 from admission.planner.faults import working_on
 from admission.planner.placement.fit import all_fit
+from admission.planner.standing import is_at_user_limit, usages_for
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 
@@ -22,7 +23,7 @@ def admit_nominated(allocator: Allocator) -> None:
             gang.failures.note_victim(allocator.cycle.now)
         if key in cluster.pending and gang.nomination is None:
             with working_on(gang.key):
-                allocator.allocate(gang, cluster.usages_for(gang))
+                allocator.allocate(gang, usages_for(cluster, gang))
 
 
 def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
@@ -37,18 +38,18 @@ def _admit_nominated(allocator: Allocator, gang: Gang) -> None:
         within_limits = usage.available(scenario, gang.job.user) >= 0
         return within_limits and not over_quota and all_fit(cluster, assignments, scenario)
 
-    still_valid = holds(Scenario.VACATED) and usage in cluster.usages_for(gang)
+    still_valid = holds(Scenario.VACATED) and usage in usages_for(cluster, gang)
     vacant = still_valid and holds(Scenario.NOW)  # but for pods that the scheduler will preempt
     promise = gang.backfill
     cycle.nominate(gang, None, [])
-    if cluster.is_at_user_limit(gang, usage.pool):  # That has been lowered since.
+    if is_at_user_limit(cluster, gang, usage.pool):  # That has been lowered since.
         still_valid = False
     if promise:  # It has leave for these nodes only, and only while it would still end in time.
         if still_valid and cycle.now + gang.schedule.duration <= promise.until:
             cycle.cache.add(assignments)
             (allocator.admit if vacant else cycle.nominate)(gang, usage.pool, assignments, promise)
     elif not still_valid:
-        allocator.allocate(gang, cluster.usages_for(gang))
+        allocator.allocate(gang, usages_for(cluster, gang))
     elif not allocator.on_free_nodes(gang, usage, closed=gang.kept_off):
         cycle.cache.add(assignments)
         (allocator.admit if vacant else cycle.nominate)(gang, usage.pool, assignments)

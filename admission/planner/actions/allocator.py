@@ -9,7 +9,7 @@ from admission.model.status import Backfill
 from admission.planner.actions.reservations import Reservations
 from admission.planner.actions.scale_up import ScaleUp
 from admission.planner.cycle import Cycle
-from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.placement.prefilter import might_fit, workers_fit_outside
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import assume
 from admission.planner.preemption.candidates import spare_workers
@@ -21,6 +21,7 @@ from admission.planner.preemption.targets import find_preemption
 from admission.planner.preemption.totals import ReclaimableTotals
 from admission.planner.preemption.yielding import Yielding
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import is_at_user_limit, is_special, may_ask
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import exact_sum
 from admission.planner.state.gang import Gang
@@ -58,13 +59,13 @@ class Allocator:
         has failed in every pool.
         """
         if self.cluster.lane_of(gang):
-            usages = [each for each in usages if not self.cluster.is_at_user_limit(gang, each.pool)]
+            usages = [each for each in usages if not is_at_user_limit(self.cluster, gang, each.pool)]
         first = usages[0] if usages and self.has_clear_way(gang, usages[0]) else None
         if first and self.on_free_nodes(gang, first):
             return True
         self._crowded, preemptor = True, self.preemptor(gang)
         prospects = [each for usage in usages if (each := self._prospect(gang, usage, preemptor))]
-        growable = [each for each in usages if self.cluster.may_ask(gang, each.pool, self.cycle.now)]
+        growable = [each for each in usages if may_ask(self.cluster, gang, each.pool, self.cycle.now)]
         if not (prospects or growable):
             return False
         usages = [each.policy.usage for each in prospects if each.by_shrinking]
@@ -195,7 +196,7 @@ class Allocator:
             return False
         cluster, began = self.cluster, self.cluster.cache.effort
         yielding = [each.policy for each in prospects if each.by_yielding]
-        own = gang.key if yielding or cluster.is_special(gang, self.cycle.now) else None
+        own = gang.key if yielding or is_special(cluster, gang, self.cycle.now) else None
         search = (
             gang.job.queue,
             gang.demand,
@@ -326,10 +327,9 @@ class Allocator:
         if (key := (demand, pool, scenario, borrower)) in self._no_room:
             return False
         self.cluster.cache.spend(12)
-        fits = might_fit(self.cluster, demand, pool, scenario)
-        if fits and demand.workers and (reserved := self.reservations.against(borrower=borrower)) is not None:
-            nodes = feasible_nodes(self.cluster, demand.worker, pool, scenario)
-            fits = nodes.total_outside(reserved) >= demand.workers
+        fits = might_fit(self.cluster, demand, pool, scenario) and workers_fit_outside(
+            self.cluster, demand, pool, scenario, self.reservations.against(borrower=borrower)
+        )
         if not fits:
             self._no_room.add(key)
         return fits

@@ -10,6 +10,7 @@ from admission.planner.decisions import Event, EventReason
 from admission.planner.faults import working_on
 from admission.planner.placement.fit import all_fit
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.standing import quota_left, usages_for
 from admission.planner.state.feasibility import TOLERATE_ALL
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
@@ -60,7 +61,7 @@ def _end_if_hopeless(cycle: Cycle, wait: Wait) -> None:
     scaling, answer = cluster.pools.autoscaled.get(wait.pool), cluster.scaling.answer_to(gang)
     limits = cluster.quotas.job_limits(gang.job.queue, gang.job.user)
     too_many = any(len(gangs) > policy.max_jobs_per_user for policy, gangs in limits)
-    if scaling is None or too_many or cluster.available(gang, wait.pool, Scenario.AT_MINIMUM) < 0:
+    if scaling is None or too_many or quota_left(cluster, gang, wait.pool, Scenario.AT_MINIMUM) < 0:
         end_wait(cycle, gang)
     elif answer and answer.final:
         _give_up(cycle, wait, answer.message, scaling.timeout)
@@ -139,7 +140,7 @@ def conclude_waits(allocator: Allocator) -> None:
     cycle, cluster = allocator.cycle, allocator.cluster
     for wait in in_order(cycle):
         gang = wait.gang
-        others = [each for each in cluster.usages_for(gang) if each.pool != wait.pool]
+        others = [each for each in usages_for(cluster, gang) if each.pool != wait.pool]
         with working_on(gang.key):
             if any(
                 allocator.on_free_nodes(gang, usage)

@@ -21,6 +21,7 @@ from admission.planner.placement.search import assume
 from admission.planner.preemption.commit import commit_preemption
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import is_at_user_limit, place_of, shortage_of
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import Feasible
 from admission.planner.state.gang import Gang
@@ -106,7 +107,7 @@ class _Backfill:
         streams = {group: self._short_gangs(lane, group, usage, longest) for group, lane in groups.items()}
         heads = {group: gang for group, stream in streams.items() if (gang := next(stream, None))}
         while heads and not self._cycle.has_done_enough and self._cluster.cache.effort <= self._until:
-            group = min(heads, key=lambda each: self._cluster.place_of(heads[each]))
+            group = min(heads, key=lambda each: place_of(self._cluster, heads[each]))
             if (gang := heads.pop(group)) is not starved:
                 self._try(gang, usage, promise)
             if following := next(streams[group], None):
@@ -179,14 +180,14 @@ class _Backfill:
     def _has_room(self, demand: Demand, usage: QuotaUsage, closed: Mask) -> bool:
         nodes = feasible_nodes(self._cluster, demand.worker, usage.pool, Scenario.AT_MINIMUM)
         self._cluster.cache.spend(4 + len(closed) // 1000)
-        return int(nodes.fits[~closed[nodes.rows]].sum()) >= demand.workers
+        return nodes.total_outside(closed) >= demand.workers
 
     def _try(self, gang: Gang, usage: QuotaUsage, promise: Backfill | None) -> bool:
         cycle, cluster, charge = self._cycle, self._cluster, self._cluster.charge(gang, usage.pool)
         busy = gang.write.in_flight or gang.previous_run_remains or gang.key in cycle.changes
         if busy or gang.assignments.by_position or charge > usage.available(Scenario.AT_MINIMUM):
             return False
-        if cluster.is_at_user_limit(gang, usage.pool):
+        if is_at_user_limit(cluster, gang, usage.pool):
             return False
         closed = self._closed_to(usage, charge, gang.schedule.duration)
         if own := self._own.get(gang):
@@ -210,7 +211,7 @@ class _Backfill:
             return False
         waiting = {*self._own, *([cluster.gangs[promise.ahead_of]] if promise else ())} - {gang}
         rivals = (each for each in waiting if each.key.namespace == gang.key.namespace)
-        return any(cluster.shortage_of(gang, Scenario.AT_MINIMUM, each) for each in rivals)
+        return any(shortage_of(cluster, gang, Scenario.AT_MINIMUM, each) for each in rivals)
 
     def _by_shrinking(
         self, gang: Gang, usage: QuotaUsage, request: Request, promise: Backfill | None

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import partial
 
 from admission.planner.actions.allocator import Allocator
 from admission.planner.actions.awaiting import end_wait, in_order, suspend_wait, wait_on
@@ -14,6 +15,7 @@ from admission.planner.placement.search import would_place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.quota.accounts import Account
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import is_at_user_limit, may_ask, place_of, usages_for
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.scaling import Wait
@@ -33,12 +35,12 @@ def overtake_waits(allocator: Allocator) -> None:
     if not cluster.scaling.waits:
         return
     firsts = (
-        min((next(iter(lane.gangs.values())) for lane in lanes.values()), key=cluster.place_of)
+        min((next(iter(lane.gangs.values())) for lane in lanes.values()), key=partial(place_of, cluster))
         for lanes in cluster.pending.queues.values()
     )
     for gang in sorted(firsts, key=lambda each: each.rank):
         with working_on(gang.key):
-            for usage in cluster.usages_for(gang):
+            for usage in usages_for(cluster, gang):
                 if cluster.cache.effort > until:
                     return
                 if (waits := _in_its_way(allocator, gang, usage)) and _overtake(
@@ -69,7 +71,7 @@ def _outranked(allocator: Allocator, gang: Gang, usage: QuotaUsage) -> Iterator[
 def _in_its_way(allocator: Allocator, gang: Gang, usage: QuotaUsage) -> list[Wait]:
     """As few as give it the best way to start that it can have."""
     cluster, pool, freed = allocator.cluster, usage.pool, Counter[Account]()
-    if not (outranked := list(_outranked(allocator, gang, usage))) or cluster.is_at_user_limit(gang, pool):
+    if not (outranked := list(_outranked(allocator, gang, usage))) or is_at_user_limit(cluster, gang, pool):
         return []
 
     def way() -> _Way:
@@ -82,8 +84,8 @@ def _in_its_way(allocator: Allocator, gang: Gang, usage: QuotaUsage) -> list[Wai
             cluster, request, Scenario.AT_MINIMUM
         ):
             return _Way.PRESENT_NODES
-        may_ask = cluster.may_ask(gang, pool, allocator.cycle.now)
-        fits = may_ask and would_place(cluster, request.with_new_nodes(cluster), Scenario.AT_MINIMUM)
+        growable = may_ask(cluster, gang, pool, allocator.cycle.now)
+        fits = growable and would_place(cluster, request.with_new_nodes(cluster), Scenario.AT_MINIMUM)
         return _Way.NEW_NODES if fits else _Way.NONE
 
     best, needed = way(), 0

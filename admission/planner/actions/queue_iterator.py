@@ -16,6 +16,7 @@ from admission.planner.actions.lane_cursor import LaneCursor, RuledOut
 from admission.planner.actions.queue_order import standing_and_share
 from admission.planner.faults import working_on
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import is_at_user_limit, is_special, load_of, shortage_of
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.parking import Order, Reservation, Turn
@@ -115,7 +116,7 @@ class QueueIterator:
         return None
 
     def _load(self, cursor: LaneCursor) -> float:
-        return self._cluster.load_of(self.queue, cursor.user) if self._policy.half_life else 0.0
+        return load_of(self._cluster, self.queue, cursor.user) if self._policy.half_life else 0.0
 
     def _note_load(self, cursor: LaneCursor, load: float) -> None:
         if load > self._highest_load and cursor.could_overtake:
@@ -152,7 +153,7 @@ class QueueIterator:
         if self._allocator.allocate(gang, [usage for usage, _ in self._charges]):
             self._succeeded = True
             return
-        special = self._cluster.is_special(gang, self._cycle.now)
+        special = is_special(self._cluster, gang, self._cycle.now)
         self._ruled_out.note_failure(None if special else gang.demand)
         starved = self._allocator.starved(gang) or self._load(self._cursor) < self._highest_load
         if starved or not self._reservations:
@@ -170,14 +171,16 @@ class QueueIterator:
         ]
         if starved and not worth_waiting and not special:
             self._cursor.hopeless.add(gang.demand)
-        for usage, charge in [each for each in worth_waiting if cluster.is_at_user_limit(gang, each[0].pool)]:
+        for usage, charge in [
+            each for each in worth_waiting if is_at_user_limit(cluster, gang, each[0].pool)
+        ]:
             worth_waiting.remove((usage, charge))
             if starved:
                 self._cursor.closed.add(usage.pool)
                 full = (e.queue for e in usage.user_limits(user) if charge > e.left(Scenario.AT_MINIMUM))
                 for queue in dict.fromkeys((self.queue, *full)):
                     self._block(gang, Scope(usage.pool, queue, user))
-        short = cluster.shortage_of(gang, Scenario.AT_MINIMUM) if worth_waiting else None
+        short = shortage_of(cluster, gang, Scenario.AT_MINIMUM) if worth_waiting else None
         for usage, charge in worth_waiting if starved else ():
             self._block(gang, Scope(usage.pool, self.queue))
             if short:

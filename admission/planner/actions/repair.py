@@ -18,6 +18,7 @@ from admission.planner.placement.search import assume
 from admission.planner.preemption.commit import commit_preemption
 from admission.planner.preemption.simulate import Simulation
 from admission.planner.preemption.targets import find_preemption
+from admission.planner.standing import quota_left
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
 
@@ -233,7 +234,7 @@ def _outgrew_quota(cycle: Cycle, gang: Gang) -> bool:
     resource = cycle.cluster.pools.resource(gang.pool)
     if gang.demand.charge(resource) <= gang.resolved.predicted.charge(resource) or gang.assignments.pods():
         return False
-    return cycle.cluster.available(gang, gang.pool, Scenario.AT_MINIMUM) < 0
+    return quota_left(cycle.cluster, gang, gang.pool, Scenario.AT_MINIMUM) < 0
 
 
 def _start_over(cycle: Cycle, gang: Gang) -> None:

@@ -12,6 +12,7 @@ from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import may_ask
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
@@ -52,7 +53,7 @@ class Reservations:
         self._capacities: dict[tuple[Shape, str, Scenario], Numbers] = {}
 
     def would_fit(self, gang: Gang, pool: str, special: bool) -> bool:
-        """Once today's gangs have ended. `special` as for `ClusterState.is_special`."""
+        """Once today's gangs have ended. `special` as for `is_special`."""
         key = (gang.demand, pool, gang.displaces_below)
         if special or key not in self._would_fit:
             request = self._request(gang, pool)
@@ -68,7 +69,9 @@ class Reservations:
     def _request(self, gang: Gang, pool: str, reserved: Mask | None = None) -> Request:
         request = whole_gang(self._cluster, gang, pool, reserved)
         return (
-            request.with_new_nodes(self._cluster) if self._cluster.may_ask(gang, pool, self._now) else request
+            request.with_new_nodes(self._cluster)
+            if may_ask(self._cluster, gang, pool, self._now)
+            else request
         )
 
     def add(self, reservation: Reservation) -> None:

@@ -15,6 +15,7 @@ from admission.planner.placement.search import place, place_some
 from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.policy import PreemptionPolicy
 from admission.planner.quota.usage import QuotaUsage
+from admission.planner.standing import may_ask
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
@@ -39,7 +40,7 @@ class ScaleUp:
     def ask(self, gang: Gang, policy: PreemptionPolicy, reserved: Mask | None) -> bool:
         """False if new nodes would not let it start, or it may not ask."""
         cycle, cluster, pool = self._cycle, self._cluster, policy.usage.pool
-        if not cluster.may_ask(gang, pool, cycle.now) or policy.charge > self.most_charge(policy.usage):
+        if not may_ask(cluster, gang, pool, cycle.now) or policy.charge > self.most_charge(policy.usage):
             return False
         request = self._request(gang, policy, reserved, self._taken_from(policy))
         if not might_fit(cluster, request.demand, pool, Scenario.AT_MINIMUM):

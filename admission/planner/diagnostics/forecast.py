@@ -19,6 +19,7 @@ from admission.planner.cluster_state import ClusterState
 from admission.planner.diagnostics.outlook import Booking, Outlook
 from admission.planner.placement.earliest import earliest_start
 from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.standing import place_of, quota_left
 from admission.planner.state.gang import Gang, Rank
 from admission.planner.state.nodes import Preemptibility, Scenario
 from admission.planner.state.pending import Lane
@@ -72,7 +73,7 @@ def _placed(cluster: ClusterState, lane: Lane) -> Iterator[tuple[_Place, Gang]]:
     """Under fair share each gang that starts adds to its user's load, so users take turns."""
     added = 0
     for gang in lane.gangs.values():
-        priority, load, rank = cluster.place_of(gang)
+        priority, load, rank = place_of(cluster, gang)
         yield (priority, load + added, rank), gang
         if cluster.queue_policy(gang).half_life:
             added += max((charge for _, charge in cluster.pending.entries[gang.key].charges), default=0)
@@ -130,7 +131,7 @@ class _Forecast:
     def _booking(self, gang: Gang, pool: str) -> Booking | None:
         """None where it never fits. Its other pods with GPUs count as so many of its largest."""
         cluster, demand, charge = self._cluster, gang.demand, self._cluster.charge(gang, pool)
-        if not pool or charge > cluster.available(gang, pool, Scenario.NO_PODS):
+        if not pool or charge > quota_left(cluster, gang, pool, Scenario.NO_PODS):
             return None
         if not might_fit(cluster, demand, pool, Scenario.NO_PODS):
             return None

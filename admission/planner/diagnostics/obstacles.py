@@ -4,6 +4,7 @@ from admission.model.reasons import Reason
 from admission.model.times import format_time
 from admission.model.words import listed
 from admission.planner.cluster_state import ClusterState
+from admission.planner.standing import quota_left
 from admission.planner.state.gang import Gang, is_stuck
 from admission.planner.state.nodes import Scenario
 
@@ -78,6 +79,6 @@ def _preempted_pods(cluster: ClusterState, gang: Gang) -> tuple[Reason, str]:
     nodes = cluster.cache.nodes
     if not all(nodes[each.node].has_room_for(each, Scenario.NOW) for each in gang.assignments.members()):
         return Reason.MAKING_ROOM, "nodes are held for it; it starts when the pods on them have left"
-    if cluster.available(gang, gang.pool, Scenario.NOW) < 0:
+    if quota_left(cluster, gang, gang.pool, Scenario.NOW) < 0:
         return Reason.MAKING_ROOM, "quota is held for it; it starts when the pods that use it have left"
     return Reason.PENDING, "about to be admitted"

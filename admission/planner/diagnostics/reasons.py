@@ -20,6 +20,7 @@ from admission.planner.placement.prefilter import might_fit, surely_fits
 from admission.planner.placement.requests import Request, whole_gang
 from admission.planner.placement.search import would_place
 from admission.planner.quota.accounts import Account
+from admission.planner.standing import is_special, shortage_of
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import TOLERATE_ALL, exact_sum
 from admission.planner.state.gang import Gang
@@ -176,8 +177,8 @@ class Diagnoser:
         return None
 
     def _lacks_resource_quota(self, gang: Gang) -> Diagnosis | None:
-        short = self._cluster.shortage_of(gang, Scenario.NO_PODS) or self._cluster.shortage_of(
-            gang, Scenario.NOW
+        short = shortage_of(self._cluster, gang, Scenario.NO_PODS) or shortage_of(
+            self._cluster, gang, Scenario.NOW
         )
         return Diagnosis(*short.explain(gang.job.namespace)) if short else None
 
@@ -229,7 +230,7 @@ class Diagnoser:
 
     def _fit(self, gang: Gang, pool: str, scenario: Scenario) -> bool:
         cluster, key = self._cluster, (gang.demand, pool, scenario)
-        special = cluster.is_special(gang, self._now)
+        special = is_special(cluster, gang, self._now)
         if not special and key in self._fits:
             return self._fits[key]
         fits = might_fit(cluster, gang.demand, pool, scenario)

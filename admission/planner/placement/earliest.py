@@ -23,6 +23,7 @@ from admission.planner.placement.search import place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.placement.windows import ends_within, windows_in
 from admission.planner.quota.accounts import Account
+from admission.planner.standing import shortage_of
 from admission.planner.state.demand import Demand
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask, Numbers
@@ -46,7 +47,7 @@ def earliest_start(
     cluster: ClusterState, gang: Gang, pool: str, now: float, closed: Mask | None = None
 ) -> Start | None:
     """None if that depends on a gang with no limit, or is not a matter of time."""
-    if not pool or cluster.shortage_of(gang, Scenario.AT_MINIMUM):
+    if not pool or shortage_of(cluster, gang, Scenario.AT_MINIMUM):
         return None
     timeline, usage = cluster.timeline, cluster.quotas.peek(gang.job.queue, pool)
     cluster.cache.spend(10 + timeline.refresh())

@@ -15,6 +15,7 @@ from admission.model.rules import NO_RULES, PodTerm, Spread
 from admission.model.shapes import PodInfo
 from admission.planner.cluster_state import ClusterState
 from admission.planner.placement.selected_pods import SelectedPods
+from admission.planner.standing import is_repelled
 from admission.planner.state.feasibility import UNBOUNDED
 from admission.planner.state.node_table import Mask, Numbers
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
@@ -269,7 +270,7 @@ def breaking_rules(
         by_set.setdefault(each.position.pod_set, []).append(each)
     for own in by_set.values():
         info = own[0].info
-        if info.rules is NO_RULES and not cluster.is_repelled(info):
+        if info.rules is NO_RULES and not is_repelled(cluster, info):
             continue
         nodes = cluster.cache.nodes
         displaced = (

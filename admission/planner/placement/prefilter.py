@@ -6,9 +6,10 @@ from admission.model.rules import NO_RULES
 from admission.model.shapes import PodInfo, Shape
 from admission.planner.cluster_state import ClusterState
 from admission.planner.placement.requests import Request
+from admission.planner.standing import is_repelled
 from admission.planner.state.demand import Demand
 from admission.planner.state.feasibility import Feasible
-from admission.planner.state.node_table import ANYWHERE
+from admission.planner.state.node_table import ANYWHERE, Mask
 from admission.planner.state.nodes import Scenario
 
 
@@ -36,10 +37,19 @@ def might_fit(cluster: ClusterState, demand: Demand, pool: str, scenario: Scenar
     return all(fits_anywhere(cluster, shape, pool, scenario) for shape in dict.fromkeys(demand.auxiliaries))
 
 
+def workers_fit_outside(
+    cluster: ClusterState, demand: Demand, pool: str, scenario: Scenario, closed: Mask | None
+) -> bool:
+    """What is left to ask after `might_fit`, if some nodes are closed to the gang."""
+    if closed is None or not demand.workers:
+        return True
+    return feasible_nodes(cluster, demand.worker, pool, scenario).total_outside(closed) >= demand.workers
+
+
 def is_plain(cluster: ClusterState, infos: Iterable[PodInfo]) -> bool:
     """Whether only their shapes decide where these pods fit."""
     return not any(
-        each.rules is not NO_RULES or each.shape.attachments or cluster.is_repelled(each) for each in infos
+        each.rules is not NO_RULES or each.shape.attachments or is_repelled(cluster, each) for each in infos
     )
 
 

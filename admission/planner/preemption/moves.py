@@ -22,6 +22,7 @@ from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.simulate import Preemption, Simulation
 from admission.planner.preemption.workers import node_by_node, spare_count
 from admission.planner.quota.accounts import Account
+from admission.planner.standing import quota_left
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Assignment, Scenario
 
@@ -67,7 +68,7 @@ class MoveSearch:
             self.next_due = min(self.next_due, due_at)
             return None
         unit = gang.worker.shape.amount(self._cluster.pools.resource(gang.pool))
-        quota = self._cluster.available(gang, gang.pool, Scenario.NOW)
+        quota = quota_left(self._cluster, gang, gang.pool, Scenario.NOW)
         surge = 0 if gang.grant.from_kueue else min(gang.assigned_workers, quota / unit if unit else math.inf)
         return min(room, max(int(surge), spare_count(self._cluster, gang)))
 

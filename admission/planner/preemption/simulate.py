@@ -10,12 +10,13 @@ from admission.model.rules import NO_RULES
 from admission.planner.cluster_state import ClusterState
 from admission.planner.placement.fit import all_fit
 from admission.planner.placement.pod_rules import bears_on, breaking_rules
-from admission.planner.placement.prefilter import feasible_nodes, might_fit
+from admission.planner.placement.prefilter import feasible_nodes, might_fit, workers_fit_outside
 from admission.planner.placement.requests import Request
 from admission.planner.placement.search import place
 from admission.planner.placement.transaction import Transaction
 from admission.planner.preemption.candidates import Candidate
 from admission.planner.quota.accounts import Account
+from admission.planner.standing import is_repelled
 from admission.planner.state.gang import Gang
 from admission.planner.state.node_table import Mask
 from admission.planner.state.nodes import Assignment, Preemptibility, Scenario
@@ -50,7 +51,9 @@ class Simulation:
         self.cluster, self.request, self._exceeded = cluster, request, tuple(excess)
         self._infos, self._demand = [info for info, _ in request.pods], request.demand
         self.lacks_resource_quota = request.shortage(cluster, Scenario.VACATED) is not None
-        self._has_rules = any(info.rules is not NO_RULES or cluster.is_repelled(info) for info in self._infos)
+        self._has_rules = any(
+            info.rules is not NO_RULES or is_repelled(cluster, info) for info in self._infos
+        )
         resource = self._resource = cluster.pools.resource(request.pool)
         free = cluster.feasibility.free(resource, request.pool, Scenario.VACATED) if resource else 0
         cluster.cache.spend(30)
@@ -116,12 +119,9 @@ class Simulation:
 
     def _might_fit(self, scenario: Scenario) -> bool:
         cluster, demand, pool = self.cluster, self._demand, self.request.pool
-        fits = might_fit(cluster, demand, pool, scenario)
-        if fits and demand.workers and (closed := self.request.closed_nodes(cluster)) is not None:
-            return (
-                feasible_nodes(cluster, demand.worker, pool, scenario).total_outside(closed) >= demand.workers
-            )
-        return fits
+        return might_fit(cluster, demand, pool, scenario) and workers_fit_outside(
+            cluster, demand, pool, scenario, self.request.closed_nodes(cluster)
+        )
 
     def run(self, candidates: Iterable[Candidate], evicted: Sequence[Candidate] = ()) -> Preemption | None:
         """Those in `evicted` are targets in any case."""
