@@ -5,6 +5,7 @@ A status holds sums up to the last change of its grant, so a job that only runs 
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from admission.model.jobs import Job
 from admission.model.needs import effective_requests
@@ -46,11 +47,32 @@ def without_grant(job: Job, status: Status, now: float) -> Status:
     )
 
 
+class Service(NamedTuple):
+    """What `served` is worked out from. It holds for as long as the status does."""
+
+    used: float  # GPU seconds, by `since`
+    gpus: float
+    since: float
+    total: float  # the GPU time of the whole job, if its reports tell
+    part: float  # It counts for at least this much of what it has had.
+
+
+def service(job: Job, status: Status) -> Service:
+    grant, progress = status.grant, status.progress
+    gpus, since = (_gpus(job, grant), grant.counted_at or grant.admitted_at) if grant else (0.0, 0.0)
+    total, part = 0.0, 1.0
+    if progress and progress.done:
+        total, part = progress.gpu_seconds / progress.done, LEAST_LEFT
+    elif job.done and not progress:
+        part = max(1 / job.done - 1, LEAST_LEFT)
+    return Service(status.gpu_seconds, gpus, since, total, part)
+
+
 def served(job: Job, status: Status, now: float) -> float:
     """What LeastServed goes by: the GPU time that a job still needs, or else that which it has had."""
-    used, progress = gpu_seconds(job, status, now), status.progress
-    done, took = (progress.done, progress.gpu_seconds) if progress else (job.done, used)
-    return max(took / done - used, LEAST_LEFT * used) if done else used
+    used, gpus, since, total, part = service(job, status)
+    used += gpus * max(0.0, now - since)
+    return max(total - used, part * used)
 
 
 def time_limit(job: Job, status: Status, policy: QueuePolicy) -> float:

@@ -97,6 +97,7 @@ class ClusterState:
         self.nominated: dict[JobKey, Gang] = {}
         self.elastic: dict[JobKey, Gang] = {}  # those that are admitted
         self._growth: dict[Gang, list[Growth]] = {}
+        self._may_want_more: dict[JobKey, Gang] = {}  # The other elastic gangs are known to want nothing.
 
     # Questions.
 
@@ -141,6 +142,14 @@ class ClusterState:
                     usage = self.quotas.usage(gang.job.queue, pool)
                     known.append(growth_of(gang, usage, policy, resource, reservation))
         return known
+
+    def any_wants_more(self) -> bool:
+        while self._may_want_more:
+            key, gang = self._may_want_more.popitem()
+            if any(each.wants_more for each in self.growth(gang)):
+                self._may_want_more[key] = gang
+                return True
+        return False
 
     def lost_at(self, gang: Gang, pod: Pod) -> float | None:
         """When a pod is given up, if its node is not ready. A deleted job's queue is on its pods."""
@@ -298,6 +307,7 @@ class ClusterState:
             self._reread_notices()
         if self.quotas.refresh(self.queues, self.pools, now):
             self._growth, self.parking, self.version = {}, Parking(self.table), self.version + 1
+            self._may_want_more = dict(self.elastic)
         for queue, _, _ in self.meters.review(now):
             self.parking.unpark(queue)
             self.version += 1
@@ -333,6 +343,7 @@ class ClusterState:
         self.version += recharged or gang.key in self.elastic
         put(self.nominated, gang.key, gang if gang.nomination is not None else None)
         put(self.elastic, gang.key, gang if gang.admitted and gang.job.elastic else None)
+        put(self._may_want_more, gang.key, self.elastic.get(gang.key))
         self.timeline.put(gang, self.queue_policy(gang), now)
         if (was := self.pending.entries.get(gang.key)) and was.queue != gang.job.queue:
             self.parking.unpark(was.queue)

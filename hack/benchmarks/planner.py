@@ -49,6 +49,7 @@ SIZES = {
     "1,000 queues, all starved": Size(queues=1000, reserve_after=300),
     "distinct shapes": Size(distinct=True),
     "with time": Size(timed=True),
+    "with time, one queue": Size(queues=1, timed=True),
     "with time, a tenth of all": Size(500, 1000, 10, timed=True),
     "with time, 1,000 queues, all starved": Size(queues=1000, reserve_after=300, timed=True),
     "1,000 queues on four levels": Size(queues=1000, trees=True),

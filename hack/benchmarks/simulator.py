@@ -18,8 +18,14 @@ from benchmarks.instruments import Figures
 JOBS, NODES, GPUS_PER_NODE, MONTH = 100_000, 1000, 8, 30 * 86_400
 SIZES = [1] * 8 + [2, 2, 4, 4, 8, 8, 8, 16, 16, 32, 64, 128]
 SPREAD = 1.2  # of the logarithm of the run times
-# The share of the cluster's GPU time that is asked for, and whether jobs have limits of twice their run time.
-LOADS = {"light": (0.6, False), "overloaded, with time limits": (1.1, True)}
+# The share of the cluster's GPU time that is asked for, whether jobs have limits of twice their run time,
+# and options.
+LOADS = {
+    "light": (0.6, False, ""),
+    "overloaded, with time limits": (1.1, True, ""),
+    "the same, LeastServed": (1.1, True, "--order LeastServed"),
+    "light, elastic": (0.6, False, "--elastic 0.5:2"),
+}
 
 
 def _trace(load: float, limits: bool) -> str:
@@ -34,11 +40,11 @@ def _trace(load: float, limits: bool) -> str:
 
 
 def run() -> Iterator[tuple[str, Figures]]:
-    for name, load in LOADS.items():
+    for name, (load, limits, options) in LOADS.items():
         with TemporaryDirectory() as folder:
             trace, output = Path(folder, "trace.csv"), Path(folder, "report.json")
-            trace.write_text(_trace(*load))
-            cluster = f"--nodes {NODES} --gpus-per-node {GPUS_PER_NODE} -o json".split()
+            trace.write_text(_trace(load, limits))
+            cluster = f"--nodes {NODES} --gpus-per-node {GPUS_PER_NODE} {options} -o json".split()
             began = time.perf_counter()
             with output.open("wb") as out:
                 command = [Path(sys.executable).with_name("tidegate"), "simulate", trace, *cluster]

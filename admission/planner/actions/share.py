@@ -69,10 +69,11 @@ def _share(cycle: Cycle) -> None:
         for pool in cluster.pools.autoscaled:
             closed.add(vacate_unneeded_nodes(cycle, pool))
         by_pool: dict[str, list[Gang]] = defaultdict(list)
-        for gang in cluster.elastic.values():
-            for growth in cluster.growth(gang):
-                by_pool[growth.usage.pool].append(gang)
-        cycle.cache.spend(2 * len(cluster.elastic))
+        if cluster.any_wants_more():
+            for gang in cluster.elastic.values():
+                for growth in cluster.growth(gang):
+                    by_pool[growth.usage.pool].append(gang)
+            cycle.cache.spend(2 * len(cluster.elastic))
         for pool in sorted(by_pool, key=cluster.pools.for_spare.__contains__):
             gangs = {
                 gang: each

@@ -1,6 +1,7 @@
 """Under LeastServed, evicts a restartable job whose GPUs are worth more to younger ones that run."""
 
 from collections import Counter
+from itertools import islice
 
 from admission.planner.cycle import Cycle
 from admission.planner.placement.requests import more_members
@@ -31,7 +32,7 @@ def yield_to_growth(cycle: Cycle, pool: str, unsated: list[Gang]) -> None:
             return
         totals = totals or ReclaimableTotals(cycle, pool)
         yielding = Yielding(totals, usage)
-        for victim in yielding.restartable[:MOST_TRIED]:
+        for victim in islice(yielding.restartable(), MOST_TRIED):
             if heir := _heir(cycle, yielding, victim, gangs):
                 evict(cycle, victim.gang, heir)
                 cycle.wake(cycle.now)

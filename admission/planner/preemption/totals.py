@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import accumulate
 
 from admission.planner.cycle import Cycle
-from admission.planner.quota.usage import EvictableGangs, QuotaUsage
+from admission.planner.quota.evictable import EvictableGangs
+from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.nodes import Scenario
 
 

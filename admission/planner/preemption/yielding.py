@@ -2,20 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from admission.planner.placement.prefilter import feasible_nodes
 from admission.planner.preemption.candidates import Candidate, eviction_of, guarded_last
 from admission.planner.preemption.totals import ReclaimableTotals
+from admission.planner.quota.evictable import EvictableGangs
 from admission.planner.quota.least_served import (
     SHORTEST_TURN,
     Claimant,
+    Ranking,
     claim_of,
     extras_at,
     least_need_to_yield,
     level_of_minimum,
     need_of,
     next_review,
+    rank_all,
 )
 from admission.planner.quota.usage import QuotaUsage
 from admission.planner.state.gang import Gang
@@ -23,7 +27,6 @@ from admission.planner.state.nodes import Scenario
 
 
 class Restartable(NamedTuple):
-    level: float
     need: float
     gang: Gang
     charge: int
@@ -47,20 +50,27 @@ class Yielding:
         self._cycle.wake(moment := next_review(self._policy, self._cycle.now))
         return moment
 
-    @cached_property
-    def restartable(self) -> list[Restartable]:
-        """Those that may be evicted, the highest level first."""
-        gangs = self.totals.evictable(self.usage).gangs if self._policy.preempts else {}
-        needs = (
-            (gang, charge, self.need(gang)) for gang, charge in gangs.items() if gang.job.timing.restartable
-        )
-        found = [
-            Restartable(level_of_minimum(charge, need), need, gang, charge) for gang, charge, need in needs
-        ]
-        self._cluster.cache.spend(len(gangs) // 8 + len(found))
-        if found:
+    def _evictable(self) -> EvictableGangs:
+        evictable = self.totals.evictable(self.usage) if self._policy.preempts else EvictableGangs()
+        if evictable.restartable:
             self.review_later()
-        return sorted(found, key=lambda each: (-each.level, each.gang.key))
+        return evictable
+
+    @cached_property
+    def _ranked(self) -> tuple[list[Gang], dict[Gang, int], Ranking]:
+        evictable = self._evictable()
+        self._cluster.cache.spend(6 + len(evictable.gangs) // 32)
+        ranking = rank_all(evictable.restartable.values(), self._policy, self._cycle.now)
+        return list(evictable.restartable), dict(evictable.gangs), ranking
+
+    def restartable(self, above_level: float = -1.0, least_need: float = 0.0) -> Iterator[Restartable]:
+        """Those that may be evicted, the highest level first."""
+        gangs, charges, (levels, needs) = self._ranked
+        chosen = ((levels > above_level) & (needs >= least_need)).nonzero()[0]
+        for _, equals in groupby(chosen[(-levels[chosen]).argsort()].tolist(), levels.item):
+            for number in sorted(equals, key=lambda each: gangs[each].key):
+                self._cluster.cache.spend(1)
+                yield Restartable(needs.item(number), gangs[number], charges[gangs[number]])
 
     @cached_property
     def _growing(self) -> dict[Gang, Claimant]:
@@ -92,7 +102,8 @@ class Yielding:
         return kept
 
     def most_yielded(self, priority: int) -> int:
-        return sum(each.charge for each in self.restartable if each.gang.priority <= priority)
+        charges = self._evictable().restartable_by_priority
+        return sum(charge for level, charge in charges.items() if level <= priority)
 
     def spare_for(self, gang: Gang, charge: int, spare: Iterable[Candidate]) -> Iterator[Candidate]:
         """Those of these workers that are not kept from it."""
@@ -113,8 +124,8 @@ class Yielding:
         )
         yielding = (
             eviction_of(each.gang, self.usage, each.charge)
-            for each in self.restartable
-            if each.gang.priority <= gang.priority and each.need >= least_need and each.level > level
+            for each in self.restartable(level, least_need)
+            if each.gang.priority <= gang.priority
             if not starved or self._cycle.now >= each.gang.grant.admitted_at + SHORTEST_TURN
         )
         return guarded_last(self._cluster, yielding)

@@ -7,8 +7,12 @@ its claim. GPUs go from high levels to low ones.
 """
 
 import math
+from array import array
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from admission.model.policies import QueuePolicy
 from admission.planner.state.gang import Gang
@@ -16,6 +20,7 @@ from admission.planner.state.gang import Gang
 _T = TypeVar("_T")
 _GROWTH = 0.8 / 2  # the power of a job's GPUs in that sum
 _WHOLE = math.pow(_GROWTH, 1 / (1 - _GROWTH))  # A job's first GPUs are worth more than its last.
+_CLAIM = -0.5 / (1 - _GROWTH)  # the power of its need in its claim
 STEADINESS = 1.15  # A job that need not pause counts this much more.
 MARGIN = 2.0
 HEAD_START = 3  # turns on one GPU, which every job is counted in advance; or a new one would claim everything
@@ -31,6 +36,21 @@ def need_of(gang: Gang, policy: QueuePolicy, now: float) -> float:
     return gang.served(now) + HEAD_START * _turn(policy)
 
 
+class Ranking(NamedTuple):
+    """By the gangs' numbers in a list."""
+
+    levels: NDArray[np.float64]  # of their minimums
+    needs: NDArray[np.float64]
+
+
+def rank_all(rows: Iterable["array[float]"], policy: QueuePolicy, now: float) -> Ranking:
+    """`need_of` and `level_of_minimum` for many gangs at once. A row is a charge, and then a Service."""
+    charges, used, gpus, since, total, part = np.frombuffer(b"".join(rows)).reshape(-1, 6).T
+    used = used + gpus * np.maximum(0.0, now - since)
+    needs = np.maximum(total - used, part * used) + HEAD_START * _turn(policy)
+    return Ranking(_WHOLE * charges / needs**_CLAIM, needs)
+
+
 def least_need_to_yield(need: float, policy: QueuePolicy) -> float:
     """To a job with this need: having had twice as much, and a turn. So two jobs take ever longer turns."""
     head_start = HEAD_START * _turn(policy)
@@ -38,7 +58,7 @@ def least_need_to_yield(need: float, policy: QueuePolicy) -> float:
 
 
 def claim_of(need: float) -> float:
-    return math.pow(need, -0.5 / (1 - _GROWTH))
+    return math.pow(need, _CLAIM)
 
 
 def worth(amount: float, claim: float) -> float:

@@ -6,7 +6,6 @@ from the queues outside that one.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from admission.model.keys import JobKey
 from admission.model.policies import QueuePolicy
 from admission.planner.quota.accounts import Account
 from admission.planner.quota.charges import Charge
+from admission.planner.quota.evictable import EvictableGangs
 from admission.planner.quota.recent_use import Meter, Meters
 from admission.planner.state.gang import Gang
 from admission.planner.state.nodes import Scenario
@@ -22,45 +22,6 @@ from admission.planner.state.pools import Pool
 from admission.planner.state.tables import put
 
 Entitlement = list[bool]  # for each queue on a path
-
-
-class EvictableGangs:
-    """The gangs of one queue and pool that may be evicted, with their firm charges."""
-
-    def __init__(self) -> None:
-        self.gangs: dict[Gang, int] = {}
-        self.by_priority: dict[int, int] = {}  # the sums of those charges
-        self.total = 0
-        self.valid_until = math.inf  # when one more will have had its `minRuntime`
-        self.unseen: dict[Gang, None] = {}  # whose charges are new or have changed
-        self._protected: dict[Gang, float] = {}
-        self._priorities: dict[Gang, int] = {}
-        self._counts = Counter[int]()
-
-    def add(self, gang: Gang, charge: int) -> None:
-        self.gangs[gang], self._priorities[gang] = charge, gang.priority
-        self.by_priority[gang.priority] = self.by_priority.get(gang.priority, 0) + charge
-        self._counts[gang.priority] += 1
-        self.total += charge
-
-    def protect(self, gang: Gang, until: float) -> None:
-        self._protected[gang], self.valid_until = until, min(self.valid_until, until)
-
-    def forget(self, gang: Gang) -> None:
-        self.unseen.pop(gang, None)
-        self._protected.pop(gang, None)
-        if gang in self.gangs:
-            priority = self._priorities.pop(gang)
-            self.total -= self.gangs[gang]
-            self.by_priority[priority] -= self.gangs.pop(gang)
-            self._counts[priority] -= 1
-            if not self._counts[priority]:
-                del self.by_priority[priority]
-
-    def expire(self, now: float) -> None:
-        self.unseen.update((gang, None) for gang, until in self._protected.items() if until <= now)
-        self._protected = {gang: until for gang, until in self._protected.items() if until > now}
-        self.valid_until = min(self._protected.values(), default=math.inf)
 
 
 class QuotaFigures(NamedTuple):
@@ -280,7 +241,8 @@ class QuotaUsage(Account):
 
     def enter(self, gang: Gang) -> None:
         self.leave(gang)
-        self.gangs[gang.key], self.evictable.unseen[gang] = gang, None
+        self.gangs[gang.key] = gang
+        self.evictable.note(gang)
         if gang.admitted and gang.job.elastic:
             self.elastic[gang.key] = gang
 

@@ -58,6 +58,19 @@ def test_parked_queues_take_a_freed_node_at_once_and_in_order():
             assert world.settle().sizes() == {f"j{index}": 1}
 
 
+def test_a_pass_that_goes_on_from_another_looks_at_more_queues(monkeypatch):
+    monkeypatch.setattr("admission.planner.actions.turns.EFFORT_PER_PASS", 1)
+    monkeypatch.setattr("admission.planner.actions.turns.LEAST_PROGRESS", 100)
+    world = many_queues(reserveAfter="0s")
+    parked, counts = world.view._cluster.parking.queues, []
+    parked.clear()
+    for _ in range(2):
+        assert plan(world.view, world.now).wake_at == world.now
+        counts.append(len(parked))
+    assert 0 < 4 * counts[0] < counts[1]
+    assert world.settle().sizes() == {"running": 1} and len(parked) == 2 * FEW_QUEUES
+
+
 def test_a_parked_queue_keeps_its_reservation():
     world = many_queues()
     world.node("n1"), world.submit("half", gpus=4, priority=1)

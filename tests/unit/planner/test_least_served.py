@@ -1,12 +1,14 @@
 """Under LeastServed, jobs that have had least GPU time go first and get more, and restartable ones yield."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from admission.model.progress import NO_PROGRESS, Report
 from admission.model.reasons import Reason
-from admission.planner.quota.least_served import Claimant, level_fill
+from admission.planner.quota.evictable import EvictableGangs
+from admission.planner.quota.least_served import Claimant, level_fill, level_of_minimum, need_of, rank_all
 from tests.support.world import World
 
 
@@ -177,3 +179,25 @@ def test_rounding_never_makes_the_planner_ask_for_a_pass_at_a_moment_that_has_co
     world.submit("elastic", 1, 2)
     world.settle().submit("waits", 2)
     assert world.wait(1100).wake_at > world.now
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ranking_all_gangs_at_once_agrees_with_each_ones_need(seed):
+    pick, world = random.Random(seed), least_served(8)
+    for number in range(8):
+        world.submit(f"j{number}", gpus=pick.choice([1, 2, 8]), restartable=True)
+        world.wait(pick.uniform(1, 5000))
+    cluster, rows = world.view._cluster, EvictableGangs()
+    for gang in cluster.gangs.values():
+        done = pick.choice([0, 0, 0.01, 0.5, 0.99])
+        if pick.random() < 0.5:
+            gang.job = replace(gang.job, done=done)
+        elif done:
+            gang.amend_status(progress=NO_PROGRESS.after(Report(done, None, 1), pick.uniform(1, 10**5)))
+        rows.add(gang, cluster.charge(gang, "default"))
+
+    policy = cluster.queues["research"]
+    levels, needs = rank_all(rows.restartable.values(), policy, world.now)
+    expected = [need_of(gang, policy, world.now) for gang in rows.gangs]
+    assert needs.tolist() == expected and len(expected) == 8
+    assert levels.tolist() == pytest.approx(list(map(level_of_minimum, rows.gangs.values(), expected)))
