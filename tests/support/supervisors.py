@@ -98,7 +98,7 @@ class Supervisors:
         (path := self.directory / name).write_text(str(text))
         return path
 
-    def add(self, count, *flags, drain=300, command=None):
+    def add(self, count, *flags, drain=300, command=None, prefix=()):
         """Returns the new pods when they are ready."""
         command = command or [
             "torchrun",
@@ -110,7 +110,7 @@ class Supervisors:
             "rank.sh",
         ]
         for _ in range(count):
-            self.pods.append(Pod(self.directory, f"127.0.0.{len(self.pods) + 1}", command, drain))
+            self.pods.append(Pod(self.directory, f"127.0.0.{len(self.pods) + 1}", [*prefix, *command], drain))
         wait_for(lambda: not any(pod.probe().returncode for pod in self.pods[-count:]), "ready pods")
         return self.pods[-count:]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from admission.model.timing import SIGNALS
 from admission.runtimes.torchrun.runtime import AS_WRITTEN, TORCHRUN
 from sandbox import wait_for
 from tests.support.supervisors import torch_prefix
@@ -161,3 +162,31 @@ def test_after_a_release_it_saves_and_goes_on_with_its_own_rendezvous(job):
     job.put("exit", 0)
     assert pod.exit_code() == 0
     wait_for(lambda: not list(pod.processes()))
+
+
+@pytest.mark.parametrize("name", ["USR1", "TERM"])
+def test_the_notice_signal_reaches_each_rank_once_and_not_torchrun(job, name):
+    (job.directory / "heed").unlink()
+    script = job.directory / "rank.sh"
+    handler = f"trap 'echo rank $RANK was told; touch heed' {name}\n"
+    script.write_text(script.read_text().replace('echo "rank $RANK of', handler + 'echo "rank $RANK of'))
+    # The signal goes to every handler in its mount namespace, so each pod has its own, as a container does.
+    first, second = job.add(2, prefix=["unshare", "--mount"])
+    for pod in job.pods:
+        (pod.volume / "signal").write_text(f"{SIGNALS[name]}\n")
+    slow = [job.put(f"saving-{rank}") for rank in range(4)]
+    job.run_on(first, second)
+
+    hook = first.pre_stop()
+    for pod in job.pods:
+        pod.wait_log("was told", 2)
+    for each in slow:
+        each.unlink()
+    assert hook.wait(60) == 0
+    job.run_on(second)
+
+    logs = first.log + second.log
+    for outcome in ("was told", "saved"):
+        assert sorted(re.findall(rf"rank (\d) {outcome}", logs)) == list("0123")
+    job.put("exit", 0)
+    assert second.exit_code() == 0
