@@ -34,6 +34,8 @@ class Cycle:
     def __init__(self, cluster: ClusterState, now: float, began: int) -> None:
         """`began` is the cache's effort at the start of the pass."""
         self._began = began
+        # If this pass put steps off too, the next would be no shorter, and so on without end.
+        self._is_last = cluster.dirty.take_put_off()
         self.cluster, self.cache, self.now = cluster, cluster.cache, now
         self.changes: dict[JobKey, Change] = {}
         self.wake_at = math.inf
@@ -74,11 +76,18 @@ class Cycle:
         """Unless `at_once`, a step that would make a long pass too long waits for the next, but only once."""
         if at_once or self.is_due(pace.due_at(self.now)):
             began, most = self.cache.effort, max(EFFORT_PER_PASS - pace.effort, EFFORT_PER_PASS // 2)
-            if not at_once and began - self._began > most and pace.put_off():
-                self.wake(self.now)
+            if not at_once and self._is_longer_than(most) and pace.put_off():
+                self._put_off()
                 return
             step()
             pace.note_run(self.cache.effort - began, unfinished=self.wake_at <= self.now)
+
+    def _is_longer_than(self, effort: int) -> bool:
+        return self.cache.effort - self._began > effort and not self._is_last
+
+    def _put_off(self) -> None:
+        self.cluster.dirty.note_put_off()
+        self.wake(self.now)
 
     # Writes.
 
@@ -171,10 +180,12 @@ class Cycle:
         already ends early, though only a few in a row.
         """
         dirty = self.cluster.dirty
-        if dirty.synced or (self.cache.effort - self._began > EFFORT_PER_PASS and dirty.may_cut_short()):
+        if dirty.synced:
             self.wake(self.now)
             return False
-        return True
+        if cuts_short := self._is_longer_than(EFFORT_PER_PASS) and dirty.may_cut_short():
+            self._put_off()
+        return not cuts_short
 
     @property
     def has_done_enough(self) -> bool:

@@ -312,9 +312,11 @@ class Allocator:
 
     def max_by_yielding(self, policy: PreemptionPolicy) -> float:
         """As in MaxCharge."""
-        yielding = self.yielding(policy.usage)
-        yielded = yielding.most_yielded(policy.preemptor.priority) if yielding else 0
-        return yielded + policy.max_charge().by_shrinking if yielded else -1
+        yielding, preemptor = self.yielding(policy.usage), policy.preemptor
+        if not (yielding and (yielded := yielding.most_yielded(preemptor.priority))):
+            return -1
+        most = yielded + policy.max_charge().by_shrinking
+        return most if preemptor.starved else min(most, yielding.largest_heir(preemptor.priority))
 
     def ceilings(self, displaces_below: float) -> tuple[Scenario, Scenario]:
         """The scenarios that bound what can be had without evicting a gang, and with."""

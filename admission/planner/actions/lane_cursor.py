@@ -20,6 +20,8 @@ from admission.planner.state.gang import Rank
 from admission.planner.state.nodes import Scenario
 from admission.planner.state.pending import DemandGroup, Lane, PriorityBucket
 
+FEW_DEMANDS = 8  # In a group with more, a demand's constraints are first tried on the floor's nodes.
+
 
 @dataclass(slots=True)
 class RuledOut:
@@ -161,6 +163,7 @@ class LaneCursor:
         if ceiling is None and pool and not might_fit(cluster, floor, pool, Scenario.NO_PODS):
             return None
         skipped, open_nodes = set[Demand](), None
+        sifts = floor.workers and len(group.demands) > FEW_DEMANDS
         for rank in islice(group.ranks, bisect_right(group.ranks, self.passed) if self.passed else 0, None):
             demand = gangs[rank].demand
             if demand in skipped:
@@ -169,7 +172,7 @@ class LaneCursor:
                 scenario = Scenario.NO_PODS if ceiling is None else ceiling
                 if len(group.demands) == 1:
                     return rank
-                if demand.workers and demand.worker.constraints is not floor.worker.constraints:
+                if sifts and demand.worker.constraints is not floor.worker.constraints:
                     if open_nodes is None:
                         open_nodes = cluster.table.as_set(
                             feasible_nodes(cluster, floor.worker, pool, scenario).rows

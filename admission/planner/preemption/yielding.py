@@ -1,7 +1,8 @@
 """Under LeastServed: which of a queue's jobs yield to one that has had less, and what the others keep."""
 
+import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from admission.planner.quota.least_served import (
     Ranking,
     claim_of,
     extras_at,
+    least_need,
     least_need_to_yield,
     level_of_minimum,
     need_of,
@@ -39,6 +41,7 @@ class Yielding:
         self.totals, self.usage, self._cycle = totals, usage, totals.cycle
         self._cluster = totals.cycle.cluster
         self._policy = self._cluster.policy_of(usage.queue)
+        self._largest_heirs: dict[int, float] = {}
 
     def need(self, gang: Gang) -> float:
         return need_of(gang, self._policy, self._cycle.now)
@@ -63,10 +66,12 @@ class Yielding:
         ranking = rank_all(evictable.restartable.values(), self._policy, self._cycle.now)
         return list(evictable.restartable), dict(evictable.gangs), ranking
 
-    def restartable(self, above_level: float = -1.0, least_need: float = 0.0) -> Iterator[Restartable]:
-        """Those that may be evicted, the highest level first."""
-        gangs, charges, (levels, needs) = self._ranked
-        chosen = ((levels > above_level) & (needs >= least_need)).nonzero()[0]
+    def restartable(
+        self, priority: float = math.inf, above_level: float = -1.0, need: float = 0.0
+    ) -> Iterator[Restartable]:
+        """Those that may be evicted, up to a priority and from a need, the highest level first."""
+        gangs, charges, (priorities, levels, needs) = self._ranked
+        chosen = ((priorities <= priority) & (levels > above_level) & (needs >= need)).nonzero()[0]
         for _, equals in groupby(chosen[(-levels[chosen]).argsort()].tolist(), levels.item):
             for number in sorted(equals, key=lambda each: gangs[each].key):
                 self._cluster.cache.spend(1)
@@ -76,15 +81,13 @@ class Yielding:
     def _growing(self) -> dict[Gang, Claimant]:
         """Each elastic gang, as far as it has room to grow."""
         cluster, pool, found = self._cluster, self.usage.pool, {}
+        resource = cluster.pools.resource(pool)
+        room_for = cache(lambda shape: feasible_nodes(cluster, shape, pool, Scenario.VACATED).total)
         for gang in self.usage.elastic.values():
             if gang.pool == pool and gang.resizable and not gang.grant.from_kueue:
                 shape, size = gang.worker.shape, gang.assigned_workers
-                room = (
-                    0
-                    if gang.demand.topology
-                    else feasible_nodes(cluster, shape, pool, Scenario.VACATED).total
-                )
-                unit, most = shape.amount(cluster.pools.resource(pool)), min(gang.most_workers, size + room)
+                room = 0 if gang.demand.topology else room_for(shape)
+                unit, most = shape.amount(resource), min(gang.most_workers, size + room)
                 least = gang.minimum * unit
                 found[gang] = Claimant(least, max(least, most * unit), claim_of(self.need(gang)))
         cluster.cache.spend(3 * len(found))
@@ -93,10 +96,9 @@ class Yielding:
     def kept_from(self, gang: Gang, charge: int) -> float:
         """How much the elastic jobs would use better, above their minimums, than a waiting gang would."""
         need = self.need(gang)
-        ahead = (each for other, each in self._growing.items() if other.priority >= gang.priority)
-        kept = extras_at(
-            level_of_minimum(charge, need), (each for each in ahead if each.claim > claim_of(need))
-        )
+        claim = claim_of(need)
+        ahead = (e for g, e in self._growing.items() if e.claim > claim and g.priority >= gang.priority)
+        kept = extras_at(level_of_minimum(charge, need), ahead)
         if kept:
             self.review_later()
         return kept
@@ -104,6 +106,14 @@ class Yielding:
     def most_yielded(self, priority: int) -> int:
         charges = self._evictable().restartable_by_priority
         return sum(charge for level, charge in charges.items() if level <= priority)
+
+    def largest_heir(self, priority: int) -> float:
+        """No job yields to a gang with a larger charge, however new it is, unless that is starved."""
+        if priority not in self._largest_heirs:
+            (priorities, levels, needs), need = self._ranked[2], least_need(self._policy)
+            highest = levels[(priorities <= priority) & (needs >= self.least_need_to_yield(need))]
+            self._largest_heirs[priority] = highest.max(initial=0) / level_of_minimum(1, need) * (1 + 1e-9)
+        return self._largest_heirs[priority]
 
     def spare_for(self, gang: Gang, charge: int, spare: Iterable[Candidate]) -> Iterator[Candidate]:
         """Those of these workers that are not kept from it."""
@@ -119,13 +129,10 @@ class Yielding:
 
     def victims_for(self, gang: Gang, charge: int, starved: bool) -> Iterator[Candidate]:
         need = self.need(gang)
-        level, least_need = (
-            (0, need) if starved else (level_of_minimum(charge, need), self.least_need_to_yield(need))
-        )
+        bars = (0, need) if starved else (level_of_minimum(charge, need), self.least_need_to_yield(need))
         yielding = (
             eviction_of(each.gang, self.usage, each.charge)
-            for each in self.restartable(level, least_need)
-            if each.gang.priority <= gang.priority
+            for each in self.restartable(gang.priority, *bars)
             if not starved or self._cycle.now >= each.gang.grant.admitted_at + SHORTEST_TURN
         )
         return guarded_last(self._cluster, yielding)

@@ -30,7 +30,7 @@ class EvictableGangs:
         self._counts[gang.priority] += 1
         self.total += charge
         if gang.job.timing.restartable:
-            self.restartable[gang] = array("d", (charge, *service(gang.job, gang.status)))
+            self.restartable[gang] = array("d", (gang.priority, charge, *service(gang.job, gang.status)))
             self.restartable_by_priority[gang.priority] += charge
 
     def protect(self, gang: Gang, until: float) -> None:

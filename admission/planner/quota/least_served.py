@@ -33,27 +33,32 @@ def _turn(policy: QueuePolicy) -> float:
 
 
 def need_of(gang: Gang, policy: QueuePolicy, now: float) -> float:
-    return gang.served(now) + HEAD_START * _turn(policy)
+    return gang.served(now) + least_need(policy)
 
 
 class Ranking(NamedTuple):
     """By the gangs' numbers in a list."""
 
+    priorities: NDArray[np.float64]
     levels: NDArray[np.float64]  # of their minimums
     needs: NDArray[np.float64]
 
 
 def rank_all(rows: Iterable["array[float]"], policy: QueuePolicy, now: float) -> Ranking:
-    """`need_of` and `level_of_minimum` for many gangs at once. A row is a charge, and then a Service."""
-    charges, used, gpus, since, total, part = np.frombuffer(b"".join(rows)).reshape(-1, 6).T
+    """`need_of` and `level_of_minimum` for many gangs. A row is a priority, a charge and a Service."""
+    priorities, charges, used, gpus, since, total, part = np.frombuffer(b"".join(rows)).reshape(-1, 7).T
     used = used + gpus * np.maximum(0.0, now - since)
-    needs = np.maximum(total - used, part * used) + HEAD_START * _turn(policy)
-    return Ranking(_WHOLE * charges / needs**_CLAIM, needs)
+    needs = np.maximum(total - used, part * used) + least_need(policy)
+    return Ranking(priorities, _WHOLE * charges / needs**_CLAIM, needs)
+
+
+def least_need(policy: QueuePolicy) -> float:
+    return HEAD_START * _turn(policy)
 
 
 def least_need_to_yield(need: float, policy: QueuePolicy) -> float:
     """To a job with this need: having had twice as much, and a turn. So two jobs take ever longer turns."""
-    head_start = HEAD_START * _turn(policy)
+    head_start = least_need(policy)
     return MARGIN * (need - head_start) + _turn(policy) + head_start
 
 

@@ -20,6 +20,7 @@ class DirtyGangs:
         self.keys: dict[JobKey, None] = {}
         self.synced: dict[JobKey, None] = {}  # rebuilt, and not yet decided about
         self._left = self._setbacks = self._cut_short = 0
+        self._put_off = False
         self._timers: dict[JobKey, float] = {}
         self._by_time: SortedList[tuple[float, JobKey]] = SortedList()
 
@@ -52,6 +53,7 @@ class DirtyGangs:
             _, key = self._by_time.pop(0)
             self.keys[key] = None
             del self._timers[key]
+        self._put_off &= not self.changed
         keys, self.keys, self.changed = list(self.keys), {}, False
         return keys
 
@@ -75,6 +77,14 @@ class DirtyGangs:
     def may_cut_short(self) -> bool:
         self._cut_short = (self._cut_short + 1) % 8
         return self._cut_short > 0
+
+    def note_put_off(self) -> None:
+        self._put_off = True
+
+    def take_put_off(self) -> bool:
+        """Whether the last pass left steps to this one, and nothing has happened since."""
+        was, self._put_off = self._put_off, False
+        return was
 
     def note_whole_pass(self) -> None:
         self._cut_short = self._setbacks = 0

@@ -8,7 +8,7 @@ import pytest
 
 from admission.model import keys
 from admission.model.reasons import State
-from admission.planner import queries
+from admission.planner import cycle, queries
 from admission.planner.actions import turns
 from admission.planner.plan import plan
 from tests.support.storm import QUEUES, CloudStorm, Storm, TreeStorm
@@ -64,6 +64,16 @@ def test_parking_every_queue_and_ending_passes_early_leaves_nothing_undone(seed,
         patched.setattr(turns, "FEW_QUEUES", 0)
         patched.setattr(turns, "EFFORT_PER_PASS", 1)
         patched.setattr(turns, "LEAST_PROGRESS", 1)
+        world = without_fair_share(make)(seed).rage().wait(7200)
+    world.restart()
+    assert plan(world.view, world.now).changes == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+@ALL_STORMS
+def test_passes_that_are_all_too_long_come_to_rest_and_leave_nothing_undone(seed, make, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(cycle, "EFFORT_PER_PASS", 2)
         world = without_fair_share(make)(seed).rage().wait(7200)
     world.restart()
     assert plan(world.view, world.now).changes == []

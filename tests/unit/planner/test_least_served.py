@@ -197,7 +197,7 @@ def test_ranking_all_gangs_at_once_agrees_with_each_ones_need(seed):
         rows.add(gang, cluster.charge(gang, "default"))
 
     policy = cluster.queues["research"]
-    levels, needs = rank_all(rows.restartable.values(), policy, world.now)
+    _, levels, needs = rank_all(rows.restartable.values(), policy, world.now)
     expected = [need_of(gang, policy, world.now) for gang in rows.gangs]
     assert needs.tolist() == expected and len(expected) == 8
     assert levels.tolist() == pytest.approx(list(map(level_of_minimum, rows.gangs.values(), expected)))
