@@ -171,9 +171,11 @@ def measure(size: Size) -> Figures:
     gpus = 8 * size.nodes // 5
     for figure in ("make room for a gang on a fifth of the nodes, ms", "place that gang on free nodes, ms"):
         cluster.submit("large", "big", (gpus, gpus), 8, 0, Timing(3600) if size.timed else NO_TIMING)
-        figures[figure] = 1000 * max(cluster.timed())
-        if not cluster.gpus("large"):
-            cluster.wait(200)  # A worker that moves out of its way leaves only once its successor trains.
+        cluster.timed()
+        for _ in range(4):  # Jobs that have just started have their minRuntime, and moves take a while.
+            if not cluster.gpus("large"):
+                cluster.wait(200)
+        figures[figure] = 1000 * max(cluster.passes)
         assert cluster.gpus("large") == gpus, cluster.why("large")
         cluster.delete("large")  # The second finds these nodes free.
     return figures | {"memory, MiB": own_mib() - before}
