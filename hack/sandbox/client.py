@@ -73,7 +73,20 @@ class Client:
         return list(self.request("GET", path, labelSelector=labels, fieldSelector=fields)["items"])
 
     def create(self, obj: Json, **query: str) -> Json:
-        return self.request("POST", self._path_of(obj, None), obj, None, **query)
+        created = self.request("POST", self._path_of(obj, None), obj, None, **query)
+        if obj["kind"] == "PriorityClass" and "dryRun" not in query:
+            wait_for(lambda: self._admission_knows_class(obj["metadata"]["name"]))
+        return created
+
+    def _admission_knows_class(self, name: str) -> bool:
+        """The Priority plugin reads only its cache, which lags behind a write."""
+        spec = {"containers": [{"name": "probe", "image": "probe"}], "priorityClassName": name}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "probe-"}, "spec": spec}
+        try:
+            self.create(pod, dryRun="All")
+        except ApiError as error:
+            return "no PriorityClass" not in str(error)
+        return True
 
     def replace(self, obj: Json, subresource: str = "", **query: str) -> Json:
         return self.request(
