@@ -143,13 +143,12 @@ class ClusterState:
                     known.append(growth_of(gang, usage, policy, resource, reservation))
         return known
 
-    def any_wants_more(self) -> bool:
-        while self._may_want_more:
-            key, gang = self._may_want_more.popitem()
-            if any(each.wants_more for each in self.growth(gang)):
-                self._may_want_more[key] = gang
-                return True
-        return False
+    def wanting_more(self) -> list[Gang]:
+        """The elastic gangs that are below their maximum."""
+        self._may_want_more = {
+            key: gang for key, gang in self._may_want_more.items() if self.growth(gang)[0].wants_more
+        }
+        return list(self._may_want_more.values())
 
     def lost_at(self, gang: Gang, pod: Pod) -> float | None:
         """When a pod is given up, if its node is not ready. A deleted job's queue is on its pods."""

@@ -9,7 +9,7 @@ from admission.kinds.mpijob.shape import KIND, LAUNCHER, OPERATOR, launcher_set,
 from admission.model.jobs import Job, Template
 from admission.model.keys import JobKey
 from admission.model.needs import Needs
-from admission.model.patches import Ungate
+from admission.model.patches import JobUpdate, Ungate
 from admission.model.pods import WORKERS, Pod, Position
 from admission.model.progress import Report
 from admission.model.quantities import ONE
@@ -35,7 +35,8 @@ class TraceCluster(InMemoryCluster):
         self._resource = resource
         self._written: set[str] = set()
         self._stopped: list[str] = []
-        self._only_started = False  # whether the last pass did nothing but start rigid groups
+        self._only_started = False  # whether the last pass did nothing but start jobs that run at once
+        self._wanting: set[str] = set()  # the jobs that wait, or could grow
 
     def submit(
         self,
@@ -73,6 +74,16 @@ class TraceCluster(InMemoryCluster):
         if group:
             self.operate(self.jobs[name])
 
+    def put_job(self, job: Job, **changes: Any) -> None:
+        super().put_job(job, **changes)
+        job = self.jobs[job.name]
+        wants = job.state is not State.ADMITTED or job.replicas < job.max_workers
+        (self._wanting.add if wants else self._wanting.discard)(job.name)
+
+    def delete(self, name: str) -> None:
+        super().delete(name)
+        self._wanting.discard(name)
+
     def operate(self, job: Job) -> None:
         if not job.pods_first:
             super().operate(job)
@@ -106,14 +117,16 @@ class TraceCluster(InMemoryCluster):
         return self._written, self._stopped
 
     def plan(self) -> Plan:
-        """A rigid group runs as soon as it is admitted. That is stored at once, which saves it a pass."""
+        """A job runs as soon as its workers are let go. That is stored at once, which saves it passes."""
         decided = super().plan()
         self._only_started = bool(decided.changes) and all(map(self._starts_whole, decided.changes))
         self._only_started &= not any(pool.autoscaling for pool in self.pools.values())
         for change in decided.changes if self._only_started else ():
-            assert change.update
-            status = self._running(change.update.status)
-            change.update = change.update._replace(status=status)
+            if (job := change.job).runtime:
+                change.ungates.append(self._launch(job, change.ungates))
+            update = change.update or JobUpdate(job.state, job.status, job.replicas)
+            status = self._running(update.status)
+            change.update = update._replace(status=status)
             if status.grant and status.grant.time_limit:  # The planner has yet to set that timer.
                 decided.wake_at = min(
                     decided.wake_at, self.now + status.grant.time_limit - status.run_seconds
@@ -126,8 +139,19 @@ class TraceCluster(InMemoryCluster):
 
     def _starts_whole(self, change: Change) -> bool:
         job, update = change.job, change.update
-        starts = update and update.status.reason is Reason.STARTING and len(change.ungates) == job.min_pods
-        return bool(starts and job.pods_first and self.queues[job.queue].min_runtime)
+        if job.runtime:  # Once it runs it can be shrunk, so nobody may be waiting for that.
+            starts = job.status.reason is Reason.STARTING and not self._wanting and not update
+            return starts and sum(each.pod.worker for each in change.ungates) == job.replicas
+        whole = update and update.status.reason is Reason.STARTING and len(change.ungates) == job.min_pods
+        return bool(whole and job.pods_first and self.queues[job.queue].min_runtime)
+
+    def _launch(self, job: Job, ungates: list[Ungate]) -> Ungate:
+        """What the next pass would do: the launcher goes to the first worker's node, with the host list."""
+        workers = sorted(ungates, key=lambda each: each.pod.position)
+        launcher = next(pod for pod in self.pods_of(job.name) if pod.coordinator)
+        assert job.status.grant
+        hosts = HOROVOD.publish(job, job.status.grant.min_np, [each.pod for each in workers])
+        return amended(workers[0], pod=launcher, membership=hosts.text)
 
     def _running(self, status: Status) -> Status:
         return amended(

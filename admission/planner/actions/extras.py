@@ -27,7 +27,8 @@ def reconcile_extras(cycle: Cycle, gang: Gang) -> None:
     # Assignments that were only planned are found again. Workers that were lost come back as any growth does.
     if (unplanned := gang.size - gang.assignments.lost - len(useless) - gang.assigned_workers) > 0:
         _plan_again(cycle, gang, unplanned)
-    _shrink_to(cycle, gang, gang.size, *_cause_of_loss(cycle, gang))
+    if useless or gang.assigned_workers != gang.size or gang.away or gang.grant.elsewhere:
+        _shrink_to(cycle, gang, gang.size, *_cause_of_loss(cycle, gang))
 
     ceilings = [
         (gang.job.max_workers + len(gang.moving), Cause.RANGE_EDITED, "because its max-np was lowered"),

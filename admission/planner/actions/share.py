@@ -9,9 +9,9 @@ grow now from taking the share of one that may not yet.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from admission.model.keys import JobKey
 from admission.model.reasons import Cause
@@ -19,7 +19,7 @@ from admission.model.shapes import Shape
 from admission.planner.actions.scale_down import vacate_unneeded_nodes
 from admission.planner.actions.spare_nodes import ask_for_spare_nodes
 from admission.planner.actions.yield_to_growth import yield_to_growth
-from admission.planner.cluster_state import Sharing
+from admission.planner.cluster_state import ClusterState, Sharing
 from admission.planner.cycle import Cycle
 from admission.planner.placement.prefilter import feasible_nodes
 from admission.planner.placement.requests import more_members
@@ -68,20 +68,12 @@ def _share(cycle: Cycle) -> None:
     with Transaction(cluster) as closed:
         for pool in cluster.pools.autoscaled:
             closed.add(vacate_unneeded_nodes(cycle, pool))
-        by_pool: dict[str, list[Gang]] = defaultdict(list)
-        if cluster.any_wants_more():
-            for gang in cluster.elastic.values():
-                for growth in cluster.growth(gang):
-                    by_pool[growth.usage.pool].append(gang)
-            cycle.cache.spend(2 * len(cluster.elastic))
-        for pool in sorted(by_pool, key=cluster.pools.for_spare.__contains__):
-            gangs = {
-                gang: each
-                for gang in by_pool[pool]
-                for each in (cluster.growth(gang) if gang.admitted else ())
-                if each.shares and each.usage.pool == pool
-            }
-            if any(each.wants_more for each in gangs.values()):
+        wanting = _by_pool(cycle, cluster.wanting_more())
+        everyone = cache(lambda: _by_pool(cycle, cluster.elastic.values()))
+        for pool in sorted(wanting, key=cluster.pools.for_spare.__contains__):
+            if gangs := _growths_in(cluster, pool, wanting[pool]):
+                if not _has_enough_for(cluster, pool, gangs):
+                    gangs = _growths_in(cluster, pool, everyone()[pool])
                 with Transaction(cluster) as earmarks:
                     sharing = _Sharing(cycle, earmarks, pool, gangs)
                     sharing.run()
@@ -90,6 +82,33 @@ def _share(cycle: Cycle) -> None:
         if cluster.pools.autoscaled or cluster.scaling.wishes:
             ask_for_spare_nodes(cycle)
     cycle.ask_kueue(wanted)
+
+
+def _by_pool(cycle: Cycle, gangs: Collection[Gang]) -> dict[str, list[Gang]]:
+    by_pool: dict[str, list[Gang]] = defaultdict(list)
+    for gang in gangs:
+        for growth in cycle.cluster.growth(gang):
+            by_pool[growth.usage.pool].append(gang)
+    cycle.cache.spend(2 * len(gangs))
+    return by_pool
+
+
+def _growths_in(cluster: ClusterState, pool: str, gangs: list[Gang]) -> dict[Gang, Growth]:
+    return {
+        gang: each
+        for gang in gangs
+        for each in (cluster.growth(gang) if gang.admitted else ())
+        if each.shares and each.usage.pool == pool
+    }
+
+
+def _has_enough_for(cluster: ClusterState, pool: str, gangs: dict[Gang, Growth]) -> bool:
+    """Whether all that they want is free and within their limits. Then no other job's size is in question."""
+    wanted = sum((each.ceiling - each.size) * each.unit for each in gangs.values())
+    resource = cluster.pools.resource(pool)
+    return wanted <= (cluster.feasibility.free(resource, pool, Scenario.VACATED) if resource else 0) and all(
+        wanted <= each.usage.available(Scenario.VACATED, gang.job.user) for gang, each in gangs.items()
+    )
 
 
 @dataclass(eq=False, slots=True)
