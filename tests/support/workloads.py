@@ -21,6 +21,13 @@ def unused(name):
     return f"{name}-{next(_serial)}"
 
 
+# A worker's name and its sshd come a moment after its pod is ready. Most jobs leave that to their retries.
+_AWAIT_WORKERS = (
+    "for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until ssh -n $host true; do sleep 0.2; done; done; "
+    'exec "$@"'
+)
+
+
 def numbers_in(path):
     return list(map(int, path.read_text().split())) if path.exists() else []
 
@@ -48,7 +55,7 @@ class Gangs:
         for script in ("ranks.py", "saving_ranks.py"):
             shutil.copy(Path(__file__).with_name(script), control)
 
-    def submit(self, name, workers=2, gpus=8, program="ranks.py", flags="", grace=30, **fields):
+    def submit(self, name, workers=2, gpus=8, program="ranks.py", flags="", grace=30, prefix=(), **fields):
         name = unused(name)
         worker = {
             "containers": [container(gpus, volumeMounts=[{"name": "control", "mountPath": "/control"}])],
@@ -60,7 +67,9 @@ class Gangs:
         )
         launcher = {"terminationGracePeriodSeconds": grace}
         return self.box.submit(
-            mpijob(name, workers, command=command.split(), worker=worker, launcher=launcher, **fields)
+            mpijob(
+                name, workers, command=[*prefix, *command.split()], worker=worker, launcher=launcher, **fields
+            )
         )
 
     def wait_met(self, job):
@@ -86,6 +95,7 @@ class Gangs:
             program="saving_ranks.py /control/checkpoint",
             flags=flags,
             grace=1,
+            prefix=["sh", "-c", _AWAIT_WORKERS, "sh"],
             annotations={keys.DRAIN_TIMEOUT: "9m"} | (annotations or {}),
             run_policy={"backoffLimit": 0},
         )
