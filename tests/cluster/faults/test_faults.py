@@ -106,23 +106,30 @@ def check_usage(box, observer, began, faults, writes):
     def recorded(since, until):
         return sum(tally(series, since, until).only("queue", each).hours.sum() for each in QUOTAS)
 
+    def hours_outside(blind):
+        spans, since = [], began
+        for first, last in sorted(blind):
+            spans.append((since, max([since, *(each for each in writes.copy() if each <= first)])))
+            since = max(since, min([ended, *(each for each in writes.copy() if each >= last)]))
+        spans.append((since, ended))
+        return [sum(count(*span) for span in spans) for count in (recorded, observer.gpu_hours)]
+
     # After an outage, the observer and the controllers each learn of the changes when they next reconnect.
-    blind = [(down_at, up_at + 10) for down_at, up_at in faults.outages]
+    # So either may count more there.
+    outages, crashes = [(down_at, up_at + 10) for down_at, up_at in faults.outages], []
     for back_at in faults.back_at:
         # Each series but the first begins at the last write of the one before.
         last_write = max([began, *(each.begins for each in series[1:] if each.begins <= back_at)])
-        blind += [(last_write, back_at)] if back_at - last_write <= 60 else []
-    spans, since = [], began
-    for first, last in sorted(blind):
-        spans.append((since, max([since, *(each for each in writes.copy() if each <= first)])))
-        since = max(since, min([ended, *(each for each in writes.copy() if each >= last)]))
-    spans.append((since, ended))
-    ours, theirs = (sum(count(*span) for span in spans) for count in (recorded, observer.gpu_hours))
-    whole = recorded(began, ended), observer.gpu_hours(began, ended)
-    print(f"GPU hours: {ours:.4f} of {theirs:.4f}; with the crashes, {whole[0]:.4f} of {whole[1]:.4f}")
+        crashes += [(last_write, back_at)] if back_at - last_write <= 60 else []
+    ours, theirs = hours_outside(outages + crashes)
+    with_crashes, margin = hours_outside(outages), 0.01 * observer.gpu_hours(began, ended)
+    print(f"GPU hours: {ours:.4f} of {theirs:.4f}")
+    print(f"with the crashes: {with_crashes[0]:.4f} of {with_crashes[1]:.4f}")
+    print(f"in all: {recorded(began, ended):.4f} of {100 * margin:.4f}")
+    print(f"outages: {[(round(down - began), round(up - began)) for down, up in faults.outages]}")
     print(f"series: {[(round(e.begins - began), round(e.until - began)) for e in series]}")
     print(f"back from crashes at: {[round(each - began) for each in faults.back_at]}")
-    assert ours == pytest.approx(theirs, abs=0.01 * whole[1]) and whole[0] <= 1.01 * whole[1]
+    assert ours == pytest.approx(theirs, abs=margin) and with_crashes[0] <= with_crashes[1] + margin
 
 
 @pytest.mark.slow
