@@ -112,7 +112,8 @@ class Yielding:
         if priority not in self._largest_heirs:
             (priorities, levels, needs), need = self._ranked[2], least_need(self._policy)
             highest = levels[(priorities <= priority) & (needs >= self.least_need_to_yield(need))]
-            self._largest_heirs[priority] = highest.max(initial=0) / level_of_minimum(1, need) * (1 + 1e-9)
+            largest = highest.max(initial=0) / level_of_minimum(1, need)
+            self._largest_heirs[priority] = largest * (1 + 1e-9)  # Rounding must not rule a gang out.
         return self._largest_heirs[priority]
 
     def spare_for(self, gang: Gang, charge: int, spare: Iterable[Candidate]) -> Iterator[Candidate]:

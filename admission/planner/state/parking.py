@@ -21,7 +21,7 @@ from admission.planner.state.pending import Scope
 
 FEW_QUEUES = 32
 SHORTEST, LONGEST = 20.0, 60.0
-GOING_ON = 6
+GOING_ON = 6  # times as many turns, in a pass that goes on from another
 
 
 class Order(NamedTuple):
