@@ -176,8 +176,8 @@ def try_single_pod(cluster, rng, name):
 
 def try_gang(cluster, rng, name):
     """Returns how many pods it placed."""
-    api, count = cluster.api, rng.randint(2, 4)
-    gang = cluster.submit(name, "default", template(rng), count)
+    api, count, pod = cluster.api, rng.randint(2, 4), template(rng)
+    gang = cluster.submit(name, "default", pod, count)
     placed = (
         None
         if gang.resolved.blocker
@@ -185,13 +185,16 @@ def try_gang(cluster, rng, name):
     )
     if any(each.min_domains > 1 for each in gang.worker.rules.spread):
         return 0  # The controller does not always pin these.
-    for each in placed or ():
-        cluster.ungate(gang, each.node, "placed")
 
     def all_bound():
         provision(api)
         return cluster.bound()
 
+    for each in placed or ():
+        cluster.ungate(gang, each.node, "placed")
+        if "resourceClaims" in pod["spec"]:
+            # kube-scheduler 1.34.3 can give one device to two claims in a burst, and then has one too many.
+            wait_for(all_bound, "the scheduler to bind the worker")
     wait_for(all_bound, "the scheduler to bind the gang")
     return len(placed or ())
 
