@@ -116,7 +116,9 @@ class Reconciler:
                         if event.get("type") in ("ADDED", "MODIFIED", "DELETED"):
                             self._observe(resource, event["object"], gone=event["type"] == "DELETED")
             version = None
-            self._stopped.wait(0.2)
+            # A server that is starting tells a list to retry in 5 s, and that would be under the lock.
+            while not (self._stopped.wait(0.2) or self.api.ready()):
+                pass
 
     def _work(self) -> None:
         while keys := self._take_due():

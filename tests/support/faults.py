@@ -7,9 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from admission.model import keys
+from admission.model.times import parse_time
 from sandbox.client import ApiError
 from sandbox.standin_autoscaler import ATOMIC
 from sandbox.standin_kubelet import is_ready
+
+RECONNECTING = 10  # seconds in which all watches are back after the API server is
 
 
 def leader_among(controllers):
@@ -22,7 +25,7 @@ class Faults:
         self.autoscaler = autoscaler
         self.done = Counter()
         self.back_at = []  # when controllers that had crashed were watching again
-        self.outages = []  # of the API server, each from and until
+        self.outages = []  # of the API server, each from and until all watch it again
         self.broken_nodes = []  # for good, though their objects stay
         self._names = (f"spare-{serial}" for serial in itertools.count())
 
@@ -81,12 +84,14 @@ class Faults:
         leader.thaw()
 
     def restart_the_api_server(self):
-        yield from self._leader(self.controllers)
+        """Between two writes of usage with no crash, so that what is not compared for it hides none."""
+        yield from self._until_usage_is_written(time.time())
         while not all(controller.probe() for controller in self.controllers):
             yield  # One that is still starting would exit, as it should.
         down_at = time.time()
         self.box.restart_api_server()
-        self.outages.append((down_at, time.time()))
+        self.outages.append((down_at, watched_at := time.time() + RECONNECTING))
+        yield from self._until_usage_is_written(watched_at)
 
     def lose_a_node(self):
         node = yield from self._busy_node()
@@ -201,4 +206,8 @@ class Faults:
     def _until_a_job_ends(self):
         before = self.workload.finished
         while self.workload.finished == before:
+            yield
+
+    def _until_usage_is_written(self, moment):
+        while all(parse_time(each["spec"]["until"]) < moment for each in self.box.api.list("usagerecords")):
             yield

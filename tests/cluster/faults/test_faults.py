@@ -116,7 +116,7 @@ def check_usage(box, observer, began, faults, writes):
 
     # After an outage, the observer and the controllers each learn of the changes when they next reconnect.
     # So either may count more there.
-    outages, crashes = [(down_at, up_at + 10) for down_at, up_at in faults.outages], []
+    outages, crashes = faults.outages, []
     for back_at in faults.back_at:
         # Each series but the first begins at the last write of the one before.
         last_write = max([began, *(each.begins for each in series[1:] if each.begins <= back_at)])
