@@ -67,8 +67,17 @@ def _end_if_hopeless(cycle: Cycle, wait: Wait) -> None:
         _give_up(cycle, wait, answer.message, scaling.timeout)
     elif cycle.is_due(request.since + scaling.timeout) and (request.nodes or not wait.whole):
         lacking = counted(request.nodes, "node") if request.nodes else "its last nodes"
-        why = f"{lacking} did not come within {format_duration(scaling.timeout)}"
+        why = f"{lacking} did not come within {format_duration(scaling.timeout)}{_unusable(cycle, wait)}"
         _give_up(cycle, wait, f"{why} ({answer.message})" if answer else why, scaling.timeout)
+
+
+def _unusable(cycle: Cycle, wait: Wait) -> str:
+    """Nodes may have come that its workers cannot use, as with a taint that the pool does not state."""
+    sets = cycle.cluster.table.refresh().sets
+    worker = cycle.cluster.pools.shape_in(wait.demand.worker, wait.pool)
+    _, counts = sets.sift(sets.present_in_pool(wait.pool), worker, ever=False)
+    causes = ", ".join(f"{counted(number, 'node')} {cause}" for cause, number in counts.most_common(3))
+    return causes and f", and the pool has {causes}"
 
 
 def end_wait(cycle: Cycle, gang: Gang) -> None:

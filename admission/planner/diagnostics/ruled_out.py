@@ -1,7 +1,6 @@
 """Counts the nodes that cannot take a pod, by the first thing that rules each out."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -64,11 +63,9 @@ class NodeCensus:
     def _count(
         self, shape: Shape, scope: str, scenario: Scenario, rules: PodRules | None = None
     ) -> list[tuple[str, int]]:
-        table, counts = self._cluster.table, Counter[str]()
+        table = self._cluster.table
         nodes = table.sets.in_pool(scope) if scope else table.sets.everything
-        for cause, ruled_out in table.sets.objections(shape, ever=scenario is Scenario.NO_PODS):
-            counts[cause] += (nodes & ruled_out).bit_count()
-            nodes &= ~ruled_out
+        nodes, counts = table.sets.sift(nodes, shape, ever=scenario is Scenario.NO_PODS)
         left = table.mask(nodes)
         for cause, mask in self._lacks(shape, scenario, rules):
             counts[cause] += int(np.count_nonzero(left & mask))

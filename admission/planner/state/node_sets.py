@@ -6,6 +6,7 @@ so a selector costs one operation for each value that it names, however many nod
 
 import math
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import accumulate
@@ -70,6 +71,9 @@ class NodeSets:
 
     def in_pool(self, pool: str) -> int:
         return self._by_pool.get(pool, 0)
+
+    def present_in_pool(self, pool: str) -> int:
+        return self.in_pool(pool) & ~self._prospective.get(pool, 0)
 
     def with_label(self, key: str) -> int:
         return self._by_label.get(key, 0)
@@ -145,6 +149,14 @@ class NodeSets:
             yield from sorted(self._by_trouble.items())
             yield from self._closing(shape)
         yield from ((f"{TAINTED} {key}", nodes) for key, nodes in self.untolerated(shape.tolerations, ever))
+
+    def sift(self, nodes: int, shape: Shape, ever: bool) -> tuple[int, Counter[str]]:
+        """Those of the nodes that let the shape on, and how many of the others have each first objection."""
+        counts = Counter[str]()
+        for cause, ruled_out in self.objections(shape, ever):
+            counts[cause] += (nodes & ruled_out).bit_count()
+            nodes &= ~ruled_out
+        return nodes, +counts
 
     def _closing(self, shape: Shape) -> Iterator[tuple[str, int]]:
         for moment, nodes in sorted(self._by_closing.items()):

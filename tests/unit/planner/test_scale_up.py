@@ -9,6 +9,7 @@ from admission.model.autoscaling import Answer
 from admission.model.quantities import ONE
 from admission.model.reasons import Reason
 from admission.model.selectors import Requirement
+from admission.model.shapes import Taint
 from admission.planner import queries
 from admission.planner.plan import plan
 from sandbox.builders import container
@@ -69,6 +70,17 @@ def test_pods_that_must_be_apart_get_a_node_each():
         "train", 3, gpus=1, worker=apart(keys.HOSTNAME, {keys.JOB_NAME: "train", keys.JOB_ROLE: "worker"})
     )
     assert world.settle().requested() == {"train": ("cloud", 3)}
+
+
+@pytest.mark.parametrize(("other_nodes", "asked"), [(0, 2), (1, 1)])
+def test_a_launcher_gets_a_node_of_its_own_only_if_it_fits_nowhere_else(other_nodes, asked):
+    world, _ = rented()
+    for index in range(other_nodes):
+        world.node(f"head-{index}", gpus=0)
+    worker = {"containers": [container(resources={"limits": {keys.GPU: 8, "cpu": 60}})]}
+    launcher = {"containers": [container(resources={"limits": {"cpu": 8}})]}
+    world.submit("train", 1, worker=worker, launcher=launcher)
+    assert world.settle().requested() == {"train": ("cloud", asked)}
 
 
 def test_the_requests_of_all_gangs_stay_within_max_nodes_and_the_limit():
@@ -195,6 +207,23 @@ def test_it_gives_up_lets_go_and_backs_off_ever_longer():
     assert world.wait(900 + 598).requested() == {}
     group.stock = 4
     assert world.wait(300).sizes() == {"train": 4} and world.jobs["train"].status.shortfalls == ()
+
+
+@pytest.mark.parametrize(
+    ("flaw", "cause"),
+    [
+        ({"taints": (Taint("team", "", "NoSchedule"),)}, "with the untolerated taint team"),
+        ({"ready": False}, "not ready"),
+        ({"cordoned": True}, "cordoned"),
+    ],
+)
+def test_it_says_what_is_wrong_with_the_nodes_that_came(flaw, cause):
+    world, group = rented(stock=2)
+    sound = group.make
+    group.make = lambda name: replace(sound(name), **flaw)
+    world.submit("train", 2)
+    reason, message = world.wait(901).why("train")
+    assert reason is Reason.SCALE_UP_FAILED and f"within 15m, and the pool has 2 nodes {cause};" in message
 
 
 def test_it_tries_the_next_pool_and_says_what_became_of_the_first():
