@@ -19,6 +19,11 @@ def leader_among(controllers):
     return next((each for each in controllers if each.leads()), None)
 
 
+def usage_written_until(box):
+    """The moment of each record's last write."""
+    return [parse_time(each["spec"]["until"]) for each in box.api.list("usagerecords")]
+
+
 class Faults:
     def __init__(self, box, controllers, workload, rng, autoscaler):
         self.box, self.controllers, self.workload, self.rng = box, controllers, workload, rng
@@ -209,5 +214,5 @@ class Faults:
             yield
 
     def _until_usage_is_written(self, moment):
-        while all(parse_time(each["spec"]["until"]) < moment for each in self.box.api.list("usagerecords")):
+        while all(each < moment for each in usage_written_until(self.box)):
             yield

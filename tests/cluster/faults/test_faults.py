@@ -17,12 +17,11 @@ from urllib3.exceptions import HTTPError
 
 from admission.accounting.records import read_series
 from admission.model import keys
-from admission.model.times import parse_time
 from sandbox import wait_for
 from sandbox.builders import capacity_pool, priority_class
 from sandbox.client import ApiError
 from sandbox.standin_autoscaler import Cloud, StandInAutoscaler
-from tests.support.faults import Faults, leader_among
+from tests.support.faults import Faults, leader_among, usage_written_until
 from tests.support.observer import Observer
 from tests.support.random_jobs import QUOTAS, Workload
 from tests.support.steps import add_nodes, add_queue
@@ -83,7 +82,7 @@ def noting_writes(box):
     def poll():
         while not done.wait(0.5):
             with suppress(ApiError, HTTPError):
-                moments.update(parse_time(each["spec"]["until"]) for each in box.api.list("usagerecords"))
+                moments.update(usage_written_until(box))
 
     (thread := threading.Thread(target=poll)).start()
     try:
@@ -122,10 +121,11 @@ def check_usage(box, observer, began, faults, writes):
         last_write = max([began, *(each.begins for each in series[1:] if each.begins <= back_at)])
         crashes += [(last_write, back_at)] if back_at - last_write <= 60 else []
     ours, theirs = hours_outside(outages + crashes)
-    with_crashes, margin = hours_outside(outages), 0.01 * observer.gpu_hours(began, ended)
+    with_crashes, whole = hours_outside(outages), observer.gpu_hours(began, ended)
+    margin = 0.01 * whole
     print(f"GPU hours: {ours:.4f} of {theirs:.4f}")
     print(f"with the crashes: {with_crashes[0]:.4f} of {with_crashes[1]:.4f}")
-    print(f"in all: {recorded(began, ended):.4f} of {100 * margin:.4f}")
+    print(f"in all: {recorded(began, ended):.4f} of {whole:.4f}")
     print(f"outages: {[(round(down - began), round(up - began)) for down, up in faults.outages]}")
     print(f"series: {[(round(e.begins - began), round(e.until - began)) for e in series]}")
     print(f"back from crashes at: {[round(each - began) for each in faults.back_at]}")
